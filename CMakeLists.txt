@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.25...4.4)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(pumice VERSION ${version} LANGUAGES NONE)
+
+option(PUMICE_BUILD_TESTS "Build the C++ tests" OFF)
+option(PUMICE_FETCH_DEPENDENCIES "Fetch what is missing from conda-forge; needs py-rattler and tomli" OFF)
+
+include(cmake/Dependencies.cmake)
+include(cmake/CompilerSettings.cmake)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cc)
+file(GLOB_RECURSE ep_sources CONFIGURE_DEPENDS src/ep/*.cc)
+list(REMOVE_ITEM core_sources ${ep_sources})
+
+file(GLOB glsl_sources CONFIGURE_DEPENDS src/kernels/glsl/*.glsl)
+set(embedded_glsl ${PROJECT_BINARY_DIR}/generated/embedded_glsl.cc)
+add_custom_command(
+  OUTPUT ${embedded_glsl}
+  COMMAND ${CMAKE_COMMAND} "-DINPUTS=${glsl_sources}" -DOUTPUT=${embedded_glsl}
+          -P ${PROJECT_SOURCE_DIR}/cmake/EmbedGlsl.cmake
+  DEPENDS ${glsl_sources} cmake/EmbedGlsl.cmake cmake/embedded_glsl.cc.in
+  COMMENT "Embedding GLSL"
+  VERBATIM)
+
+add_library(pumice_core OBJECT ${core_sources} ${embedded_glsl})
+target_include_directories(pumice_core PUBLIC src include)
+target_link_libraries(pumice_core PUBLIC pumice::dependencies)
+target_precompile_headers(pumice_core PRIVATE cmake/precompiled.h)
+
+add_library(onnxruntime_ep_pumice MODULE ${ep_sources} $<TARGET_OBJECTS:pumice_core>)
+target_include_directories(onnxruntime_ep_pumice SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+target_link_libraries(onnxruntime_ep_pumice PRIVATE pumice_core)
+target_compile_definitions(onnxruntime_ep_pumice PRIVATE PUMICE_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(onnxruntime_ep_pumice PRIVATE cmake/precompiled.h)
+if(LINUX)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(onnxruntime_ep_pumice PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  set_target_properties(onnxruntime_ep_pumice PROPERTIES LINK_DEPENDS ${exports})
+endif()
+
+if(PUMICE_BUILD_TESTS)
+  find_package(GTest 1.12 CONFIG REQUIRED)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
+  add_executable(pumice_tests ${test_sources} $<TARGET_OBJECTS:pumice_core>)
+  target_link_libraries(pumice_tests PRIVATE pumice_core GTest::gmock GTest::gtest_main)
+  target_precompile_headers(pumice_tests PRIVATE cmake/precompiled.h <gmock/gmock.h> <gtest/gtest.h>)
+  enable_testing()
+  add_test(NAME pumice_tests COMMAND pumice_tests)
+endif()

@@ -1,0 +1,21 @@
+# Enables C++ and finds the libraries: pumice::dependencies for all code, ONNXRUNTIME_INCLUDE_DIR for src/ep.
+enable_language(CXX)
+
+find_package(Threads REQUIRED)
+find_package(fmt 9 CONFIG REQUIRED)
+find_package(glslang CONFIG REQUIRED)
+find_package(VulkanHeaders 1.3.255 CONFIG REQUIRED)
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h REQUIRED PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+find_path(VMA_INCLUDE_DIR vk_mem_alloc.h REQUIRED PATH_SUFFIXES vma)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+add_library(pumice::dependencies INTERFACE IMPORTED)
+target_include_directories(pumice::dependencies INTERFACE ${VMA_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(pumice::dependencies INTERFACE VK_NO_PROTOTYPES XXH_INLINE_ALL)
+target_link_libraries(pumice::dependencies INTERFACE
+  fmt::fmt-header-only
+  glslang::glslang
+  glslang::glslang-default-resource-limits
+  Threads::Threads
+  Vulkan::Headers
+  ${CMAKE_DL_LIBS})
