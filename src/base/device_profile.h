@@ -1,0 +1,40 @@
+// What the compiler knows about a GPU. The defaults are the least that Pumice accepts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace pumice {
+
+// One multiplication on the matrix units: fp16 [rows, depth] times fp16 [depth, columns], summed in fp32.
+struct MatrixShape {
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+};
+
+struct DeviceProfile {
+  std::string name;
+
+  bool float16 = false;  // Conversions in shaders, and 16-bit storage.
+  bool float64 = false;
+  bool storage8 = false;
+  bool storage16 = false;
+  bool preserves_nan = false;  // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
+  bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
+
+  // Set if pipelines can require full subgroups of this size, with arithmetic and shuffles. Otherwise 0, and
+  // kernels use no subgroup operation.
+  int subgroup_size = 0;
+  std::optional<MatrixShape> matrix;  // Absent also where the driver only emulates the units.
+
+  int compute_units = 16;  // Multiprocessors; an estimate where the driver does not say.
+  int max_threads = 128;   // In a workgroup.
+  int shared_bytes = 16384;
+  int push_constant_bytes = 128;
+  int64_t max_groups = 65535;  // On each axis of a dispatch.
+  int64_t max_buffer_bytes = int64_t{1} << 30;
+};
+
+}  // namespace pumice

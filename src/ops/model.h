@@ -1,0 +1,52 @@
+// A part of an ONNX graph, copied out of ORT as plain values.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/constant.h"
+#include "ir/data_type.h"
+
+namespace pumice::ops {
+
+struct Model;
+
+using ConstantPtr = std::shared_ptr<const ir::Constant>;
+using ModelPtr = std::shared_ptr<const Model>;
+using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
+                               std::vector<std::string>, ConstantPtr, ModelPtr>;
+
+struct Node {
+  std::string name;    // As the user wrote it; may be empty.
+  std::string domain;  // Empty for ai.onnx.
+  std::string op;
+  int version = 0;  // The opset that introduced this form of the operator.
+  // Names of values. An empty name is an omitted optional.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+};
+
+// An axis as the model declares it: a fixed size, or a free one with a name that may be empty.
+using DeclaredAxis = std::variant<int64_t, std::string>;
+
+struct Input {
+  std::string name;
+  ir::DataType type{};
+  std::optional<std::vector<DeclaredAxis>> shape;  // Absent if even the rank is unknown.
+};
+
+// A value's name is unique in a model and all its bodies, which read the values around them by name.
+struct Model {
+  std::vector<Input> inputs;
+  std::map<std::string, ConstantPtr, std::less<>> constants;
+  std::vector<Node> nodes;  // Producers come before their consumers.
+  std::vector<std::string> outputs;
+};
+
+}  // namespace pumice::ops

@@ -1,0 +1,18 @@
+// Decides, when a graph is partitioned, whether Pumice can run a node.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/device_profile.h"
+#include "ops/model.h"
+
+namespace pumice::ops {
+
+// The reason to decline `node` on this device, if there is one. `types` are those of the inputs and outputs that it
+// has. Only attributes that are numbers or strings are read: the caller judges the nodes of a body one by one.
+std::optional<std::string> reason_to_decline(const Node& node, std::span<const ir::DataType> types,
+                                             const DeviceProfile& profile);
+
+}  // namespace pumice::ops

@@ -1,0 +1,45 @@
+// A model made ready to run on one GPU, at any input size.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/options.h"
+#include "ops/model.h"
+#include "runtime/gpu.h"
+#include "runtime/tensor_heap.h"
+
+namespace pumice::runtime {
+
+// What the partitions of one ORT session share: options, weights on the device and working memory.
+class Session;
+std::shared_ptr<Session> open_session(std::shared_ptr<Gpu> gpu, const Options& options);
+
+// A dense tensor of the type that the model declares.
+struct Argument {
+  std::vector<int64_t> shape;
+  Handle data = kNoHandle;  // Stays that for an empty tensor.
+};
+
+// Gives the memory for the model's output `index`. It is called once for each output of a run.
+using OutputAllocator = std::function<Handle(size_t index, std::span<const int64_t> shape)>;
+
+class Executable {
+ public:
+  // A model whose input shapes are all fixed is compiled here, shaders and all.
+  Executable(std::shared_ptr<Session> session, ops::Model model);
+  ~Executable();
+
+  // Returns when the GPU has finished. `inputs` are in the model's order. Any number of threads may call it.
+  void run(std::span<const Argument> inputs, const OutputAllocator& allocate_output);
+
+ private:
+  class Stage;
+  std::shared_ptr<Session> session_;
+  std::unique_ptr<Stage> first_stage_;
+};
+
+}  // namespace pumice::runtime
