@@ -1,0 +1,39 @@
+// Streams weights to the device: the host fills one staging buffer while the GPU empties the other.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "runtime/gpu.h"
+#include "vulkan/buffer.h"
+
+namespace pumice::runtime {
+
+// For one thread at a time. Its staging, 16 MiB at most, is made on first use and goes with it.
+class Uploader {
+ public:
+  explicit Uploader(Gpu& gpu);
+  ~Uploader();  // Waits for what has been submitted, and drops the rest.
+
+  // `from` may change as soon as this returns. `to` must live until `finish` or the uploader's end, and must not
+  // overlap another upload before `finish`.
+  void upload(vulkan::Region to, std::span<const std::byte> from);
+
+  // Submits and waits. More uploads may follow.
+  void finish();
+
+ private:
+  struct Lane;
+
+  Lane& open_lane();
+  void submit_lane();
+
+  vulkan::Device& device_;
+  std::array<std::unique_ptr<Lane>, 2> lanes_;  // The first is the one being filled.
+  int64_t filled_ = 0;                          // Its bytes so far.
+};
+
+}  // namespace pumice::runtime

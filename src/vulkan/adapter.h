@@ -1,0 +1,46 @@
+// The GPUs of this machine that Pumice can use.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/device_profile.h"
+
+struct VkPhysicalDevice_T;
+
+namespace pumice::vulkan {
+
+struct Adapter {
+  enum class Kind : uint8_t { kDiscrete, kIntegrated, kOther, kSoftware };  // Fastest first.
+
+  DeviceProfile profile;  // A device made from a narrowed copy enables only what is left.
+  Kind kind = Kind::kOther;
+  uint32_t vendor_id = 0;
+  uint32_t device_id = 0;
+  std::string driver;        // Its name and version, for people.
+  int64_t memory_bytes = 0;  // Of the largest heap on the device.
+  std::string pci_bus_id;    // As in "0000:01:00.0"; empty where the driver does not say.
+  std::array<uint8_t, 16> uuid{};
+  std::string cache_key;  // Differs between any two drivers that cannot share compiled pipelines.
+  VkPhysicalDevice_T* physical_device = nullptr;
+};
+
+// "discrete", "integrated", "other" or "software".
+std::string_view to_string(Adapter::Kind kind);
+
+// Fastest first, and found once. Never throws: with no loader or no GPU the list is empty. A software driver is
+// listed only under PUMICE_ALLOW_SOFTWARE=1.
+const std::vector<Adapter>& adapters();
+
+// What is missing and how to get it. Empty if there is an adapter.
+std::string why_no_adapter();
+
+// Takes capabilities away, so that one machine can test the paths of lesser ones. `restrictions` is a comma list of
+// no_matrix, no_subgroups, no_float16, no_float64, no_storage8, no_storage16, no_float_controls and minimum_limits.
+// `adapters()` applies PUMICE_NARROW_PROFILE in this way.
+DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions);
+
+}  // namespace pumice::vulkan

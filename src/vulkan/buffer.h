@@ -1,0 +1,57 @@
+// Memory that shaders reach by address, on the device or on the host.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "vulkan/device.h"
+
+struct VkBuffer_T;
+struct VmaAllocation_T;
+
+namespace pumice::vulkan {
+
+constexpr int64_t kBufferAlignment = 256;
+
+enum class Memory : uint8_t {
+  kDevice,  // Counted in `device_bytes`.
+  kHost,    // Mapped, coherent, and cached where possible. Counted in `staging_bytes`.
+};
+
+// Move-only. Its contents start undefined.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Device& device, int64_t bytes, Memory memory);  // Fails with Fault::kOutOfMemory if there is no room.
+
+  uint64_t address() const { return buffer_ ? address_ : 0; }  // A multiple of kBufferAlignment.
+  int64_t size() const { return buffer_ ? buffer_.get_deleter().bytes : 0; }
+  std::byte* mapped() const { return buffer_ ? mapped_ : nullptr; }  // Null for device memory.
+  VkBuffer_T* handle() const { return buffer_.get(); }
+
+ private:
+  struct Release {
+    const Context* context;
+    VmaAllocation_T* allocation;
+    int64_t bytes;
+    Memory memory;
+
+    void operator()(VkBuffer_T* buffer) const;
+  };
+
+  std::unique_ptr<VkBuffer_T, Release> buffer_;
+  uint64_t address_ = 0;
+  std::byte* mapped_ = nullptr;
+};
+
+// Part of a buffer, which it does not own. An empty region needs no buffer.
+struct Region {
+  const Buffer* buffer = nullptr;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+
+  uint64_t address() const { return buffer != nullptr ? buffer->address() + offset : 0; }
+};
+
+}  // namespace pumice::vulkan

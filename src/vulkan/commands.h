@@ -1,0 +1,86 @@
+// Recording work for the GPU. Whatever a recording names must live until its last submission has finished.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "vulkan/buffer.h"
+#include "vulkan/device.h"
+#include "vulkan/owned.h"
+#include "vulkan/pipeline.h"
+
+namespace pumice::vulkan {
+
+// Readings of the GPU's clock.
+class Timestamps {
+ public:
+  Timestamps(Device& device, uint32_t count);
+
+  // The time from reading 0 to each reading, once their submission has finished. NaN for one that was not taken.
+  std::vector<double> microseconds() const;
+
+ private:
+  friend class CommandBuffer;
+
+  const Context* context_;
+  Owned<VkQueryPool_T> pool_;
+  uint32_t count_;
+};
+
+// One thread at a time may use a pool and its command buffers. It must outlive them.
+class CommandPool {
+ public:
+  explicit CommandPool(Device& device);
+
+ private:
+  friend class CommandBuffer;
+
+  const Context* context_;
+  Owned<VkCommandPool_T> pool_;
+};
+
+// Commands may overlap unless a barrier separates them. A command on an empty region or grid records nothing.
+class CommandBuffer {
+ public:
+  explicit CommandBuffer(CommandPool& pool);
+
+  // Forgets the last recording, even an unfinished one. A recording may be submitted again once it has run.
+  void begin();
+  void end();
+
+  void dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t groups_x,
+                uint32_t groups_y);
+
+  // Copies all of `from` to the start of `to`, which it must not overlap.
+  void copy(Region to, Region from);
+  // Stores `bytes` in the recording itself. For this and `fill_zero`, offset and size are multiples of 4.
+  void write(Region to, std::span<const std::byte> bytes);
+  void fill_zero(Region region);
+
+  void compute_barrier();  // From shaders to shaders.
+  void full_barrier();     // From shaders and transfers to shaders, transfers and the host.
+
+  // Reads the clock when all earlier commands have finished. Record a `reset` before the first reading.
+  void timestamp(Timestamps& timestamps, uint32_t index);
+  void reset(Timestamps& timestamps);
+
+  VkCommandBuffer_T* handle() const { return commands_.get(); }
+
+ private:
+  struct Release {
+    const Context* context;
+    VkCommandPool_T* pool;
+
+    void operator()(VkCommandBuffer_T* commands) const;
+  };
+
+  const Context* context_;
+  std::unique_ptr<VkCommandBuffer_T, Release> commands_;
+  VkPipeline_T* bound_ = nullptr;
+  bool recording_ = false;
+};
+
+}  // namespace pumice::vulkan

@@ -1,0 +1,62 @@
+// An open GPU with one compute queue, and the fence that tells when a submission has finished.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "base/device_profile.h"
+#include "vulkan/adapter.h"
+#include "vulkan/owned.h"
+
+namespace pumice::vulkan {
+
+class CommandBuffer;
+class Fence;
+
+// Thread-safe. It must outlive everything that is made from it.
+class Device {
+ public:
+  explicit Device(const Adapter& adapter);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  const Adapter& adapter() const;
+  const DeviceProfile& profile() const;
+
+  // True once the driver has reported the device lost. Every later submission fails.
+  bool lost() const;
+
+  // Submissions start in order, so a barrier in one also holds back those that follow. `fence` must be idle.
+  void submit(std::span<const CommandBuffer* const> commands, Fence& fence);
+
+  const Context& context() const { return *context_; }  // Opaque outside this folder.
+
+ private:
+  std::unique_ptr<Context> context_;
+};
+
+// Busy from a submission until `wait` or `poll` sees it finish. Destroying a busy fence waits, so declare a fence
+// after what its submissions use.
+class Fence {
+ public:
+  explicit Fence(Device& device);
+  Fence(Fence&& other) noexcept;
+  Fence& operator=(Fence&&) = delete;
+  ~Fence();
+
+  // Leaves the fence idle, and returns at once if it already is. A lost device is an error.
+  void wait();
+
+  // True if the fence is now idle. Never blocks.
+  bool poll();
+
+ private:
+  friend class Device;
+
+  const Context* context_;
+  Owned<VkFence_T> fence_;
+  bool busy_ = false;
+};
+
+}  // namespace pumice::vulkan
