@@ -2,11 +2,14 @@ cmake_minimum_required(VERSION 3.25...4.4)
 
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 project(pumice VERSION ${version} LANGUAGES NONE)
 
 option(PUMICE_BUILD_TESTS "Build the C++ tests" OFF)
-option(PUMICE_FETCH_DEPENDENCIES "Fetch what is missing from conda-forge; needs py-rattler and tomli" OFF)
+set(PUMICE_FETCH_DEPENDENCIES NEVER CACHE STRING "When to fetch from conda-forge: NEVER, IF_MISSING or ALWAYS")
 
+include(cmake/FetchDependencies.cmake)
+enable_language(CXX)
 include(cmake/Dependencies.cmake)
 include(cmake/CompilerSettings.cmake)
 
@@ -38,6 +41,14 @@ if(LINUX)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   target_link_options(onnxruntime_ep_pumice PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
   set_target_properties(onnxruntime_ep_pumice PROPERTIES LINK_DEPENDS ${exports})
+endif()
+
+include(GNUInstallDirs)
+set_target_properties(onnxruntime_ep_pumice PROPERTIES PREFIX "${CMAKE_SHARED_LIBRARY_PREFIX}"
+                                                       INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS onnxruntime_ep_pumice DESTINATION ${CMAKE_INSTALL_LIBDIR})
+if(PUMICE_FETCHED_PREFIX)
+  include(cmake/BundleDependencies.cmake)
 endif()
 
 if(PUMICE_BUILD_TESTS)

@@ -1,9 +1,7 @@
-# Enables C++ and finds the libraries: pumice::dependencies for all code, ONNXRUNTIME_INCLUDE_DIR for src/ep.
-enable_language(CXX)
-
+# Finds the libraries: pumice::dependencies for all code, ONNXRUNTIME_INCLUDE_DIR for src/ep.
 find_package(Threads REQUIRED)
-find_package(fmt 9 CONFIG REQUIRED)
-find_package(glslang CONFIG REQUIRED)
+find_package(fmt 11 CONFIG REQUIRED)
+find_package(glslang 16 CONFIG REQUIRED)
 find_package(VulkanHeaders 1.3.255 CONFIG REQUIRED)
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h REQUIRED PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 find_path(VMA_INCLUDE_DIR vk_mem_alloc.h REQUIRED PATH_SUFFIXES vma)

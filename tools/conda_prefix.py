@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import os
+import shutil
 from pathlib import Path
 
 import rattler
@@ -20,12 +22,24 @@ async def install(prefix: Path, specs: list[str]) -> None:
     await rattler.install(records, prefix, show_progress=False)
 
 
+def copy_licenses(prefix: Path) -> None:
+    """Conda leaves licence texts in its package cache; the wheel's notices come from share/licenses/PACKAGE."""
+    for path in prefix.glob("conda-meta/*.json"):
+        record = rattler.PrefixRecord.from_path(path)
+        licenses = Path(str(record.extracted_package_dir), "info", "licenses")
+        if licenses.is_dir():
+            shutil.copytree(licenses, prefix / "share" / "licenses" / record.name.normalized, dirs_exist_ok=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path)
     parser.add_argument("groups", nargs="+", help="keys of [tool.pumice.conda]")
     args = parser.parse_args()
     asyncio.run(install(args.prefix.resolve(), package_specs(args.groups)))
+    copy_licenses(args.prefix)
+    # Skip the interpreter's shutdown, which races with rattler's threads and sometimes crashes.
+    os._exit(0)
 
 
 if __name__ == "__main__":
