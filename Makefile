@@ -5,7 +5,7 @@ DEV := tools/dev
 PLUGIN := libonnxruntime_ep_pumice.so
 CPP_FILES = $(shell find $(wildcard src include tests examples benchmarks) -name '*.cc' -o -name '*.h')
 
-.PHONY: build env demo test test-cpp test-python format clean
+.PHONY: build env demo wheel test test-cpp test-python test-wheel lint format clean
 .NOTPARALLEL:
 
 build: build/dev/build.ninja
@@ -18,13 +18,32 @@ env: .env/.ready
 demo: build
 	$(DEV) python examples/embed_sentences.py
 
-test: test-cpp test-python
+# glslang needs GLIBCXX_3.4.29, which manylinux_2_34 is the first to promise. auditwheel checks the claim.
+wheel: env
+	rm -rf build/wheel/untagged dist/*.whl
+	$(DEV) pip wheel . --verbose --no-deps --no-build-isolation --wheel-dir build/wheel/untagged \
+	  -C build-dir=build/wheel -C cmake.define.PUMICE_FETCH_DEPENDENCIES=ALWAYS
+	$(DEV) auditwheel repair --only-plat --plat manylinux_2_34_$$(uname -m) --wheel-dir dist build/wheel/untagged/*.whl
+
+test: test-cpp test-python lint test-wheel
 
 test-cpp: build
 	$(DEV) --validate build/dev/pumice_tests --gtest_brief=1 $(ARGS)
 
 test-python: build
-	$(DEV) --validate pytest -n 2 $(ARGS)
+	$(DEV) --validate python tools/check_validation_layer.py
+	$(DEV) --validate pytest -n 2 $(ARGS) || \
+	  { echo "If a worker crashed, this shows why: $(DEV) --validate pytest --last-failed -s"; exit 1; }
+
+test-wheel: wheel
+	$(DEV) --validate tools/test-wheel dist/*.whl
+
+lint: build
+	$(DEV) clang-format --dry-run --Werror $(CPP_FILES)
+	$(DEV) ruff format --check
+	$(DEV) ruff check
+	$(DEV) mypy $(wildcard python tools examples benchmarks)
+	$(DEV) python tools/run_clang_tidy.py build/dev
 
 format: env
 	$(DEV) clang-format -i $(CPP_FILES)
@@ -37,7 +56,7 @@ clean:
 .env/.ready: pyproject.toml tools/conda_prefix.py
 	$(PYTHON) -m venv build/bootstrap
 	build/bootstrap/bin/pip install --quiet 'py-rattler>=0.30,<0.31' 'tomli>=2,<3'
-	build/bootstrap/bin/python tools/conda_prefix.py .env libraries compiler development
+	build/bootstrap/bin/python tools/conda_prefix.py .env libraries toolchain development
 	.env/bin/python -m pip install --quiet --root-user-action=ignore --group dev
 	echo ../../../../python > .env/lib/python3.12/site-packages/pumice-checkout.pth
 	touch $@
