@@ -1,0 +1,42 @@
+"""The results of ONNX Runtime's CPU provider, and how close to them a result must be."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from benchmarks import models
+from benchmarks.workloads import Array, Inputs
+
+ERROR_LIMITS = {"fp32": 1e-4, "fp16": 1e-2}
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The relative L2 error. A NaN makes it infinite, so that it fails every limit and wins every `max`."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        raise ValueError(f"expected {expected.dtype}{list(expected.shape)}, got {actual.dtype}{list(actual.shape)}")
+    exact = expected.astype(np.float64)
+    error = np.sqrt(np.square(actual - exact).sum() / np.square(exact).sum())
+    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+
+class Reference:
+    """Gives a model's output on the CPU, and keeps it on disk for the next invocation."""
+
+    def __init__(self, model: Path) -> None:
+        self._model = model
+
+    def __call__(self, inputs: Inputs) -> Array:
+        description = (self._model, self._model.stat().st_mtime_ns, {name: x.shape for name, x in inputs.items()})
+        key = models.digest(repr(description).encode() + b"".join(x.tobytes() for x in inputs.values()))
+        path = models.SCRATCH / "references" / f"{key}.npy"
+        output: Array = np.load(models.cached(path, lambda draft: np.save(draft, self._session.run(None, inputs)[0])))
+        return output
+
+    @cached_property
+    def _session(self) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        # Spinning threads would take cores from the work that runs beside this.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        return onnxruntime.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,43 @@
+"""Prints results as Markdown tables."""
+
+import math
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from benchmarks.worker import in_fresh_process
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(row), "|", flush=True)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    limit: float = math.inf
+
+    @property
+    def passed(self) -> bool:
+        return self.value <= self.limit
+
+
+def check_each(cases: Mapping[str, Callable[[], list[Figure]]]) -> bool:
+    """Prints each case's figures beside their limits, and returns whether all passed.
+
+    A case has a fresh process, so that it cannot reuse the shaders of the one before.
+    """
+    rows = []
+    for case, measure in cases.items():
+        try:
+            for figure in in_fresh_process(measure):
+                limit = f"{figure.limit:g}" if math.isfinite(figure.limit) else ""
+                rows.append([case, figure.name, f"{figure.value:.3g}", limit, "ok" if figure.passed else "FAILED"])
+        except RuntimeError:
+            traceback.print_exc()
+            rows.append([case, "did not finish", "", "", "FAILED"])
+    print_table(["Case", "Figure", "Value", "Limit", "Result"], rows)
+    return all(row[-1] == "ok" for row in rows)

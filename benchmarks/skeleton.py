@@ -1,0 +1,81 @@
+"""Takes the large weights out of an ONNX model, and draws them again from their seeds.
+
+A skeleton is a model in which each large weight is `scale * noise(seed)`, perhaps transposed. Such a tensor keeps its
+name and shape, has the seed in its metadata, and holds only the scale: one number, or one for each row.
+"""
+
+import math
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from benchmarks.workloads import Array
+
+LARGE_WEIGHT_ELEMENTS = 2048
+
+
+def noise(seed: str, shape: Sequence[int]) -> Array:
+    return np.random.default_rng(zlib.crc32(seed.encode())).standard_normal(tuple(shape), dtype=np.float32)
+
+
+def strip_seeded(model: onnx.ModelProto, parameters: Mapping[str, Array]) -> None:
+    """Strips a model exported from `parameters`, each drawn by `noise` from its name. `fill` restores it.
+
+    The exporter renames and transposes weights and folds BatchNorm's gains into them. None of that changes a sign, so
+    a weight is recognised by its signs.
+    """
+    origins = {
+        _signs(values.T if transposed else values): (name, transposed)
+        for name, values in parameters.items()
+        for transposed in (True, False)
+    }
+    for tensor in _large_weights(model):
+        values = numpy_helper.to_array(tensor)
+        if origin := origins.get(_signs(values)):
+            seed, transposed = origin
+            rows = values.T if transposed else values
+            rows = rows.reshape(len(rows), -1)
+            unit = noise(seed, rows.shape)
+            scale = np.abs(rows).max(axis=1) / np.abs(unit).max(axis=1)
+            np.testing.assert_allclose(unit * scale[:, None], rows, rtol=1e-5, err_msg=tensor.name)
+            _replace(tensor, seed, scale[:1] if np.allclose(scale, scale[0], atol=0) else scale, transposed)
+
+
+def strip_trained(model: onnx.ModelProto) -> None:
+    """Strips a model of any origin. `fill` gives each weight new values of the same deviation."""
+    for tensor in _large_weights(model):
+        _replace(tensor, tensor.name, numpy_helper.to_array(tensor).std(keepdims=True), transposed=False)
+
+
+def fill(model: onnx.ModelProto) -> None:
+    for tensor in model.graph.initializer:
+        recipe = {entry.key: entry.value for entry in tensor.metadata_props}
+        if "seed" not in recipe:
+            continue
+        transposed = recipe["transposed"] == "True"
+        shape = tensor.dims[::-1] if transposed else tensor.dims[:]
+        rows = noise(recipe["seed"], (shape[0], math.prod(shape[1:])))
+        rows *= np.frombuffer(tensor.raw_data, dtype=np.float32)[:, None]
+        tensor.raw_data = (rows.reshape(shape).T if transposed else rows).tobytes()
+        del tensor.metadata_props[:]
+
+
+def _large_weights(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    for tensor in model.graph.initializer:
+        is_matrix = tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1
+        if is_matrix and math.prod(tensor.dims) >= LARGE_WEIGHT_ELEMENTS:
+            yield tensor
+
+
+def _signs(values: Array) -> bytes:
+    return np.signbit(values.flat[:128]).tobytes()
+
+
+def _replace(tensor: onnx.TensorProto, seed: str, scale: Array, transposed: bool) -> None:
+    tensor.ClearField("float_data")
+    tensor.raw_data = scale.astype(np.float32).tobytes()
+    tensor.metadata_props.add(key="seed", value=seed)
+    tensor.metadata_props.add(key="transposed", value=str(transposed))

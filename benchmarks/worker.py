@@ -1,0 +1,42 @@
+"""Runs work in a process of its own, so that a crash or a hang costs only that work."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+class Worker:
+    def __init__(self, timeout_s: float | None = None) -> None:
+        self._timeout_s = timeout_s
+        # GPU drivers do not survive a fork.
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._pid = self._pool.submit(os.getpid)
+
+    def call(self, work: Callable[[], Result]) -> Result:
+        try:
+            return self._pool.submit(_with_plain_errors, work).result(self._timeout_s)
+        except TimeoutError:
+            os.kill(self._pid.result(), signal.SIGTERM)
+            raise TimeoutError(f"no answer in {self._timeout_s} s") from None
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False)
+
+
+def in_fresh_process(work: Callable[[], Result]) -> Result:
+    with closing(Worker()) as worker:
+        return worker.call(work)
+
+
+def _with_plain_errors(work: Callable[[], Result]) -> Result:
+    try:
+        return work()
+    except Exception as error:
+        # Not every library's exceptions survive pickling.
+        raise RuntimeError(f"{type(error).__name__}: {error}") from error

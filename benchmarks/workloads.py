@@ -1,0 +1,57 @@
+"""The models that are measured, and their seeded inputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Inputs: TypeAlias = dict[str, Array]
+
+VOCABULARY_SIZE = 30522
+
+
+def signal(*shape: int, seed: int = 0) -> Inputs:
+    """A normalised image or spectrogram."""
+    return {"input": np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)}
+
+
+def tokens(batch: int, length: int) -> Inputs:
+    """Token ids, with a mask that hides between an eighth and a quarter of each row, at its end."""
+    rng = np.random.default_rng(length)
+    ids = rng.integers(VOCABULARY_SIZE, size=(batch, length), dtype=np.int64)
+    padding = rng.integers(length // 8, length // 4, size=(batch, 1), endpoint=True)
+    return {"input_ids": ids, "attention_mask": (np.arange(length) < length - padding).astype(np.int64)}
+
+
+def hub_tokens(batch: int, length: int) -> Inputs:
+    """The inputs of the hub's MiniLM, which also takes token types."""
+    return tokens(batch, length) | {"token_type_ids": np.zeros((batch, length), dtype=np.int64)}
+
+
+@dataclass(frozen=True)
+class Workload:
+    architecture: str | None  # A key of `modules.ARCHITECTURES`, or None for a graph that comes from the hub.
+    inputs: Callable[[], Inputs]
+    free_dims: tuple[str, ...] = ()  # Names for the leading axes of every input. The other axes are fixed.
+
+
+STANDARD_WORKLOADS = {
+    "resnet50": Workload("resnet50", partial(signal, 1, 3, 224, 224)),
+    "resnet50-b32": Workload("resnet50", partial(signal, 32, 3, 224, 224)),
+    "efficientnet-b0": Workload("efficientnet-b0", partial(signal, 1, 3, 224, 224)),
+    "vit-b16": Workload("vit-b16", partial(signal, 1, 3, 224, 224)),
+    "minilm": Workload("minilm", partial(tokens, 1, 128)),
+    "bert-base": Workload("bert-base", partial(tokens, 1, 128)),
+    "bert-base-b32": Workload("bert-base", partial(tokens, 32, 128)),
+    "whisper-encoder": Workload("whisper-encoder", partial(signal, 1, 80, 3000)),
+    "upscaler": Workload("upscaler", partial(signal, 1, 3, 360, 640)),
+}
+
+WORKLOADS = STANDARD_WORKLOADS | {
+    "bert-base-free": Workload("bert-base", partial(tokens, 1, 128), free_dims=("batch", "length")),
+    "hub-minilm": Workload(None, partial(hub_tokens, 2, 128)),
+}
