@@ -1,4 +1,6 @@
 # Finds the libraries: pumice::dependencies for all code, ONNXRUNTIME_INCLUDE_DIR for src/ep.
+# glslang sets this too, but later, which would change the flags and rebuild everything on the second configure.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(fmt 11 CONFIG REQUIRED)
 find_package(glslang 16 CONFIG REQUIRED)
