@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "runtime/buffer_pool.h"
@@ -29,6 +30,11 @@ struct HostCopy {
   const std::byte* data(Range range) const { return staging->mapped() + (range.begin - origin); }
 };
 
+// Past these amounts of staging in use, uploads are submitted at once and readbacks are not planned. Both are then
+// only slower. Readbacks stop first, so that outputs which nobody fetches cannot slow the uploads down.
+constexpr int64_t kStagingLimitForUploads = int64_t{256} << 20;
+constexpr int64_t kStagingLimitForReadbacks = int64_t{192} << 20;
+
 // Thread-safe.
 class Allocation {
  public:
@@ -51,7 +57,7 @@ class Allocation {
   // The host has received `range`.
   void downloaded(Range range);
   // The device's bytes in `range` may have changed in unknown ways.
-  void distrust(Range range);
+  void distrust(Range range) noexcept;
 
   // Tells `hint` whether the host downloads any of `range` before it is overwritten or freed.
   void watch(Range range, std::shared_ptr<FetchHint> hint);

@@ -3,14 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <functional>
-#include <memory>
+#include <list>
 #include <mutex>
 #include <span>
-#include <vector>
 
 #include "runtime/buffer_pool.h"
+#include "runtime/submission.h"
 #include "vulkan/commands.h"
 
 namespace pumice::runtime {
@@ -23,8 +22,7 @@ class Courier {
     vulkan::Region from;
   };
 
-  Courier(vulkan::Device& device, BufferPool& staging);
-  ~Courier();
+  Courier(vulkan::Device& device, BufferPool& staging) : device_(device), staging_(staging) {}
 
   // Submits each chunk as soon as it is staged, so the bus works while the host copies the next. Does not wait for
   // the last ones: whatever is submitted later sees their bytes.
@@ -37,22 +35,33 @@ class Courier {
   void run(const std::function<void(vulkan::CommandBuffer&)>& record);
 
   // Lets go of the buffers of the chunks that have arrived.
-  void collect();
+  void collect() noexcept;
   // Waits for all of them first.
   void drain();
 
  private:
-  struct Trip;
+  struct Trip {
+    explicit Trip(vulkan::Device& device) : submission(device) {}
 
-  std::unique_ptr<Trip> begin_trip();
-  void retire_oldest();
+    PooledBuffer source;  // Both are held while a chunk is under way.
+    PooledBuffer destination;
+    Submission submission;
+  };
+
+  // A trip is passed around as a list of one, since splicing cannot fail.
+  using Trips = std::list<Trip>;
+
+  Trips begin_trip();
+  void end_trip(Trips trip);
+  void fetch_batch(std::span<const Fetch> fetches, int64_t total_bytes);
+  void wait_until_at_most(size_t trips_under_way);
 
   vulkan::Device& device_;
   BufferPool& staging_;
 
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Trip>> idle_;
-  std::deque<std::unique_ptr<Trip>> under_way_;  // Oldest first.
+  Trips idle_;
+  Trips under_way_;  // Oldest first.
 };
 
 }  // namespace pumice::runtime

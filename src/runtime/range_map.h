@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,15 @@ class RangeMap {
     pieces_.erase(pieces_.upper_bound(range.begin), pieces_.upper_bound(range.end));
   }
 
+  // Removes, whole, each piece that overlaps `range` and whose value passes `condition`.
+  template <typename Condition>
+  void erase_overlapping_if(Range range, const Condition& condition) noexcept {
+    for (auto it = pieces_.upper_bound(range.begin); it != pieces_.end() && it->second.range.overlaps(range);) {
+      it = condition(it->second.value) ? pieces_.erase(it) : std::next(it);
+    }
+  }
+
+  auto all() const { return std::views::values(pieces_); }
   bool empty() const { return pieces_.empty(); }
   void clear() { pieces_.clear(); }
 

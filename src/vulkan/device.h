@@ -48,8 +48,8 @@ class Fence {
   // Leaves the fence idle, and returns at once if it already is. A lost device is an error.
   void wait();
 
-  // True if the fence is now idle. Never blocks.
-  bool poll();
+  // True if the fence is now idle. Never blocks, and leaves errors for `wait` to report.
+  bool poll() noexcept;
 
  private:
   friend class Device;

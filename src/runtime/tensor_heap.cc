@@ -1,0 +1,191 @@
+#include "runtime/tensor_heap.h"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "runtime/allocation.h"
+#include "runtime/transfers.h"
+
+namespace pumice::runtime {
+namespace {
+
+constexpr int64_t kMaxIdleTensorBytes = int64_t{1} << 30;
+constexpr int64_t kMaxIdleStagingBytes = int64_t{256} << 20;
+constexpr int64_t kMaxStagedUploadBytes = int64_t{2} << 20;  // A larger one starts moving while it is being staged.
+
+// The allocations of all heaps. Each has a slot of 256 GiB to itself, far above any host address.
+class Registry {
+ public:
+  static constexpr int64_t kSlotBytes = int64_t{1} << 38;
+
+  struct Entry {
+    TensorHeap* owner = nullptr;
+    std::shared_ptr<Allocation> allocation;
+  };
+
+  // Never destroyed: ORT frees tensors while static objects are being torn down.
+  static Registry& instance() {
+    static Registry& registry = *new Registry;
+    return registry;
+  }
+
+  Handle add(TensorHeap& owner, int64_t bytes, PooledBuffer buffer) {
+    const std::scoped_lock lock(mutex_);
+    if (entries_.size() == kSlots) fail(Fault::kOutOfMemory, "too many tensors on the GPU: {} are alive", kSlots);
+    // In rotation, so that a stale handle is most likely an error and not another tensor.
+    while (entries_.contains(kFirstSlot + turn_)) turn_ = (turn_ + 1) % kSlots;
+    const uint64_t slot = kFirstSlot + std::exchange(turn_, (turn_ + 1) % kSlots);
+    const Handle handle = slot * kSlotBytes;
+    entries_.emplace(slot, Entry{&owner, std::make_shared<Allocation>(range_of(handle, bytes), std::move(buffer))});
+    return handle;
+  }
+
+  Entry find(Handle handle) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = entries_.find(handle / kSlotBytes);
+    if (found == entries_.end()) reject("{:#x} is not a tensor on one of Pumice's GPUs", handle);
+    return found->second;
+  }
+
+  // Returns the entry's node, so that its buffers are released outside the lock.
+  auto remove(Handle handle) {
+    const std::scoped_lock lock(mutex_);
+    return entries_.extract(handle / kSlotBytes);
+  }
+
+  void remove_all(const TensorHeap& owner) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(entries_, [&](const auto& entry) { return entry.second.owner == &owner; });
+  }
+
+ private:
+  static constexpr uint64_t kFirstSlot = (uint64_t{1} << 62) / kSlotBytes;
+  static constexpr uint64_t kSlots = kFirstSlot - 1;  // So that every range ends below 2^63.
+
+  std::mutex mutex_;
+  std::unordered_map<uint64_t, Entry> entries_;  // By slot.
+  uint64_t turn_ = 0;
+};
+
+}  // namespace
+
+TensorHeap::TensorHeap(vulkan::Device& device)
+    : tensors_(device, vulkan::Memory::kDevice, std::min(kMaxIdleTensorBytes, device.adapter().memory_bytes / 8)),
+      staging_(device, vulkan::Memory::kHost, kMaxIdleStagingBytes),
+      courier_(device, staging_) {}
+
+TensorHeap::~TensorHeap() { Registry::instance().remove_all(*this); }
+
+TensorHeap& TensorHeap::owner_of(Handle handle) { return *Registry::instance().find(handle).owner; }
+
+Handle TensorHeap::allocate(int64_t bytes) {
+  if (bytes == 0) return kNoHandle;
+  if (bytes < 0 || bytes > Registry::kSlotBytes) {
+    fail(Fault::kOutOfMemory, "out of memory: asked for {} bytes, and one tensor may have {} GiB at most",
+         static_cast<uint64_t>(bytes), Registry::kSlotBytes >> 30);
+  }
+  const int64_t padded = (bytes + vulkan::kBufferAlignment - 1) / vulkan::kBufferAlignment * vulkan::kBufferAlignment;
+  return Registry::instance().add(*this, padded, tensors_.acquire(padded));
+}
+
+void TensorHeap::free(Handle handle) noexcept {
+  Registry::instance().remove(handle);
+  courier_.collect();
+}
+
+void TensorHeap::upload(Handle to, std::span<const std::byte> from) {
+  if (from.empty()) return;
+  const int64_t bytes = std::ssize(from);
+  const auto allocation = find(to, bytes);
+  const Range range = range_of(to, bytes);
+  allocation->end_watches(range);
+
+  if (bytes > kMaxStagedUploadBytes || staging_.lent_bytes() + bytes > kStagingLimitForUploads) {
+    allocation->overwrite(range, {});
+    courier_.send(allocation->buffer(), allocation->region(range).offset, from);
+    return;
+  }
+  PooledBuffer staging = staging_.acquire(bytes);
+  parallel_copy(staging->mapped(), from.data(), from.size());
+  allocation->overwrite(range, {.staging = std::move(staging), .origin = range.begin, .pending = true});
+}
+
+void TensorHeap::download(std::span<const Download> downloads) {
+  std::vector<std::pair<std::shared_ptr<Allocation>, Range>> sources;
+  std::vector<Courier::Fetch> fetches;
+  for (const Download& download : downloads) {
+    if (download.to.empty()) continue;
+    const auto allocation = find(download.from, std::ssize(download.to));
+    const Range range = range_of(download.from, std::ssize(download.to));
+    sources.emplace_back(allocation, range);
+
+    const auto destination = [&](int64_t at) { return download.to.data() + (at - range.begin); };
+    int64_t covered = range.begin;
+    const auto fetch_up_to = [&](int64_t end) {
+      if (covered < end) fetches.push_back({destination(covered), allocation->region({covered, end})});
+    };
+    for (const auto& [part, copy] : allocation->host_copies(range)) {
+      fetch_up_to(part.begin);
+      parallel_copy(destination(part.begin), copy.data(part), part.bytes());
+      covered = part.end;
+    }
+    fetch_up_to(range.end);
+  }
+  courier_.fetch(fetches);
+  for (const auto& [allocation, range] : sources) allocation->downloaded(range);
+}
+
+void TensorHeap::download(std::span<std::byte> to, Handle from) { download(std::array{Download{to, from}}); }
+
+void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
+  if (bytes == 0) return;
+  if (TensorHeap& source = owner_of(from); &source != this) {
+    find(to, bytes);  // Rejects a wrong size before the host allocates that much.
+    std::vector<std::byte> on_host(bytes);
+    source.download(on_host, from);
+    upload(to, on_host);
+    return;
+  }
+
+  Transfers transfers(*this);
+  const vulkan::Region source = transfers.read(from, bytes);
+  const vulkan::Region destination = transfers.write(to, bytes, nullptr);
+  const PooledBuffer detour = range_of(to, bytes).overlaps(range_of(from, bytes)) ? tensors_.acquire(bytes) : nullptr;
+  courier_.run([&](vulkan::CommandBuffer& commands) {
+    transfers.record_uploads(commands);
+    commands.full_barrier();
+    if (detour) {
+      const vulkan::Region halfway{detour.get(), 0, bytes};
+      commands.copy(halfway, source);
+      commands.full_barrier();
+      commands.copy(destination, halfway);
+    } else {
+      commands.copy(destination, source);
+    }
+  });
+  transfers.finish();
+}
+
+void TensorHeap::trim() {
+  courier_.drain();
+  tensors_.trim();
+  staging_.trim();
+}
+
+std::shared_ptr<Allocation> TensorHeap::find(Handle handle, int64_t bytes) const {
+  auto [owner, allocation] = Registry::instance().find(handle);
+  if (owner != this) reject("a tensor is on another GPU, or on one that was lost");
+  const int64_t offset = static_cast<int64_t>(handle) - allocation->range().begin;
+  if (bytes < 0 || bytes > allocation->range().bytes() - offset) {
+    reject("{} bytes at offset {} do not fit in a tensor of {} bytes", bytes, offset, allocation->range().bytes());
+  }
+  return std::move(allocation);
+}
+
+}  // namespace pumice::runtime

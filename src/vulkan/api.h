@@ -1,0 +1,109 @@
+// The Vulkan functions that Pumice calls. They are looked up at run time, so the library loads without Vulkan.
+#pragma once
+
+#include <vulkan/vulkan_core.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace pumice::vulkan {
+
+constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
+
+#define PUMICE_INSTANCE_FUNCTIONS(F)                   \
+  F(vkCreateDevice)                                    \
+  F(vkEnumerateDeviceExtensionProperties)              \
+  F(vkEnumeratePhysicalDevices)                        \
+  F(vkGetDeviceProcAddr)                               \
+  F(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) \
+  F(vkGetPhysicalDeviceFeatures2)                      \
+  F(vkGetPhysicalDeviceMemoryProperties)               \
+  F(vkGetPhysicalDeviceProperties)                     \
+  F(vkGetPhysicalDeviceProperties2)                    \
+  F(vkGetPhysicalDeviceQueueFamilyProperties)
+
+#define PUMICE_DEVICE_FUNCTIONS(F) \
+  F(vkAllocateCommandBuffers)      \
+  F(vkBeginCommandBuffer)          \
+  F(vkCmdBindPipeline)             \
+  F(vkCmdCopyBuffer)               \
+  F(vkCmdDispatch)                 \
+  F(vkCmdFillBuffer)               \
+  F(vkCmdPipelineBarrier)          \
+  F(vkCmdPushConstants)            \
+  F(vkCmdResetQueryPool)           \
+  F(vkCmdUpdateBuffer)             \
+  F(vkCmdWriteTimestamp)           \
+  F(vkCreateCommandPool)           \
+  F(vkCreateComputePipelines)      \
+  F(vkCreateFence)                 \
+  F(vkCreatePipelineCache)         \
+  F(vkCreatePipelineLayout)        \
+  F(vkCreateQueryPool)             \
+  F(vkCreateShaderModule)          \
+  F(vkDestroyCommandPool)          \
+  F(vkDestroyDevice)               \
+  F(vkDestroyFence)                \
+  F(vkDestroyPipeline)             \
+  F(vkDestroyPipelineCache)        \
+  F(vkDestroyPipelineLayout)       \
+  F(vkDestroyQueryPool)            \
+  F(vkDestroyShaderModule)         \
+  F(vkEndCommandBuffer)            \
+  F(vkFreeCommandBuffers)          \
+  F(vkGetBufferDeviceAddress)      \
+  F(vkGetDeviceQueue)              \
+  F(vkGetFenceStatus)              \
+  F(vkGetPipelineCacheData)        \
+  F(vkGetQueryPoolResults)         \
+  F(vkQueueSubmit)                 \
+  F(vkResetCommandBuffer)          \
+  F(vkResetFences)                 \
+  F(vkWaitForFences)
+
+#define PUMICE_DECLARE_FUNCTION(name) PFN_##name name = nullptr;
+
+struct Instance {
+  // The process's own, made on first use and never destroyed. Fails, with advice, if there is no loader or driver.
+  static const Instance& get();
+
+  VkInstance handle = VK_NULL_HANDLE;
+  PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr = nullptr;
+  PUMICE_INSTANCE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
+};
+
+// Straight into one device's driver, past the loader's dispatch.
+struct DeviceFunctions {
+  static DeviceFunctions load(VkDevice device);
+
+  PUMICE_DEVICE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
+};
+
+#undef PUMICE_DECLARE_FUNCTION
+
+constexpr const char* kHowToGetDriver =
+    "Install or update the GPU vendor's driver (on Debian and Ubuntu, mesa-vulkan-drivers for AMD and Intel). In a "
+    "container, pass the GPU in: --device /dev/dri, or --gpus all with NVIDIA_DRIVER_CAPABILITIES=all.";
+
+// Throws if `result` is an error. `action` completes "Vulkan could not ...".
+void check(VkResult result, const char* action);
+
+// Vulkan's two calls for a list: `query(&count, nullptr)`, then `query(&count, items)`. Empty on an error.
+template <typename Item, typename Query>
+std::vector<Item> enumerate(const Query& query, const Item& blank = {}) {
+  uint32_t count = 0;
+  if (query(&count, nullptr) < 0) return {};
+  std::vector<Item> items(count, blank);
+  if (query(&count, items.data()) < 0) return {};
+  items.resize(count);
+  return items;
+}
+
+// Puts `link` into the pNext chain of `head`.
+template <typename Head, typename Link>
+void chain(Head& head, Link& link) {
+  link.pNext = head.pNext;
+  head.pNext = &link;
+}
+
+}  // namespace pumice::vulkan

@@ -1,0 +1,51 @@
+#include "vulkan/capabilities.h"
+
+#include <algorithm>
+
+namespace pumice::vulkan {
+
+Capabilities::Capabilities(VkPhysicalDevice device) : physical_device(device) {
+  const Instance& vk = Instance::get();
+  vk.vkGetPhysicalDeviceProperties(device, &v10);
+  if (v10.apiVersion < kApiVersion) return;
+
+  extensions = enumerate<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* items) {
+    return vk.vkEnumerateDeviceExtensionProperties(device, nullptr, count, items);
+  });
+  v11 = properties<decltype(v11)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
+  v12 = properties<decltype(v12)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
+  subgroups = properties<decltype(subgroups)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES,
+                                              VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
+  vk.vkGetPhysicalDeviceMemoryProperties(device, &memory);
+
+  chain(features.v10, features.v11);
+  chain(features.v10, features.v12);
+  if (has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) chain(features.v10, features.subgroups);
+  if (has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features.v10, features.matrix);
+  vk.vkGetPhysicalDeviceFeatures2(device, &features.v10);
+
+  if (features.matrix.cooperativeMatrix && vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR != nullptr) {
+    matrices = enumerate<VkCooperativeMatrixPropertiesKHR>(
+        [&](uint32_t* count, VkCooperativeMatrixPropertiesKHR* items) {
+          return vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(device, count, items);
+        },
+        {.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
+  }
+
+  const auto families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* items) {
+    vk.vkGetPhysicalDeviceQueueFamilyProperties(device, count, items);
+    return VK_SUCCESS;
+  });
+  const auto family =
+      std::ranges::find_if(families, [](const auto& f) { return (f.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+  if (family != families.end()) {
+    queue_family = static_cast<uint32_t>(family - families.begin());
+    timestamp_bits = family->timestampValidBits;
+  }
+}
+
+bool Capabilities::has(std::string_view extension) const {
+  return std::ranges::any_of(extensions, [&](const auto& offered) { return offered.extensionName == extension; });
+}
+
+}  // namespace pumice::vulkan

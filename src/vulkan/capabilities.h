@@ -1,0 +1,53 @@
+// What a driver says about a physical device, as Vulkan's own structures.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "vulkan/api.h"
+
+namespace pumice::vulkan {
+
+// The same structures ask for features and enable them.
+struct Features {
+  VkPhysicalDeviceFeatures2 v10{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+  VkPhysicalDeviceVulkan11Features v11{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+  VkPhysicalDeviceVulkan12Features v12{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceSubgroupSizeControlFeatures subgroups{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+};
+
+// A device older than Vulkan 1.2 fills in only `v10`. The structure of an absent extension stays zero.
+struct Capabilities {
+  explicit Capabilities(VkPhysicalDevice device);
+
+  bool has(std::string_view extension) const;
+
+  // The properties that `extension` adds.
+  template <typename Properties>
+  Properties properties(VkStructureType type, const char* extension = nullptr) const {
+    Properties result{.sType = type};
+    if (extension != nullptr && !has(extension)) return result;
+    VkPhysicalDeviceProperties2 head{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &result};
+    Instance::get().vkGetPhysicalDeviceProperties2(physical_device, &head);
+    return result;
+  }
+
+  VkPhysicalDevice physical_device;
+  std::vector<VkExtensionProperties> extensions;
+  VkPhysicalDeviceProperties v10{};
+  VkPhysicalDeviceVulkan11Properties v11{};
+  VkPhysicalDeviceVulkan12Properties v12{};
+  VkPhysicalDeviceSubgroupSizeControlProperties subgroups{};
+  VkPhysicalDeviceMemoryProperties memory{};
+  Features features;
+  std::vector<VkCooperativeMatrixPropertiesKHR> matrices;
+  std::optional<uint32_t> queue_family;  // The first that computes.
+  uint32_t timestamp_bits = 0;           // On that family.
+};
+
+}  // namespace pumice::vulkan

@@ -1,0 +1,88 @@
+#include "vulkan/glsl.h"
+
+#include <glslang/Include/glslang_c_interface.h>
+#include <glslang/Public/resource_limits_c.h>
+#include <glslang/build_info.h>
+
+#include <cstdlib>
+#include <memory>
+#include <set>
+#include <sstream>
+
+#include "base/error.h"
+
+namespace pumice::vulkan {
+namespace {
+
+constexpr auto kMessages = static_cast<glslang_messages_t>(GLSLANG_MSG_SPV_RULES_BIT | GLSLANG_MSG_VULKAN_RULES_BIT);
+
+// The lines of `source` that glslang's log blames, each with its neighbours.
+std::string blamed_lines(const std::string& source, const std::string& log) {
+  constexpr std::string_view kPrefix = "ERROR: 0:";
+  std::set<long> blamed;
+  for (size_t at = log.find(kPrefix); at != std::string::npos; at = log.find(kPrefix, at + 1)) {
+    blamed.insert(std::strtol(log.c_str() + at + kPrefix.size(), nullptr, 10));
+  }
+
+  std::string excerpt;
+  std::istringstream lines(source);
+  long number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    if (blamed.lower_bound(number - 2) == blamed.upper_bound(number + 2)) continue;
+    excerpt += fmt::format("{} {:4} | {}\n", blamed.contains(number) ? '>' : ' ', number, line);
+  }
+  return excerpt;
+}
+
+[[noreturn]] void fail_to_compile(const std::string& source, const std::string& log) {
+  fail(Fault::kInternal, "internal error in Pumice: a shader does not compile (PUMICE_DUMP=dir saves it)\n{}{}", log,
+       blamed_lines(source, log));
+}
+
+}  // namespace
+
+std::vector<uint32_t> compile_glsl(const std::string& source) {
+  static const bool initialised = glslang_initialize_process() != 0;
+  ensure(initialised, "glslang starts");
+
+  const glslang_input_t input{
+      .language = GLSLANG_SOURCE_GLSL,
+      .stage = GLSLANG_STAGE_COMPUTE,
+      .client = GLSLANG_CLIENT_VULKAN,
+      .client_version = GLSLANG_TARGET_VULKAN_1_2,
+      .target_language = GLSLANG_TARGET_SPV,
+      .target_language_version = GLSLANG_TARGET_SPV_1_5,
+      .code = source.c_str(),
+      .default_version = 460,
+      .default_profile = GLSLANG_NO_PROFILE,
+      .messages = kMessages,
+      .resource = glslang_default_resource(),
+  };
+  const std::unique_ptr<glslang_shader_t, void (*)(glslang_shader_t*)> shader(glslang_shader_create(&input),
+                                                                              glslang_shader_delete);
+  // The parser preprocesses as it goes, so a separate pass would only read everything twice.
+  glslang_shader_set_preprocessed_code(shader.get(), source.c_str());
+  if (glslang_shader_parse(shader.get(), &input) == 0) {
+    fail_to_compile(source, glslang_shader_get_info_log(shader.get()));
+  }
+
+  const std::unique_ptr<glslang_program_t, void (*)(glslang_program_t*)> program(glslang_program_create(),
+                                                                                 glslang_program_delete);
+  glslang_program_add_shader(program.get(), shader.get());
+  if (glslang_program_link(program.get(), kMessages) == 0) {
+    fail_to_compile(source, glslang_program_get_info_log(program.get()));
+  }
+
+  glslang_spv_options_t options{.disable_optimizer = true};
+  glslang_program_SPIRV_generate_with_options(program.get(), GLSLANG_STAGE_COMPUTE, &options);
+  std::vector<uint32_t> spirv(glslang_program_SPIRV_get_size(program.get()));
+  glslang_program_SPIRV_get(program.get(), spirv.data());
+  return spirv;
+}
+
+std::string glsl_compiler_version() {
+  return fmt::format("glslang {}.{}.{}, SPIR-V 1.5", GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR,
+                     GLSLANG_VERSION_PATCH);
+}
+
+}  // namespace pumice::vulkan

@@ -1,0 +1,127 @@
+#include "vulkan/profile.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "base/platform.h"
+
+namespace pumice::vulkan {
+namespace {
+
+constexpr uint32_t kIntel = 0x8086;
+
+// Drivers say "no limit" with all bits set.
+template <typename Signed>
+Signed saturated(uint64_t limit) {
+  return static_cast<Signed>(std::min<uint64_t>(limit, std::numeric_limits<Signed>::max()));
+}
+
+int subgroup_size(const Capabilities& device) {
+  constexpr VkSubgroupFeatureFlags kOperations =
+      VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+  const VkShaderStageFlags stages = device.v11.subgroupSupportedStages & device.subgroups.requiredSubgroupSizeStages;
+  const bool usable = device.features.subgroups.subgroupSizeControl && device.features.subgroups.computeFullSubgroups &&
+                      (device.v11.subgroupSupportedOperations & kOperations) == kOperations &&
+                      (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+  if (!usable) return 0;
+  return static_cast<int>(std::clamp(32U, device.subgroups.minSubgroupSize, device.subgroups.maxSubgroupSize));
+}
+
+// Where the matrix instructions are slower than the plain core. Lavapipe is left out: it is there to test them.
+bool emulates_matrices(const Capabilities& device) {
+  // Before Xe2, which raised the least subgroup size to 16.
+  if (device.v10.vendorID == kIntel) return device.subgroups.minSubgroupSize < 16;
+
+  // AMD's own drivers offer matrices on every GPU, but the units came with RDNA3, as did this dot product.
+  if (device.v12.driverID == VK_DRIVER_ID_AMD_PROPRIETARY || device.v12.driverID == VK_DRIVER_ID_AMD_OPEN_SOURCE) {
+    const auto dot = device.properties<VkPhysicalDeviceShaderIntegerDotProductProperties>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES,
+        VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+    return !dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
+  }
+  return false;
+}
+
+std::optional<MatrixShape> matrix_shape(const Capabilities& device) {
+  if (!device.features.v12.vulkanMemoryModel || !device.features.v12.vulkanMemoryModelDeviceScope) return std::nullopt;
+  if (emulates_matrices(device)) return std::nullopt;
+
+  // The kernels are tuned for 16x16x16. Failing that, the largest.
+  const auto merit = [](MatrixShape s) {
+    return std::pair(s.rows == 16 && s.columns == 16 && s.depth == 16, s.rows * s.columns * s.depth);
+  };
+  std::optional<MatrixShape> best;
+  for (const VkCooperativeMatrixPropertiesKHR& m : device.matrices) {
+    const bool usable = m.scope == VK_SCOPE_SUBGROUP_KHR && m.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+                        m.BType == VK_COMPONENT_TYPE_FLOAT16_KHR && m.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+                        m.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && !m.saturatingAccumulation;
+    const MatrixShape shape{static_cast<int>(m.MSize), static_cast<int>(m.NSize), static_cast<int>(m.KSize)};
+    if (usable && (!best || merit(shape) > merit(*best))) best = shape;
+  }
+  return best;
+}
+
+int compute_units(const Capabilities& device) {
+  const auto nvidia = device.properties<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME);
+  const auto amd = device.properties<VkPhysicalDeviceShaderCoreProperties2AMD>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME);
+  const auto arm = device.properties<VkPhysicalDeviceShaderCoreBuiltinsPropertiesARM>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_BUILTINS_PROPERTIES_ARM,
+      VK_ARM_SHADER_CORE_BUILTINS_EXTENSION_NAME);
+  const uint32_t stated = std::max({nvidia.shaderSMCount, amd.activeComputeUnitCount, arm.shaderCoreCount});
+  if (stated > 0) return static_cast<int>(stated);
+
+  switch (device.v10.deviceType) {
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return platform::usable_cores();
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return 32;
+    default: return 8;
+  }
+}
+
+int64_t max_buffer_bytes(const Capabilities& device) {
+  const auto maintenance = device.properties<VkPhysicalDeviceMaintenance4Properties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES, VK_KHR_MAINTENANCE_4_EXTENSION_NAME);
+  uint64_t bytes = device.v11.maxMemoryAllocationSize;
+  if (maintenance.maxBufferSize > 0) bytes = std::min(bytes, maintenance.maxBufferSize);
+  return saturated<int64_t>(bytes);
+}
+
+}  // namespace
+
+DeviceProfile profile_of(const Capabilities& device) {
+  const Features& features = device.features;
+  const VkPhysicalDeviceLimits& limits = device.v10.limits;
+
+  DeviceProfile profile;
+  profile.name = device.v10.deviceName;
+  profile.storage8 = features.v12.storageBuffer8BitAccess;
+  profile.storage16 = features.v11.storageBuffer16BitAccess;
+  profile.float16 = profile.storage16 && features.v12.shaderFloat16;
+  profile.float64 = features.v10.features.shaderFloat64;
+  profile.preserves_nan = device.v12.shaderSignedZeroInfNanPreserveFloat32;
+  // Without independence, a shader could not ask this of fp16 alone.
+  profile.rounds_half_to_even = profile.float16 && device.v12.shaderRoundingModeRTEFloat16 &&
+                                device.v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+
+  profile.subgroup_size = subgroup_size(device);
+  if (profile.subgroup_size != 0 && profile.float16) profile.matrix = matrix_shape(device);
+
+  uint64_t threads = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
+  if (profile.subgroup_size != 0) {
+    threads = std::min(threads, uint64_t{device.subgroups.maxComputeWorkgroupSubgroups} * profile.subgroup_size);
+  }
+  profile.max_threads = saturated<int>(threads);
+  profile.compute_units = compute_units(device);
+  profile.shared_bytes = saturated<int>(limits.maxComputeSharedMemorySize);
+  // Some drivers offer kilobytes, which they spill to memory.
+  profile.push_constant_bytes = static_cast<int>(std::min(limits.maxPushConstantsSize, 256U));
+  profile.max_groups = std::ranges::min(limits.maxComputeWorkGroupCount);
+  profile.max_buffer_bytes = max_buffer_bytes(device);
+  return profile;
+}
+
+}  // namespace pumice::vulkan

@@ -1,0 +1,11 @@
+// Reads a device's capabilities into the profile that the compiler sees. No other file names a vendor.
+#pragma once
+
+#include "base/device_profile.h"
+#include "vulkan/capabilities.h"
+
+namespace pumice::vulkan {
+
+DeviceProfile profile_of(const Capabilities& device);
+
+}  // namespace pumice::vulkan
