@@ -15,6 +15,8 @@ include(cmake/CompilerSettings.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cc)
 file(GLOB_RECURSE ep_sources CONFIGURE_DEPENDS src/ep/*.cc)
+# These need no ONNX Runtime, so they go where the C++ tests reach them.
+list(FILTER ep_sources EXCLUDE REGEX "/(device_choice|partition|provider_options)\\.cc$")
 list(REMOVE_ITEM core_sources ${ep_sources})
 
 file(GLOB glsl_sources CONFIGURE_DEPENDS src/kernels/glsl/*.glsl)

@@ -1,0 +1,41 @@
+#include "ep/ort_tensor.h"
+
+#include "base/error.h"
+
+namespace pumice::ep {
+
+TensorHeader header_of(const OrtValue* tensor) {
+  ONNXTensorElementDataType type{};
+  const int64_t* sizes = nullptr;
+  const auto rank = get<size_t>(api().GetTensorElementTypeAndShapeDataReference, tensor, &type, &sizes);
+  return {type, {sizes, rank}};
+}
+
+size_t byte_size_of(const OrtValue* tensor) { return get<size_t>(api().GetTensorSizeInBytes, tensor); }
+
+bool is_host(const OrtMemoryDevice* memory) {
+  return ep_api().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_CPU ||
+         ep_api().MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE;
+}
+
+bool is_on_host(const OrtValue* tensor) { return is_host(ep_api().Value_GetMemoryDevice(tensor)); }
+
+std::span<const std::byte> host_bytes_of(const OrtValue* tensor) {
+  return {static_cast<const std::byte*>(get<const void*>(api().GetTensorData, tensor)), byte_size_of(tensor)};
+}
+
+std::span<std::byte> writable_host_bytes_of(OrtValue* tensor) {
+  return {static_cast<std::byte*>(get<void*>(api().GetTensorMutableData, tensor)), byte_size_of(tensor)};
+}
+
+runtime::Handle handle_of(const OrtValue* tensor) {
+  const size_t bytes = byte_size_of(tensor);
+  if (bytes == 0) return runtime::kNoHandle;
+  const void* data = get<const void*>(api().GetTensorData, tensor);
+  // An allocator can only fail by returning null, and ORT does not always look.
+  if (data == nullptr)
+    fail(Fault::kOutOfMemory, "Pumice could not allocate {} bytes of GPU memory for a tensor", bytes);
+  return reinterpret_cast<runtime::Handle>(data);
+}
+
+}  // namespace pumice::ep

@@ -1,0 +1,65 @@
+#include "ep/provider.h"
+
+#include <utility>
+#include <vector>
+
+#include "ep/claim.h"
+#include "ep/fused_node.h"
+#include "ep/if_kernel.h"
+#include "ep/import_model.h"
+#include "ep/ort_graph.h"
+
+namespace pumice::ep {
+
+Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger)
+    : OrtEp{},
+      gpu_(std::move(gpu)),
+      session_(runtime::open_session(gpu_, options)),
+      registry_(make_if_registry()),
+      report_(logger) {
+  ort_version_supported = kApiVersion;
+  GetName = [](const OrtEp*) noexcept { return kProviderName; };
+  GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
+    return guarded([&] { static_cast<Provider*>(self)->get_capability(graph, support); });
+  };
+  Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
+               OrtNodeComputeInfo** results, OrtNode**) noexcept {
+    return guarded([&] { static_cast<Provider*>(self)->compile(graphs, fused_nodes, {results, count}); });
+  };
+  ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
+    for (OrtNodeComputeInfo* node : std::span(nodes, count)) delete static_cast<FusedNode*>(node);
+  };
+  GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
+    return guarded([&] { *registry = static_cast<Provider*>(self)->registry_.get(); });
+  };
+  // The last chance, for a model with no partition whose report looked as if it might change.
+  OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
+    return guarded([&] { static_cast<Provider*>(self)->report_.publish(); });
+  };
+}
+
+void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+  const DeviceProfile& profile = gpu_->device().profile();
+  const OrtNodeFusionOptions fusion{.ort_version_supported = kApiVersion, .drop_constant_initializers = true};
+  const auto [partitions, unfused_ifs] = claim(graph, profile);
+  for (const OrtNode* node : unfused_ifs) check(ep_api().EpGraphSupportInfo_AddSingleNode(support, node));
+  for (const std::vector<const OrtNode*>& nodes : partitions) {
+    check(ep_api().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &fusion));
+    has_partitions_ = true;
+  }
+
+  if (parent_of(graph) != nullptr) return;
+  report_.update(graph, profile);
+  // Otherwise the first partition publishes it.
+  if (!has_partitions_ && !report_.may_change()) report_.publish();
+}
+
+void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results) {
+  std::vector<std::unique_ptr<FusedNode>> nodes(results.size());
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    nodes[i] = std::make_unique<FusedNode>(session_, import_model(graphs[i], fused_nodes[i]), gpu_->heap(), report_);
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();
+}
+
+}  // namespace pumice::ep

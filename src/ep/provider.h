@@ -1,0 +1,30 @@
+// Pumice's part in one ORT session: it claims partitions and compiles them.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "base/options.h"
+#include "ep/fallback_report.h"
+#include "ep/ort.h"
+#include "runtime/executable.h"
+#include "runtime/gpu.h"
+
+namespace pumice::ep {
+
+class Provider : public OrtEp {
+ public:
+  Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger);
+
+ private:
+  void get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
+  void compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results);
+
+  std::shared_ptr<runtime::Gpu> gpu_;
+  std::shared_ptr<runtime::Session> session_;
+  Owned<OrtKernelRegistry> registry_;
+  FallbackReport report_;
+  bool has_partitions_ = false;
+};
+
+}  // namespace pumice::ep

@@ -1,0 +1,35 @@
+// Reads the provider options, which users give as text.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/options.h"
+
+namespace pumice::ep {
+
+enum class Preference : uint8_t { kDefault, kHighPerformance, kMinimumPower };
+
+struct DeviceRequest {
+  std::optional<size_t> id;
+  Preference preference = Preference::kDefault;
+  bool hardware_only = false;  // No software driver.
+};
+
+struct ProviderOptions {
+  DeviceRequest device;
+  Options engine;
+};
+
+struct Setting {
+  std::string_view key;
+  std::string_view value;  // UTF-8.
+};
+
+// Rejects an unknown key or value with a message that lists the valid ones.
+ProviderOptions parse_options(std::span<const Setting> settings);
+
+}  // namespace pumice::ep
