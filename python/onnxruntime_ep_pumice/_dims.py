@@ -1,0 +1,110 @@
+"""Fixes a model's free dimensions.
+
+ONNX Runtime ignores an override that matches nothing, so the names are checked against the model first. Its inputs are
+read straight from the protobuf encoding, which needs no `onnx` package and skips over the weights.
+"""
+
+import contextlib
+import mmap
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import SupportsIndex
+
+import onnxruntime as ort
+
+# Field numbers in onnx.proto: ModelProto.graph.input.type.tensor_type.shape.dim, and that message's two labels.
+_DIMENSION = (7, 11, 2, 1, 2, 1)
+_NAME = 2
+_DENOTATION = 3
+
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+
+
+def override(options: ort.SessionOptions, model: str | bytes, dims: Mapping[str, SupportsIndex]) -> None:
+    """Adds `dims` to `options`. A key is a dimension's name or, in any letter case, its denotation."""
+    sizes = {key: _checked_size(key, size) for key, size in dims.items()}
+    try:
+        names, denotations = _labels(model)
+    except (OSError, ValueError, IndexError):
+        # Either ORT's own format, which has no denotations, or a bad file, which ORT describes better.
+        names, denotations = set(sizes), set()
+
+    folded_denotations = {denotation.lower() for denotation in denotations}
+    for key in sizes:
+        if key not in names and key.lower() not in folded_denotations:
+            raise ValueError(f"the model has no free dimension {key!r}; {_describe(names, denotations)}")
+    for key, size in sizes.items():
+        if key in names:
+            options.add_free_dimension_override_by_name(key, size)
+        else:
+            options.add_free_dimension_override_by_denotation(key, size)
+
+
+def _checked_size(key: str, size: SupportsIndex) -> int:
+    if isinstance(size, bool) or not isinstance(size, SupportsIndex):
+        raise TypeError(f"the size of dimension {key!r} must be an integer, not {size!r}")
+    if not 0 <= operator.index(size) < 2**63:
+        raise ValueError(f"dimension {key!r} cannot have the size {size}")
+    return operator.index(size)
+
+
+def _describe(names: set[str], denotations: set[str]) -> str:
+    kinds = {"names": names, "denotations": denotations}
+    lists = [f"the {kind} {', '.join(map(repr, sorted(labels)))}" for kind, labels in kinds.items() if labels]
+    return f"its inputs have {' and '.join(lists) or 'no named dimension'}"
+
+
+def _labels(model: str | bytes) -> tuple[set[str], set[str]]:
+    """The names and the denotations of the inputs' dimensions."""
+    with _contents(model) as data:
+        if data[4:8] == b"ORTM":
+            raise ValueError("not a protobuf")
+
+        def read(field: int) -> set[str]:
+            return {data[part].decode() for part in _find(data, slice(0, len(data)), (*_DIMENSION, field))} - {""}
+
+        return read(_NAME), read(_DENOTATION)
+
+
+@contextlib.contextmanager
+def _contents(model: str | bytes) -> Iterator[bytes | mmap.mmap]:
+    if isinstance(model, bytes):
+        yield model
+    else:
+        with Path(model).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
+
+
+def _find(data: bytes | mmap.mmap, message: slice, path: Sequence[int]) -> Iterator[slice]:
+    """Where the fields lie that `path` leads to from `message`."""
+    if not path:
+        yield message
+        return
+    position = message.start
+    while position < message.stop:
+        tag, position = _varint(data, position)
+        field, encoding = divmod(tag, 8)
+        if encoding == _DELIMITED:
+            size, position = _varint(data, position)
+            if field == path[0]:
+                yield from _find(data, slice(position, position + size), path[1:])
+            position += size
+        elif encoding == _VARINT:
+            _, position = _varint(data, position)
+        elif encoding in (_FIXED32, _FIXED64):
+            position += 4 if encoding == _FIXED32 else 8
+        else:
+            raise ValueError("not a protobuf")
+    if position != message.stop:
+        raise ValueError("a truncated protobuf")
+
+
+def _varint(data: bytes | mmap.mmap, start: int) -> tuple[int, int]:
+    """A number, and the position after it."""
+    value = 0
+    for i in range(10):
+        value |= (data[start + i] & 0x7F) << (7 * i)
+        if data[start + i] < 0x80:
+            return value, start + i + 1
+    raise ValueError("not a protobuf")
