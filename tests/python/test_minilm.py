@@ -1,0 +1,29 @@
+"""The hub's MiniLM, wholly on Pumice, against the CPU provider."""
+
+import os
+
+import numpy as np
+import onnxruntime as ort
+import onnxruntime_ep_pumice as pumice
+import pytest
+from provider_support import gpu_only
+
+pytestmark = [pytest.mark.smoke, pytest.mark.skipif(bool(os.environ.get("HF_HUB_OFFLINE")), reason="needs the hub")]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
+def test_minilm(precision: str, tolerance: float) -> None:
+    from huggingface_hub import hf_hub_download  # Machines that run offline need not have it.
+
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    session = pumice.session(path, sess_options=gpu_only(), precision=precision)
+    reference = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+    for batch, length in [(2, 19), (1, 7)]:
+        tokens = np.random.default_rng(length).integers(1000, 30000, (batch, length))
+        mask = np.ones_like(tokens)
+        mask[-1, -3:] = 0
+        inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
+        (actual,), (expected,) = session.run(None, inputs), reference.run(None, inputs)
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        assert np.linalg.norm(actual - expected) / np.linalg.norm(expected) < tolerance
