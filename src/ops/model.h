@@ -39,6 +39,7 @@ struct Input {
   std::string name;
   ir::DataType type{};
   std::optional<std::vector<DeclaredAxis>> shape;  // Absent if even the rank is unknown.
+  bool shape_is_enforced = false;  // ORT checks the inputs of a whole model. Inside one, a shape is only its guess.
 };
 
 // A value's name is unique in a model and all its bodies, which read the values around them by name.

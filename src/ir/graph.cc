@@ -1,0 +1,144 @@
+#include "ir/graph.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace pumice::ir {
+namespace {
+
+// Serves both the const and the mutable walk.
+template <typename NodeType, typename Visit>
+void for_each_expression(NodeType& node, Visit visit) {
+  if (auto* map = node.template as<Map>(); map && map->condition) visit(*map->condition);
+  if (auto* reduce = node.template as<Reduce>()) {
+    for (auto& step : reduce->steps) visit(step.term);
+  }
+  if (auto* contract = node.template as<Contract>()) {
+    visit(contract->lhs);
+    visit(contract->rhs);
+  }
+  if (auto* attention = node.template as<Attention>()) {
+    for (auto* expr : {&attention->query, &attention->key, &attention->score, &attention->values}) visit(*expr);
+  }
+  if (auto* scan = node.template as<Scan>()) visit(scan->element);
+  visit(node.value);
+}
+
+}  // namespace
+
+Dim Tensor::offset_of(const Index& index) const { return flatten(select(index, axis_order), select(shape, axis_order)); }
+
+Dim Tensor::bytes() const { return element_count(shape) * byte_size(storage); }
+
+int64_t Tensor::bytes(Evaluator& sizes) const {
+  // Sizes can come from data, so the product is checked before it is taken exactly.
+  constexpr double kMostBytes = 0x1p52;
+  double estimate = byte_size(storage);
+  for (const Dim& size : shape) estimate *= static_cast<double>(std::max<int64_t>(sizes(size), 1));
+  if (estimate > kMostBytes) reject("a tensor of shape {} is above the limit of 2^52 bytes", sizes(shape));
+  int64_t exact = byte_size(storage);
+  for (const Dim& size : shape) exact *= sizes(size);
+  return exact;
+}
+
+bool Node::is_formula() const { return as<Map>() && !as<Map>()->condition; }
+
+Expr Node::value_at(const Index& index) const { return Rewriter(position, index)(value); }
+
+bool Node::stores_at_variables() const {
+  return std::ranges::all_of(position, [](const Dim& coordinate) { return coordinate == 0 || coordinate.is_variable(); });
+}
+
+std::vector<Expr> Node::expressions() const {
+  std::vector<Expr> all;
+  for_each_expression(*this, [&](const Expr& expr) { all.push_back(expr); });
+  for (const Dim& coordinate : position) {
+    if (coordinate.dependence().device) all.push_back(Expr::size(coordinate));
+  }
+  return all;
+}
+
+std::vector<Expr> Node::loads() const { return loads_in(expressions()); }
+
+std::vector<TensorId> Node::inputs() const {
+  std::vector<TensorId> ids;
+  for (const Expr& load : loads()) {
+    if (std::ranges::find(ids, load.id()) == ids.end()) ids.push_back(load.id());
+  }
+  return ids;
+}
+
+void Node::rewrite(Rewriter& rewriter) {
+  for_each_expression(*this, [&](Expr& expr) { expr = rewriter(expr); });
+  position = rewriter(position);
+}
+
+void Node::absorb_origins(const Node& other) {
+  std::vector<std::string> all = other.origins;
+  for (std::string& origin : origins) {
+    if (std::ranges::find(other.origins, origin) == other.origins.end()) all.push_back(std::move(origin));
+  }
+  origins = std::move(all);
+}
+
+TensorId Graph::add_tensor(DataType type, Shape shape, Role role) {
+  std::vector<int> row_major = iota(shape.size());
+  tensors.push_back(
+      {.type = type, .shape = std::move(shape), .role = role, .storage = type, .axis_order = std::move(row_major)});
+  return static_cast<TensorId>(tensors.size() - 1);
+}
+
+TensorId Graph::add_constant(std::shared_ptr<const Constant> contents) {
+  const TensorId id = add_tensor(contents->type(), {contents->shape().begin(), contents->shape().end()}, Role::kConstant);
+  tensors[id].identity = contents->identity();
+  tensors[id].contents = std::move(contents);
+  return id;
+}
+
+TensorId Graph::add_map(DataType type, const Shape& shape, const Expr& value, std::vector<std::string> origins) {
+  const Index index = variables_over(shape);
+  const TensorId output = add_tensor(type, shape);
+  nodes.push_back({.origins = std::move(origins),
+                   .kept = index,
+                   .primitive = Map{},
+                   .output = output,
+                   .position = index,
+                   .value = value});
+  return output;
+}
+
+Expr Graph::load(TensorId tensor, const Index& index) const {
+  const Tensor& source = tensors[tensor];
+  if (source.contents && is_static(index)) {
+    const int64_t offset = source.offset_of(index).offset() * byte_size(source.type);
+    // Out of bounds on the side of a branch that is never taken.
+    const bool inside = offset >= 0 && offset < std::ssize(source.contents->bytes());
+    return inside ? Scalar::read(source.type, &source.contents->bytes()[offset]) : Scalar::from_integer(source.type, 0);
+  }
+  return Expr::load(tensor, source.type, index);
+}
+
+std::vector<int> Graph::producers() const {
+  std::vector<int> places(tensors.size(), -1);
+  for (int place = 0; place < std::ssize(nodes); ++place) places[nodes[place].output] = place;
+  return places;
+}
+
+std::vector<std::vector<int>> Graph::consumers() const {
+  std::vector<std::vector<int>> places(tensors.size());
+  for (int place = 0; place < std::ssize(nodes); ++place) {
+    for (const TensorId input : nodes[place].inputs()) places[input].push_back(place);
+  }
+  return places;
+}
+
+Scalar identity_of(Op combine, DataType type) {
+  if (combine == Op::kMin) return highest(type);
+  if (combine == Op::kMax) return lowest(type);
+  return Scalar::from_integer(type, combine == Op::kMul ? 1 : 0);
+}
+
+}  // namespace pumice::ir

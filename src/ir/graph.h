@@ -1,0 +1,145 @@
+// The graph that operators lower to and passes rewrite: tensors, and nodes made of a few primitives.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/constant.h"
+#include "ir/evaluate.h"
+#include "ir/expr.h"
+#include "ir/rewrite.h"
+
+namespace pumice::ir {
+
+enum class Role : uint8_t {
+  kInput,
+  kOutput,
+  kIntermediate,
+  kConstant,  // Uploaded from the host.
+  kFolded,    // Computed from constants once, by a node that no run repeats.
+};
+
+struct Tensor {
+  DataType type{};
+  Shape shape;  // Always in ONNX order.
+  Role role = Role::kIntermediate;
+
+  // How it lies in memory. Inputs, outputs and constants are row-major, in their own type.
+  DataType storage{};
+  std::vector<int> axis_order;  // Outermost first.
+
+  std::shared_ptr<const Constant> contents;  // Of a kConstant.
+  uint64_t identity = 0;                     // Stands for the bytes of a kConstant or a kFolded.
+
+  bool is_known() const { return role == Role::kConstant || role == Role::kFolded; }
+  Dim offset_of(const Index& index) const;  // In elements.
+  Dim bytes() const;
+  int64_t bytes(Evaluator& sizes) const;
+};
+
+// One value for each point.
+struct Map {
+  // Where set, only some points store, and `position` may come from data: a scatter.
+  std::optional<Expr> condition;
+};
+
+// Reductions over the reduced variables, one after another.
+struct Reduce {
+  struct Step {
+    Op combine{};  // kAdd, kMul, kMin or kMax.
+    Expr term;     // May use the results of earlier steps.
+  };
+  std::vector<Step> steps;
+  // Whether the node stores at every reduced point too, as Softmax does.
+  bool spreads = false;
+};
+
+// Result 0 is the sum of lhs * rhs over the reduced variables. A kept variable that only lhs uses is a row, one that
+// only rhs uses is a column, and one that both use is a batch.
+struct Contract {
+  Expr lhs;
+  Expr rhs;
+  bool half_operands = false;  // They may be rounded to fp16.
+  bool packed_rhs = false;     // rhs loads a packed weight, which holds zeros past the last column and depth.
+};
+
+// Softmax(score) times values, without storing a score. It loops over (batch, query, column) and (key, depth).
+// Result 0 is the sum of query * key over the depth, for `score` to use. Result 1 is the output.
+struct Attention {
+  Expr query;
+  Expr key;
+  Expr score;
+  Expr values;
+  bool nan_rows_are_zero = false;  // The model replaces the NaNs of a softmax whose keys are all masked.
+};
+
+// Result 0 is the sum of `element` over the reduced points up to this one. The node stores at each.
+struct Scan {
+  Expr element;
+};
+
+// For each point of its variables, stores `value` at `position` in `output`.
+struct Node {
+  std::vector<std::string> origins;  // The ONNX nodes that it came from.
+  Index kept;                        // Variables, outermost first.
+  Index reduced;
+  std::variant<Map, Reduce, Contract, Attention, Scan> primitive;
+  TensorId output = -1;
+  Index position;
+  Expr value;
+
+  template <typename Primitive>
+  const Primitive* as() const {
+    return std::get_if<Primitive>(&primitive);
+  }
+  template <typename Primitive>
+  Primitive* as() {
+    return std::get_if<Primitive>(&primitive);
+  }
+
+  // A Map that defines every element of its output by a formula, which a reader can take in place of a load.
+  bool is_formula() const;
+  // That formula, at an index.
+  Expr value_at(const Index& index) const;
+
+  // Whether each coordinate of `position` is a variable or 0, so that binding the position binds the loops.
+  bool stores_at_variables() const;
+
+  std::vector<Expr> expressions() const;
+  std::vector<Expr> loads() const;
+  // The distinct tensors that it reads.
+  std::vector<TensorId> inputs() const;
+  // Replaces each of its expressions, and its position.
+  void rewrite(Rewriter& rewriter);
+  // Takes on the origins of a node that is fused into this one.
+  void absorb_origins(const Node& other);
+};
+
+struct Graph {
+  std::vector<Tensor> tensors;
+  std::vector<Node> nodes;  // Producers come first, and a tensor has at most one.
+
+  TensorId add_tensor(DataType type, Shape shape, Role role = Role::kIntermediate);
+  TensorId add_constant(std::shared_ptr<const Constant> contents);
+  // Adds a formula node. `value` is over variables_over(shape).
+  TensorId add_map(DataType type, const Shape& shape, const Expr& value, std::vector<std::string> origins);
+
+  // A literal, if the tensor is constant and so is the index.
+  Expr load(TensorId tensor, const Index& index) const;
+  // Where a load reads, in elements from the start of its tensor.
+  Dim offset_of(const Expr& load) const { return tensors[load.id()].offset_of(load.dims()); }
+
+  // For each tensor, the place in `nodes` of its producer, or -1.
+  std::vector<int> producers() const;
+  // For each tensor, the places in `nodes` of those that read it, in order.
+  std::vector<std::vector<int>> consumers() const;
+};
+
+// The value that combining changes nothing with.
+Scalar identity_of(Op combine, DataType type);
+
+}  // namespace pumice::ir

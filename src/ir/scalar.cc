@@ -1,0 +1,199 @@
+#include "ir/scalar.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace pumice::ir {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// C++20 has no fp16 type. A half is a whole number of steps, each 2^-10 of its binade, or 2^-24 among the subnormals.
+int half_step_exponent(double value) { return std::max(std::ilogb(value), -14) - 10; }
+
+double round_to_half(double value) {
+  if (value == 0 || !std::isfinite(value)) return value;
+  if (std::abs(value) >= kHalfOverflow) return std::copysign(kInfinity, value);
+  const int step = half_step_exponent(value);
+  return std::ldexp(std::nearbyint(std::ldexp(value, -step)), step);
+}
+
+double decode_half(int64_t bits) {
+  const int exponent = static_cast<int>(bits >> 10) & 31;
+  const auto fraction = static_cast<double>(bits & 1023);
+  double magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  if (exponent == 31) magnitude = fraction == 0 ? kInfinity : std::numeric_limits<double>::quiet_NaN();
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+int64_t encode_half(double value) {
+  const double magnitude = std::abs(round_to_half(value));
+  const int64_t sign = std::signbit(value) ? 0x8000 : 0;
+  if (!std::isfinite(magnitude)) return sign | (std::isnan(magnitude) ? 0x7e00 : 0x7c00);
+  if (magnitude == 0) return sign;
+  const int step = half_step_exponent(magnitude);
+  return sign | (((step + 24) << 10) + static_cast<int64_t>(std::ldexp(magnitude, -step)));
+}
+
+Scalar from_bits(DataType type, int64_t bits) {
+  return {.type = type, .real = std::bit_cast<double>(bits)};
+}
+
+Scalar boolean(bool value) { return Scalar::from_integer(DataType::kBool, value ? 1 : 0); }
+
+Scalar apply_real(Op op, DataType type, double a, double b) {
+  const auto real = [&](double value) { return Scalar::from_real(type, value); };
+  switch (op) {
+    case Op::kRoundHalf: return real(round_to_half(a));
+    case Op::kNeg: return real(-a);
+    case Op::kAbs: return real(std::abs(a));
+    case Op::kSqrt: return real(std::sqrt(a));
+    case Op::kExp: return real(std::exp(a));
+    case Op::kLog: return real(std::log(a));
+    case Op::kSin: return real(std::sin(a));
+    case Op::kCos: return real(std::cos(a));
+    case Op::kTanh: return real(std::tanh(a));
+    case Op::kErf: return real(std::erf(a));
+    case Op::kFloor: return real(std::floor(a));
+    case Op::kCeil: return real(std::ceil(a));
+    case Op::kRound: return real(std::nearbyint(a));
+    case Op::kIsNan: return boolean(std::isnan(a));
+    case Op::kAdd: return real(a + b);
+    case Op::kSub: return real(a - b);
+    case Op::kMul: return real(a * b);
+    case Op::kDiv: return real(a / b);
+    case Op::kPow: return real(std::pow(a, b));
+    case Op::kMin: return real(std::isnan(b) ? b : std::min(a, b));
+    case Op::kMax: return real(std::isnan(b) ? b : std::max(a, b));
+    case Op::kEqual: return boolean(a == b);
+    case Op::kLess: return boolean(a < b);
+    case Op::kLessEqual: return boolean(a <= b);
+    default: fail(Fault::kInternal, "{} does not take floats", name_of(op));
+  }
+}
+
+int64_t integer_power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  int64_t result = 1;
+  for (auto rest = static_cast<uint64_t>(exponent); rest != 0; rest >>= 1, base = wrapping_mul(base, base)) {
+    if ((rest & 1) != 0) result = wrapping_mul(result, base);
+  }
+  return result;
+}
+
+Scalar apply_integer(Op op, DataType type, int64_t a, int64_t b) {
+  const auto integer = [&](int64_t value) { return Scalar::from_integer(type, value); };
+  const auto less = [&](int64_t x, int64_t y) {
+    return is_unsigned(type) ? static_cast<uint64_t>(x) < static_cast<uint64_t>(y) : x < y;
+  };
+  switch (op) {
+    case Op::kNeg: return integer(wrapping_mul(a, -1));
+    case Op::kAbs: return integer(less(a, 0) ? wrapping_mul(a, -1) : a);
+    case Op::kNot: return boolean(a == 0);
+    case Op::kAdd: return integer(wrapping_add(a, b));
+    case Op::kSub: return integer(wrapping_add(a, wrapping_mul(b, -1)));
+    case Op::kMul: return integer(wrapping_mul(a, b));
+    case Op::kDiv:
+      if (b == 0) return integer(0);
+      if (is_unsigned(type)) return integer(static_cast<int64_t>(static_cast<uint64_t>(a) / static_cast<uint64_t>(b)));
+      return integer(b == -1 ? wrapping_mul(a, -1) : a / b);
+    case Op::kPow: return integer(integer_power(a, b));
+    case Op::kMin: return integer(less(b, a) ? b : a);
+    case Op::kMax: return integer(less(a, b) ? b : a);
+    case Op::kAnd: return boolean(a != 0 && b != 0);
+    case Op::kOr: return boolean(a != 0 || b != 0);
+    case Op::kEqual: return boolean(a == b);
+    case Op::kLess: return boolean(less(a, b));
+    case Op::kLessEqual: return boolean(!less(b, a));
+    default: fail(Fault::kInternal, "{} does not take integers", name_of(op));
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Op op) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"constant", "size", "below", "load",  "result", "cast", "from_bits",  "round_half", "check",
+       "neg",      "abs",  "not",   "sqrt",  "exp",     "log",    "sin",  "cos",        "tanh",       "erf",
+       "floor",    "ceil", "round", "is_nan", "add",    "sub",    "mul",  "div",        "pow",        "min",
+       "max",      "and",  "or",    "equal", "less",    "less_equal", "select", "branch"});
+  static_assert(kNames.size() == static_cast<size_t>(Op::kBranch) + 1);
+  return kNames[static_cast<size_t>(op)];
+}
+
+Scalar Scalar::from_integer(DataType type, int64_t value) {
+  if (type == DataType::kBool) return {.type = type, .integer = value != 0 ? 1 : 0};
+  if (type == DataType::kFloat64) return from_real(type, static_cast<double>(value));
+  if (is_float(type)) return from_real(type, static_cast<float>(value));
+  const int unused = 64 - 8 * byte_size(type);
+  const uint64_t top = static_cast<uint64_t>(value) << unused;
+  return {.type = type,
+          .integer = is_unsigned(type) ? static_cast<int64_t>(top >> unused) : static_cast<int64_t>(top) >> unused};
+}
+
+Scalar Scalar::from_real(DataType type, double value) {
+  if (type == DataType::kFloat64) return {.type = type, .real = value};
+  if (is_float(type)) return {.type = DataType::kFloat32, .real = static_cast<float>(value)};
+  if (type == DataType::kBool) return boolean(value != 0);
+  if (type == DataType::kUint64 && value >= 0x1p63 && value < 0x1p64) {
+    return from_integer(type, static_cast<int64_t>(static_cast<uint64_t>(value)));
+  }
+  return from_integer(type, std::abs(value) < 0x1p63 ? static_cast<int64_t>(value) : INT64_MIN);
+}
+
+Scalar Scalar::read(DataType stored, const std::byte* from) {
+  static_assert(std::endian::native == std::endian::little);
+  int64_t bits = 0;
+  std::memcpy(&bits, from, byte_size(stored));
+  if (stored == DataType::kFloat16) return from_real(stored, decode_half(bits));
+  if (stored == DataType::kFloat32) return from_real(stored, std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  return stored == DataType::kFloat64 ? from_bits(stored, bits) : from_integer(stored, bits);
+}
+
+void Scalar::write(DataType stored, std::byte* to) const {
+  int64_t raw = bits();
+  if (stored == DataType::kFloat16) raw = encode_half(real);
+  if (stored == DataType::kFloat32) raw = std::bit_cast<uint32_t>(static_cast<float>(real));
+  std::memcpy(to, &raw, byte_size(stored));
+}
+
+int64_t Scalar::bits() const { return is_float(type) ? std::bit_cast<int64_t>(real) : integer; }
+
+double Scalar::as_real() const {
+  if (is_float(type)) return real;
+  return type == DataType::kUint64 ? static_cast<double>(static_cast<uint64_t>(integer)) : static_cast<double>(integer);
+}
+
+Scalar apply(Op op, DataType type, std::span<const Scalar> operands) {
+  const Scalar& a = operands.front();
+  const Scalar& b = operands.back();
+  switch (op) {
+    case Op::kSelect:
+    case Op::kBranch: return operands[a.integer != 0 ? 1 : 2];
+    case Op::kFromBits: return from_bits(type, a.integer);
+    case Op::kCast: {
+      const bool is_real = is_float(a.type) || (a.type == DataType::kUint64 && is_float(type));
+      return is_real ? Scalar::from_real(type, a.as_real()) : Scalar::from_integer(type, a.integer);
+    }
+    default: return is_float(a.type) ? apply_real(op, a.type, a.real, b.real) : apply_integer(op, a.type, a.integer, b.integer);
+  }
+}
+
+Scalar lowest(DataType type) {
+  if (is_float(type)) return Scalar::from_real(type, -kInfinity);
+  return Scalar::from_integer(type, type == DataType::kBool ? 0 : wrapping_add(highest(type).integer, 1));
+}
+
+Scalar highest(DataType type) {
+  if (is_float(type)) return Scalar::from_real(type, kInfinity);
+  return Scalar::from_integer(type, is_unsigned(type) ? -1 : INT64_MAX >> (64 - 8 * byte_size(type)));
+}
+
+}  // namespace pumice::ir

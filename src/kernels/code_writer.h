@@ -1,0 +1,81 @@
+// Writes the statements that evaluate expressions: the code in a skeleton's holes.
+//
+// It works on all lanes of a vector at once. The lane is an ordinary variable of the index algebra, so what does not
+// depend on it is computed once, and a load whose offset is `aligned + lane` becomes one vector load. Everything else
+// is still right, a lane at a time.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "kernels/shader_writer.h"
+
+namespace pumice::kernels {
+
+// A GLSL name or literal for each lane, or a single one that they share.
+using Lanes = std::vector<std::string>;
+
+class CodeWriter {
+ public:
+  // `lanes` is 1, 4 or 8.
+  CodeWriter(ShaderWriter& shader, int lanes);
+
+  // The skeleton's index `name`, which is below `extent`.
+  ir::Dim argument(const std::string& name, const ir::Dim& extent);
+  // The skeleton's index `name` counts vectors. Returns the index of each lane's element.
+  ir::Dim vector_argument(const std::string& name, const ir::Dim& vectors);
+  const ir::Dim& lane() const { return lane_; }
+  // `expr` is already in the array `name`, which has an element for each lane, or else just one.
+  void assume(const ir::Expr& expr, const std::string& name, int elements);
+
+  Lanes evaluate(const ir::Expr& expr);
+  // Sets each lane of the array or vector `name`.
+  void assign(const std::string& name, const ir::Expr& value);
+  // Sets the uvec4 `name` to the bits of 8 halves or 4 floats.
+  void assign_packed(const std::string& name, const ir::Expr& value);
+  // Evaluates nothing for a lane where `condition` is false.
+  void store(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value,
+             const ir::Expr& condition = ir::truth(true));
+
+  std::string finish();
+
+ private:
+  using Spell = std::function<std::string(const std::vector<std::string>&)>;
+
+  Lanes index(const ir::Dim& dim);
+  Lanes index(const ir::Atom& atom);
+  Lanes quotient(const ir::Dim& dividend, const ir::Dim& divisor);
+  Lanes compute(const ir::Expr& expr);
+  Lanes is_below_zero(const ir::Dim& dim);
+  Lanes choose(const ir::Expr& branch);
+  Lanes load(const ir::Expr& load);
+  // In units of `width` elements, if all lanes at `offset` lie in whole, aligned vectors.
+  std::optional<std::string> vector_index(const ir::Dim& offset, int width);
+  int access_width(ir::TensorId tensor) const;
+  std::string packed_halves(const Lanes& values) const;
+
+  // Declares `spell(operands)` for each lane, or once if they share all operands.
+  Lanes declare(std::string_view type, const std::vector<Lanes>& operands, const Spell& spell);
+  std::string declare(std::string_view type, std::string_view text);
+  Lanes remembered(uint64_t key, const std::function<Lanes()>& make);
+  std::string new_name();
+  void line(std::string_view text);
+  // The lines that `body` writes, with its declarations forgotten afterwards.
+  std::string nested(const std::function<void()>& body);
+  // Runs `body(condition)` once if the lanes share the condition. Otherwise once for each lane, as the only one.
+  void for_each_distinct(const Lanes& conditions, const std::function<void(const std::string&)>& body);
+
+  ShaderWriter& shader_;
+  int lanes_;
+  ir::Dim lane_;
+  std::optional<int> only_lane_;
+  int next_variable_ = ir::kMaxVariables - 1;  // Down from the top, clear of the node's own.
+  int next_name_ = 0;
+  std::vector<std::unordered_map<uint64_t, Lanes>> scopes_;
+  std::string code_;
+};
+
+}  // namespace pumice::kernels

@@ -1,0 +1,108 @@
+
+// The functions that GLSL lacks, or defines too loosely for ONNX.
+
+#define INFINITY uintBitsToFloat(0x7f800000u)
+#define NAN uintBitsToFloat(0x7fc00000u)
+
+#if PRESERVES_NAN
+bool is_nan(float x) { return isnan(x); }
+#else
+// The driver may assume that isnan is false.
+bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
+#endif
+
+// Unlike min and max, these pass NaN on. With a constant `b` they are one comparison.
+float minimum(float a, float b) { return is_nan(b) || (b < a && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
+float maximum(float a, float b) { return is_nan(b) || (a < b && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
+
+#if USES_FLOAT64
+bool is_nan(double x) { return (doubleBitsToUint64(x) & 0x7fffffffffffffffUL) > 0x7ff0000000000000UL; }
+double minimum(double a, double b) { return is_nan(b) || (b < a && !is_nan(a)) ? b : a; }
+double maximum(double a, double b) { return is_nan(b) || (a < b && !is_nan(a)) ? b : a; }
+#endif
+
+#if USES_FLOAT16
+// packHalf2x16 truncates on some GPUs, so these convert.
+uint pack_halves(vec2 pair) { return packFloat2x16(f16vec2(pair)); }
+uvec4 pack_halves(vec4 low, vec4 high) {
+  return uvec4(pack_halves(low.xy), pack_halves(low.zw), pack_halves(high.xy), pack_halves(high.zw));
+}
+vec4 unpack_halves(uvec2 bits) { return vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y)); }
+
+// Drivers drop a conversion that is undone at once, so this rounds by hand: to 11 bits, or to a multiple of 2^-24.
+float round_to_half(float x) {
+  if (abs(x) >= 65520.0) return x * INFINITY;
+  const int step = max(int(bitfieldExtract(floatBitsToUint(x), 23, 8)) - 137, -24);
+  return is_nan(x) ? x : ldexp(roundEven(ldexp(x, -step)), step);
+}
+#endif
+
+// The built-in has a small absolute error near 1, which is a large relative one. There, log x = 2 atanh(s).
+float logarithm(float x) {
+  const float s = (x - 1.0) / (x + 1.0);
+  const float s2 = s * s;
+  const float near_one = 2.0 * s * (1.0 + s2 * (1.0 / 3.0 + s2 * (1.0 / 5.0 + s2 * (1.0 / 7.0 + s2 / 9.0))));
+  return x < 0.0 ? NAN : x == 0.0 ? -INFINITY : abs(x - 1.0) < 0.3 ? near_one : log(x);
+}
+
+// The built-ins need only be right to 2^-11, and only within a turn. This takes whole quarter turns off in three parts,
+// each exact in a product up to |x| of about 1e5, and then sums the series.
+float sine_after(float x, int quarter_turns) {
+  const float turns = roundEven(x * 0.636619772);
+  precise float r = x - turns * 1.5703125;
+  r = r - turns * 4.82559204e-4;
+  r = fma(turns, -1.26759085e-6, r);
+  r = fma(turns, 5.12668814e-14, r);
+  const float r2 = r * r;
+  const float odd = r + r * r2 * (-1.0 / 6.0 + r2 * (1.0 / 120.0 + r2 * (-1.0 / 5040.0 + r2 / 362880.0)));
+  const float even = 1.0 + r2 * (-0.5 + r2 * (1.0 / 24.0 + r2 * (-1.0 / 720.0 + r2 / 40320.0)));
+  const int quadrant = int(turns - 4.0 * floor(turns * 0.25)) + quarter_turns;
+  const float value = (quadrant & 1) == 0 ? odd : even;
+  return (quadrant & 2) == 0 ? value : -value;
+}
+float sine(float x) { return sine_after(x, 0); }
+float cosine(float x) { return sine_after(x, 1); }
+
+// The built-in overflows to NaN, and cancels near 0.
+float hyperbolic_tangent(float x) {
+  const float x2 = x * x;
+  const float near_zero = x + x * x2 * (-1.0 / 3.0 + x2 * (2.0 / 15.0 + x2 * (-17.0 / 315.0 + x2 * (62.0 / 2835.0))));
+  const float decay = exp(-2.0 * abs(x));
+  const float far = (1.0 - decay) / (1.0 + decay);
+  return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;
+}
+
+// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7, and the series where that is not small beside the result.
+float error_function(float x) {
+  const float x2 = x * x;
+  const float near_zero = x * (1.12837917 + x2 * (-0.376126389 + x2 * (0.112837917 + x2 * -0.0268661706)));
+  const float t = 1.0 / fma(abs(x), 0.3275911, 1.0);
+  const float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+  const float far = 1.0 - tail * exp(-x2);
+  return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;
+}
+
+// The built-in is undefined for a base that is not positive.
+float power(float base, float exponent) {
+  if (exponent == 0.0 || base == 1.0) return 1.0;
+  const bool whole = exponent == floor(exponent);
+  const bool odd = whole && exponent != 2.0 * floor(0.5 * exponent);
+  if (base < 0.0 && !whole && base != -INFINITY) return NAN;
+  const float magnitude = abs(base) == 1.0 ? 1.0 : exp(exponent * logarithm(abs(base)));
+  return odd && floatBitsToInt(base) < 0 ? -magnitude : magnitude;
+}
+
+// By squaring. A negative power of anything but 1 and -1 truncates to 0.
+#define INTEGER_POWER(T)                                                                    \
+  T power(T base, T exponent) {                                                             \
+    if (exponent < T(0) && base != T(1) && base != T(-1)) return T(0);                      \
+    T result = T(1);                                                                        \
+    for (uint64_t rest = uint64_t(exponent); rest != 0; rest >>= 1, base *= base) {         \
+      if ((rest & 1) != 0) result *= base;                                                  \
+    }                                                                                       \
+    return result;                                                                          \
+  }
+INTEGER_POWER(int)
+INTEGER_POWER(uint)
+INTEGER_POWER(int64_t)
+INTEGER_POWER(uint64_t)

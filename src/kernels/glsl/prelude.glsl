@@ -1,0 +1,82 @@
+#version 460
+// The start of every shader: extensions, the index type, pointers, and index checks.
+${defines}
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#extension GL_EXT_spirv_intrinsics : require
+#extension GL_KHR_memory_scope_semantics : require
+#if USES_8_BITS
+#extension GL_EXT_shader_8bit_storage : require
+#endif
+#if USES_16_BITS
+#extension GL_EXT_shader_16bit_storage : require
+#endif
+#if USES_FLOAT16
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+#if SUBGROUP_SIZE
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+#if USES_MATRICES
+#extension GL_KHR_cooperative_matrix : require
+#pragma use_vulkan_memory_model
+#endif
+
+#if PRESERVES_NAN
+spirv_execution_mode(capabilities = [4466], 4461, 32);  // SignedZeroInfNanPreserve
+#endif
+#if USES_FLOAT16 && ROUNDS_HALF_TO_EVEN
+spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
+#endif
+
+#define UNROLL [[unroll]]
+#define POINTER(Name, access, Element, alignment) \
+  layout(buffer_reference, std430, buffer_reference_align = alignment) access buffer Name { Element at[]; };
+
+#if WIDE_INDICES
+#define index_t int64_t
+#define unsigned_index_t uint64_t
+#else
+#define index_t int
+#define unsigned_index_t uint
+#endif
+
+// A grid of more groups than one axis allows is folded over two, so the last few are surplus.
+index_t group_index() { return index_t(gl_WorkGroupID.y) * index_t(gl_NumWorkGroups.x) + index_t(gl_WorkGroupID.x); }
+
+// Where subgroups are used, each has consecutive numbers.
+int thread_index() {
+#if SUBGROUP_SIZE
+  return int(gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID);
+#else
+  return int(gl_LocalInvocationIndex);
+#endif
+}
+
+// `quotient` is for a dividend that is not negative: unsigned division is much the cheaper.
+index_t quotient(index_t a, index_t divisor) { return index_t(unsigned_index_t(a) / unsigned_index_t(divisor)); }
+index_t modulo(index_t a, index_t divisor) { return a - quotient(a, divisor) * divisor; }
+index_t floor_quotient(index_t a, index_t divisor) { return a < 0 ? ~quotient(~a, divisor) : quotient(a, divisor); }
+
+// For a free size, the host turns the division into a multiplication and a shift.
+int quotient(int a, uvec2 reciprocal) { return int(uint64_t(uint(a)) * reciprocal.x >> reciprocal.y); }
+int floor_quotient(int a, uvec2 reciprocal) { return a < 0 ? ~quotient(~a, reciprocal) : quotient(a, reciprocal); }
+
+layout(buffer_reference, std430) buffer FaultRecord {
+  uint site;
+  int64_t index;
+  int64_t extent;
+};
+
+// An address has no bounds check, so a bad index is reported and replaced before anything uses it.
+int64_t checked(int64_t index, int64_t extent, uint64_t record, uint site) {
+  if (index >= -extent && index < extent) return index < 0 ? index + extent : index;
+  FaultRecord fault = FaultRecord(record);
+  if (atomicCompSwap(fault.site, 0u, site) == 0u) {
+    fault.index = index;
+    fault.extent = extent;
+  }
+  return 0;
+}

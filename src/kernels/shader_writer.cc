@@ -1,0 +1,141 @@
+#include "kernels/shader_writer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "kernels/embedded_glsl.h"
+#include "kernels/glsl_types.h"
+
+namespace pumice::kernels {
+
+using ir::DataType;
+using Kind = Parameter::Kind;
+
+namespace {
+
+std::string_view type_of(const Parameter& parameter) {
+  if (parameter.kind == Kind::kSite) return "uint";
+  if (parameter.kind == Kind::kReciprocal) return "uvec2";
+  if (parameter.kind != Kind::kValue) return "uint64_t";
+  return parameter.value.type() == DataType::kBool ? "uint" : register_type(parameter.value.type());
+}
+
+}  // namespace
+
+uint64_t reciprocal_of(int64_t divisor) {
+  const auto positive = static_cast<uint64_t>(std::clamp<int64_t>(divisor, 1, int64_t{1} << 31));
+  const uint64_t shift = 31 + std::bit_width(positive - 1);
+  return ((uint64_t{1} << shift) / positive + 1) | shift << 32;
+}
+
+std::string fill(std::string_view skeleton_file, const Holes& holes) {
+  std::string_view rest = embedded_glsl(skeleton_file);
+  std::string text;
+  for (size_t open = 0; (open = rest.find("${")) != std::string_view::npos;) {
+    const size_t close = rest.find('}', open);
+    text += rest.substr(0, open);
+    // Code keeps the indentation of its hole.
+    const std::string indent(text.size() - text.find_last_not_of(' ') - 1, ' ');
+    for (const char character : holes.at(rest.substr(open + 2, close - open - 2))) {
+      text += character;
+      if (character == '\n') text += indent;
+    }
+    rest.remove_prefix(close + 1);
+  }
+  return text += rest;
+}
+
+void ShaderWriter::define(std::initializer_list<std::pair<std::string_view, int64_t>> numbers) {
+  for (const auto& [name, number] : numbers) define(name, std::to_string(number));
+}
+
+void ShaderWriter::define(std::string_view name, std::string_view text) {
+  defines_ += fmt::format("#define {} {}\n", name, text);
+}
+
+void ShaderWriter::use_subgroups() { shader_.subgroup_size = target_.profile.subgroup_size; }
+
+void ShaderWriter::use_matrices() {
+  use_subgroups();
+  use(DataType::kFloat16);
+  matrices_ = true;
+}
+
+std::string ShaderWriter::parameter(const Parameter& parameter) {
+  std::vector<Parameter>& all = shader_.parameters;
+  const auto place = std::ranges::find(all, parameter) - all.begin();
+  if (place == std::ssize(all)) all.push_back(parameter);
+  return parameter.kind == Kind::kAddressSlot ? fmt::format("address{}", place) : fmt::format("parameters.p{}", place);
+}
+
+std::string ShaderWriter::index(const ir::Dim& uniform) {
+  if (const auto constant = uniform.constant()) {
+    return literal(ir::Scalar::from_integer(has_wide_indices() ? DataType::kInt64 : DataType::kInt32, *constant));
+  }
+  return value(cast(ir::Expr::size(uniform), has_wide_indices() ? DataType::kInt64 : DataType::kInt32));
+}
+
+std::string ShaderWriter::value(const ir::Expr& uniform) {
+  use(uniform.type());
+  if (const auto constant = uniform.constant()) return literal(*constant);
+  const std::string name = parameter({.kind = Kind::kValue, .value = uniform});
+  return uniform.type() == DataType::kBool ? fmt::format("({} != 0u)", name) : name;
+}
+
+std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_view index) {
+  const ir::Tensor& source = graph().tensors[tensor];
+  use(source.storage);
+  const std::string type = lanes == 8 ? "uvec4" : storage_type(source.storage, lanes);
+  const int bytes = lanes * byte_size(source.storage);
+  const bool written = tensor == target_.node.output;
+  const std::string pointer = fmt::format("{}_{}", written ? "Out" : "In", type);
+  pointer_types_.insert(fmt::format("POINTER({}, {}, {}, {})", pointer, written ? "writeonly" : "readonly", type, std::min(bytes, 16)));
+
+  const bool moves = source.role == ir::Role::kInput || source.role == ir::Role::kOutput;
+  const std::string address = parameter({.kind = moves ? Kind::kAddressSlot : Kind::kAddress, .tensor = tensor});
+  // Drivers may scale an array index in 32 bits.
+  if (has_wide_indices()) return fmt::format("{}({} + uint64_t({}) * {}).at[0]", pointer, address, index, bytes);
+  return fmt::format("{}({}).at[{}]", pointer, address, index);
+}
+
+std::string ShaderWriter::parameter_block() const {
+  std::string fields;
+  std::string addresses;
+  for (size_t i = 0; i < shader_.parameters.size(); ++i) {
+    fields += fmt::format("  layout(offset = {}) {} p{};\n", 8 * i, type_of(shader_.parameters[i]), i);
+    if (shader_.parameters[i].kind == Kind::kAddressSlot) {
+      addresses += fmt::format("uint64_t address{0} = AddressSlot(parameters.p{0}).at[0];\n", i);
+    }
+  }
+  return fill("parameters.glsl", {{"fields", fields}, {"addresses", addresses}});
+}
+
+Shader ShaderWriter::finish(std::string_view body) const {
+  const DeviceProfile& profile = target_.profile;
+  const auto uses_size = [&](int bytes) {
+    return std::ranges::any_of(types_, [&](DataType type) { return byte_size(type) == bytes; });
+  };
+  Shader shader = shader_;
+  shader.spills_parameters = 8 * std::ssize(shader.parameters) > profile.push_constant_bytes;
+
+  ShaderWriter head = *this;
+  head.define({{"WIDE_INDICES", has_wide_indices()},
+               {"SPILLED_PARAMETERS", shader.spills_parameters},
+               {"SUBGROUP_SIZE", shader.subgroup_size},
+               {"USES_MATRICES", matrices_},
+               {"USES_8_BITS", uses_size(1) && profile.storage8},
+               {"USES_16_BITS", uses_size(2) && profile.storage16},
+               {"USES_FLOAT16", types_.contains(DataType::kFloat16)},
+               {"USES_FLOAT64", types_.contains(DataType::kFloat64)},
+               {"PRESERVES_NAN", profile.preserves_nan},
+               {"ROUNDS_HALF_TO_EVEN", profile.rounds_half_to_even}});
+  shader.source = fmt::format("{}{}\n{}\n{}\n\n{}", fill("prelude.glsl", {{"defines", head.defines_}}),
+                              embedded_glsl("math.glsl"), parameter_block(), fmt::join(pointer_types_, "\n"), body);
+  return shader;
+}
+
+}  // namespace pumice::kernels

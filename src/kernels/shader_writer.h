@@ -1,0 +1,57 @@
+// Assembles one shader: a skeleton from glsl/, its constants, the parameters that its code turned out to need.
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "kernels/kernel.h"
+
+namespace pumice::kernels {
+
+// The text for each ${name} of a skeleton.
+using Holes = std::map<std::string_view, std::string>;
+std::string fill(std::string_view skeleton_file, const Holes& holes);
+
+class ShaderWriter {
+ public:
+  ShaderWriter(const Target& target, IndexWidth width) : target_(target), width_(width) {}
+
+  const ir::Graph& graph() const { return target_.graph; }
+  bool has_wide_indices() const { return width_ == IndexWidth::k64; }
+
+  // Macros for the skeleton. A size is a literal if it is constant, and otherwise a parameter.
+  void define(std::initializer_list<std::pair<std::string_view, int64_t>> numbers);
+  void define(std::string_view name, std::string_view text);
+  void define_size(std::string_view name, const ir::Dim& size) { define(name, index(size)); }
+  void use_subgroups();
+  void use_matrices();
+
+  // Each returns the GLSL for a uniform value.
+  std::string parameter(const Parameter& parameter);
+  std::string index(const ir::Dim& uniform);
+  std::string value(const ir::Expr& uniform);
+  // The element or vector at `index`, in units of `lanes` elements. Eight halves are a uvec4.
+  std::string element(ir::TensorId tensor, int lanes, std::string_view index);
+
+  // Notes that values of this type occur.
+  void use(ir::DataType type) { types_.insert(type); }
+
+  Shader finish(std::string_view body) const;
+
+ private:
+  std::string parameter_block() const;
+
+  Target target_;
+  IndexWidth width_;
+  std::string defines_;
+  Shader shader_;
+  bool matrices_ = false;
+  std::set<ir::DataType> types_;
+  std::set<std::string> pointer_types_;
+};
+
+}  // namespace pumice::kernels

@@ -1,0 +1,76 @@
+// Elementwise arithmetic, comparisons, logic and casts.
+#include "ops/elementwise.h"
+
+namespace pumice::ops {
+namespace {
+
+Expr power(const Expr& base, const Expr& exponent) {
+  const Expr in_base_type = ir::apply(Op::kPow, {base, cast(exponent, base.type())});
+  if (is_float(base.type()) || is_integer(exponent.type())) return in_base_type;
+  // A shader's pow is inexact, and truncation would turn 3^2.0 into 8.
+  const Expr real = ir::apply(Op::kPow, {cast(base, DataType::kFloat32), cast(exponent, DataType::kFloat32)});
+  return where(equal(exponent, ir::apply(Op::kFloor, {exponent})), in_base_type, cast(real, base.type()));
+}
+
+Outputs lower_where(Call& op) {
+  return elementwise(op, op.inputs(), op.input(1).type, [](const auto& x) { return where(x[0], x[1], x[2]); });
+}
+
+Outputs lower_mean(Call& op) {
+  const Value sum = binary(Op::kAdd)(op).values[0];
+  return op.map(sum.type, sum.shape, [&](const Index& i) { return sum(i) / static_cast<double>(op.inputs().size()); });
+}
+
+Value cast_to(Call& op, DataType type) {
+  const Value& x = op.input(0);
+  return op.map(type, x.shape, [&](const Index& i) { return cast(x(i), type); });
+}
+
+Outputs lower_cast(Call& op) {
+  const auto type = ir::from_onnx_type(op.get<int64_t>("to"));
+  op.require(type.has_value(), "Pumice lacks the target type");
+  return cast_to(op, *type);
+}
+
+}  // namespace
+
+Operators arithmetic_operators() {
+  return {
+      {"Abs", 6, kNumbers, unary(Op::kAbs)},
+      {"Add", 7, kNumbers, binary(Op::kAdd)},
+      {"And", 7, kBools, binary(Op::kAnd)},
+      {"Cast", 6, kAnyType, lower_cast},
+      {"CastLike", 15, kAnyType, [](Call& op) { return cast_to(op, op.input(1).type); }},
+      {"Ceil", 6, kReals, unary(Op::kCeil)},
+      {"Cos", 7, kFloats, unary(Op::kCos)},
+      {"Div", 7, kNumbers, binary(Op::kDiv)},
+      {"Equal", 7, kAnyType, binary(Op::kEqual)},
+      {"Erf", 9, kFloats, unary(Op::kErf)},
+      {"Exp", 6, kFloats, unary(Op::kExp)},
+      {"Floor", 6, kReals, unary(Op::kFloor)},
+      {"Greater", 7, kNumbers, binary([](const Expr& a, const Expr& b) { return less(b, a); })},
+      {"GreaterOrEqual", 12, kNumbers, binary([](const Expr& a, const Expr& b) { return less_equal(b, a); })},
+      {"IsNaN", 9, kReals, unary(Op::kIsNan)},
+      {"Less", 7, kNumbers, binary(Op::kLess)},
+      {"LessOrEqual", 12, kNumbers, binary(Op::kLessEqual)},
+      {"Log", 6, kFloats, unary(Op::kLog)},
+      {"Max", 6, kNumbers, binary(Op::kMax)},
+      {"Mean", 6, kReals, lower_mean},
+      {"Min", 6, kNumbers, binary(Op::kMin)},
+      {"Mul", 7, kNumbers, binary(Op::kMul)},
+      {"Neg", 6, kNumbers, unary(Op::kNeg)},
+      {"Not", 1, kBools, unary(Op::kNot)},
+      {"Or", 7, kBools, binary(Op::kOr)},
+      {"Pow", 7, kFloats | kIntegers, binary(power)},
+      {"Reciprocal", 6, kReals, unary([](const Expr& x) { return 1 / x; })},
+      {"Round", 11, kReals, unary(Op::kRound)},
+      {"Sin", 7, kFloats, unary(Op::kSin)},
+      {"Sqrt", 6, kReals, unary(Op::kSqrt)},
+      {"Sub", 7, kNumbers, binary(Op::kSub)},
+      {"Sum", 6, kReals, binary(Op::kAdd)},
+      {"Where", 9, kBools, lower_where},
+      {"Xor", 7, kBools, binary([](const Expr& a, const Expr& b) { return !equal(a, b); })},
+  };
+}
+
+}  // namespace pumice::ops

@@ -1,0 +1,22 @@
+// If. Its condition becomes a guard, and the chosen branch is lowered in its place, so it fuses with its neighbours.
+#include "ops/registry.h"
+
+namespace pumice::ops {
+namespace {
+
+Outputs lower_if(Call& op) {
+  Model body = *op.get<ModelPtr>(op.holds(op.host_scalar(0)) ? "then_branch" : "else_branch");
+  const Node& node = op.node();
+  op.require(body.outputs.size() == node.outputs.size(), "the branch has {} outputs, not {}", body.outputs.size(),
+             node.outputs.size());
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    body.nodes.push_back({.name = node.name, .op = "Identity", .inputs = {body.outputs[i]}, .outputs = {node.outputs[i]}});
+  }
+  return body;
+}
+
+}  // namespace
+
+Operators control_flow_operators() { return {{"If", 1, kBools, lower_if}}; }
+
+}  // namespace pumice::ops

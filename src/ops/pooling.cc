@@ -1,0 +1,83 @@
+// Pooling: a reduction over a sliding window.
+#include <algorithm>
+
+#include "ops/node_builder.h"
+#include "ops/registry.h"
+#include "ops/window.h"
+
+namespace pumice::ops {
+namespace {
+
+Shape kernel_of(Call& op) {
+  op.require(op.input(0).rank() >= 3, "the input must have rank 3 or more");
+  const auto kernel = op.get<std::vector<int64_t>>("kernel_shape");
+  return {kernel.begin(), kernel.end()};
+}
+
+// The loops of a pooling node.
+struct Pool {
+  explicit Pool(Call& op)
+      : x(op.input(0)),
+        kernel(kernel_of(op)),
+        window(op, slice(x.shape, 2), kernel),
+        node(op),
+        plane(node.keep(slice(x.shape, 0, 2))),
+        pixel(node.keep(window.output_shape())),
+        tap(node.reduce(kernel)),
+        source(window.source(pixel, tap)) {}
+
+  Expr element(const Expr& padding) const {
+    return branch(window.is_in_input(source), x(join(plane, source)), padding);
+  }
+  Value store(DataType type, const Expr& value) { return node.store(type, join(plane, pixel), value); }
+
+  const Value& x;
+  Shape kernel;
+  Window window;
+  NodeBuilder node;
+  Index plane, pixel, tap, source;
+};
+
+Outputs lower_max_pool(Call& op) {
+  Pool pool(op);
+  const Value& x = pool.x;
+  const Expr element = pool.element(lowest(x.type));
+  const Expr largest = pool.node.combine(Op::kMax, element);
+  std::vector<Value> outputs{pool.store(x.type, largest)};
+  if (!op.wants_output(1)) return outputs;
+
+  Expr wins = equal(element, largest);
+  if (is_float(x.type)) wins = wins | is_nan(element);
+  const Expr first_tap = pool.node.combine(Op::kMin, where(wins & pool.window.is_in_input(pool.source),
+                                                           Expr::size(flatten(pool.tap, pool.kernel)),
+                                                           Expr::size(element_count(pool.kernel) - 1)));
+  Index winner = pool.window.source(pool.pixel, unflatten(Dim::of(first_tap), pool.kernel));
+  Shape sizes = slice(x.shape, 2);
+  if (op.flag("storage_order")) {
+    std::ranges::reverse(winner);
+    std::ranges::reverse(sizes);
+  }
+  const Dim position = flatten(join(pool.plane, winner), join(slice(x.shape, 0, 2), sizes));
+  outputs.push_back(pool.store(DataType::kInt64, Expr::size(position)));
+  return outputs;
+}
+
+Outputs lower_average_pool(Call& op) {
+  Pool pool(op);
+  const Expr total = pool.node.sum(pool.element(0));
+  const Expr counted =
+      op.flag("count_include_pad") ? pool.window.is_in_padded_input(pool.source) : pool.window.is_in_input(pool.source);
+  const Expr count = counted.is_constant(1) ? pool.node.count(total.type()) : pool.node.sum(cast(counted, total.type()));
+  return pool.store(pool.x.type, total / count);
+}
+
+}  // namespace
+
+Operators pooling_operators() {
+  return {
+      {"AveragePool", 7, kReals, lower_average_pool},
+      {"MaxPool", 1, kNumbers, lower_max_pool},
+  };
+}
+
+}  // namespace pumice::ops

@@ -1,0 +1,73 @@
+// Reductions over whole axes.
+#include <algorithm>
+
+#include "ops/node_builder.h"
+#include "ops/registry.h"
+
+namespace pumice::ops {
+namespace {
+
+// The result for one output, given one of its elements.
+using Reduction = Expr (*)(NodeBuilder& node, const Expr& x);
+
+Value reduce_axes(Call& op, const std::vector<int>& axes, bool keep_axes, Reduction reduction) {
+  const Value& x = op.input(0);
+  NodeBuilder node(op);
+  const Index index = node.loop_over(x.shape, axes);
+  Index position;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) {
+      position.push_back(index[axis]);
+    } else if (keep_axes) {
+      position.emplace_back(0);
+    }
+  }
+  const Expr element = x.type == DataType::kBool ? cast(x(index), DataType::kUint8) : x(index);
+  return node.store(x.type, position, reduction(node, element));
+}
+
+Lowering over_axes(Reduction reduction) {
+  return [=](Call& op) {
+    const int rank = op.input(0).rank();
+    std::vector<int> axes;
+    for (const int64_t axis : op.attribute_or_input("axes", 1).value_or(std::vector<int64_t>{})) {
+      axes.push_back(op.axis(axis, rank));
+    }
+    if (axes.empty() && !op.flag("noop_with_empty_axes")) axes = ir::iota(rank);
+    return reduce_axes(op, axes, op.flag("keepdims", true), reduction);
+  };
+}
+
+Lowering over_space(Reduction reduction) {
+  return [=](Call& op) {
+    op.require(op.input(0).rank() >= 2, "the input must have rank 2 or more");
+    return reduce_axes(op, ir::slice(ir::iota(op.input(0).rank()), 2), true, reduction);
+  };
+}
+
+Expr sum(NodeBuilder& node, const Expr& x) { return node.sum(x); }
+Expr product(NodeBuilder& node, const Expr& x) { return node.combine(Op::kMul, x); }
+Expr largest(NodeBuilder& node, const Expr& x) { return node.combine(Op::kMax, x); }
+Expr smallest(NodeBuilder& node, const Expr& x) { return node.combine(Op::kMin, x); }
+
+// The mean of nothing is 0, as on the CPU provider. Integers are summed in 64 bits, so that a mean that fits is right.
+Expr mean(NodeBuilder& node, const Expr& x) {
+  const DataType wide = is_float(x.type()) ? x.type() : is_unsigned(x.type()) ? DataType::kUint64 : DataType::kInt64;
+  return node.sum(cast(x, wide)) / maximum(node.count(wide), 1);
+}
+
+}  // namespace
+
+Operators reduction_operators() {
+  return {
+      {"GlobalAveragePool", 1, kReals, over_space(mean)},
+      {"GlobalMaxPool", 1, kReals, over_space(largest)},
+      {"ReduceMax", 1, kAnyType, over_axes(largest)},
+      {"ReduceMean", 1, kNumbers, over_axes(mean)},
+      {"ReduceMin", 1, kAnyType, over_axes(smallest)},
+      {"ReduceProd", 1, kNumbers, over_axes(product)},
+      {"ReduceSum", 1, kNumbers, over_axes(sum)},
+  };
+}
+
+}  // namespace pumice::ops

@@ -1,0 +1,55 @@
+#include "ops/registry.h"
+
+#include <map>
+#include <utility>
+
+#include "ops/support.h"
+
+namespace pumice::ops {
+namespace {
+
+using Table = std::map<std::pair<std::string_view, std::string_view>, Operator>;
+
+Table all_operators() {
+  Table table;
+  for (const auto family : {activation_operators, arithmetic_operators, control_flow_operators, convolution_operators,
+                            gather_operators, generator_operators, matmul_operators, nonzero_operators,
+                            normalization_operators, pooling_operators, reduction_operators, reshape_operators,
+                            slicing_operators}) {
+    for (const Operator& row : family()) {
+      ensure(table.emplace(std::pair(row.domain, row.name), row).second, "an operator is registered once");
+    }
+  }
+  return table;
+}
+
+bool device_has(DataType type, const DeviceProfile& profile) {
+  if (type == DataType::kFloat16) return profile.float16;
+  if (type == DataType::kFloat64) return profile.float64;
+  if (byte_size(type) == 1) return profile.storage8;
+  return byte_size(type) != 2 || profile.storage16;
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  static const Table table = all_operators();
+  const auto found = table.find({domain, name});
+  return found == table.end() ? nullptr : &found->second;
+}
+
+std::optional<std::string> reason_to_decline(const Node& node, std::span<const DataType> types,
+                                             const DeviceProfile& profile) {
+  const Operator* row = node.domain == kInternalDomain ? nullptr : find_operator(node.domain, node.op);
+  if (!row) return "Pumice does not have this operator";
+  if (node.version < row->since || node.version > kNewestOpset) {
+    return fmt::format("version {} is outside the supported {} to {}", node.version, row->since, kNewestOpset);
+  }
+  if (!types.empty() && !row->types.contains(types[0])) return fmt::format("not supported for {}", name_of(types[0]));
+  for (const DataType type : types) {
+    if (!device_has(type, profile)) return fmt::format("{} cannot store {}", profile.name, name_of(type));
+  }
+  return row->objection ? row->objection(node) : std::nullopt;
+}
+
+}  // namespace pumice::ops

@@ -1,0 +1,74 @@
+// The operators that Pumice has. Each family's file ends in its rows.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ops/call.h"
+
+namespace pumice::ops {
+
+class TypeSet {
+ public:
+  constexpr TypeSet(std::initializer_list<DataType> types) {
+    for (const DataType type : types) bits_ |= 1U << static_cast<int>(type);
+  }
+  constexpr bool contains(DataType type) const { return (bits_ >> static_cast<int>(type) & 1U) != 0; }
+  constexpr TypeSet operator|(TypeSet other) const {
+    other.bits_ |= bits_;
+    return other;
+  }
+
+ private:
+  uint32_t bits_ = 0;
+};
+
+// Shaders have float64 arithmetic, but no float64 exp or log, so those operators take kFloats.
+constexpr TypeSet kBools{DataType::kBool};
+constexpr TypeSet kFloats{DataType::kFloat16, DataType::kFloat32};
+constexpr TypeSet kReals = kFloats | TypeSet{DataType::kFloat64};
+constexpr TypeSet kIntegers{DataType::kInt8,  DataType::kUint8,  DataType::kInt16, DataType::kUint16,
+                            DataType::kInt32, DataType::kUint32, DataType::kInt64, DataType::kUint64};
+constexpr TypeSet kNumbers = kReals | kIntegers;
+constexpr TypeSet kAnyType = kNumbers | kBools;
+
+// The newest opset whose changes the lowerings know.
+constexpr int kNewestOpset = 26;
+// The domain of the pieces that lowerings split an operator into. No model can name it.
+constexpr std::string_view kInternalDomain = "\npumice";
+
+using Lowering = std::function<Outputs(Call&)>;
+
+struct Operator {
+  std::string_view name;
+  int since = 1;  // Its version in opset 7, or else its first.
+  TypeSet types;  // Of its first input.
+  Lowering lower;
+  // The reason to decline a node that the fields above allow.
+  std::optional<std::string> (*objection)(const Node&) = nullptr;
+  std::string_view domain;
+};
+using Operators = std::vector<Operator>;
+
+const Operator* find_operator(std::string_view domain, std::string_view name);
+
+Operators activation_operators();
+Operators arithmetic_operators();
+Operators control_flow_operators();
+Operators convolution_operators();
+Operators gather_operators();
+Operators generator_operators();
+Operators matmul_operators();
+Operators nonzero_operators();
+Operators normalization_operators();
+Operators pooling_operators();
+Operators reduction_operators();
+Operators reshape_operators();
+Operators slicing_operators();
+
+}  // namespace pumice::ops

@@ -1,0 +1,83 @@
+#include "ops/window.h"
+
+#include <algorithm>
+
+namespace pumice::ops {
+namespace {
+
+std::vector<int64_t> list_attribute(const Call& op, const char* name, size_t count, int64_t least) {
+  auto values = op.find<std::vector<int64_t>>(name).value_or(std::vector<int64_t>{});
+  if (values.empty()) values.assign(count, least);
+  op.require(values.size() == count, "{} has {} entries, not {}", name, values.size(), count);
+  for (const int64_t value : values) op.require(value >= least && value <= INT32_MAX, "{} contains {}", name, value);
+  return values;
+}
+
+}  // namespace
+
+Window::Window(Call& op, const Shape& input, const Shape& kernel) {
+  const size_t rank = input.size();
+  op.require(kernel.size() == rank, "the kernel has {} spatial axes and the input {}", kernel.size(), rank);
+  const auto strides = list_attribute(op, "strides", rank, 1);
+  const auto dilations = list_attribute(op, "dilations", rank, 1);
+  const auto pads = list_attribute(op, "pads", 2 * rank, 0);
+  const std::string mode = op.text("auto_pad", "NOTSET");
+  const bool same = mode == "SAME_UPPER" || mode == "SAME_LOWER";
+  const bool explicit_pads = mode == "NOTSET" || mode.empty();
+  op.require(same || explicit_pads || mode == "VALID", "auto_pad '{}' is unknown", mode);
+  const bool ceil_mode = op.flag("ceil_mode") && !same;
+
+  for (size_t i = 0; i < rank; ++i) {
+    op.require(op.at_most(1, kernel[i]), "the kernel is empty");
+    Axis& axis = axes_.emplace_back(Axis{.input = input[i], .stride = strides[i], .dilation = dilations[i]});
+    const Dim reach = (kernel[i] - 1) * axis.dilation + 1;
+    if (same) {
+      axis.output = ceil_div(axis.input, axis.stride);
+      const Dim padding = max((axis.output - 1) * axis.stride + reach - axis.input, 0);
+      axis.pad_before = mode == "SAME_UPPER" ? floor_div(padding, 2) : ceil_div(padding, 2);
+      axis.pad_after = padding - axis.pad_before;
+    } else {
+      axis.pad_before = explicit_pads ? pads[i] : 0;
+      axis.pad_after = explicit_pads ? pads[rank + i] : 0;
+      const Dim travel = axis.input + axis.pad_before + axis.pad_after - reach;
+      axis.output = (ceil_mode ? ceil_div(travel, axis.stride) : floor_div(travel, axis.stride)) + 1;
+      // No window starts in the padding at the end.
+      if (ceil_mode) axis.output = min(axis.output, ceil_div(axis.input + axis.pad_before, axis.stride));
+      op.require(op.at_most(1, axis.output), "a window of {} does not fit in a padded size of {}", op.value_of(reach),
+                 op.value_of(travel + reach));
+      axis.output = max(axis.output, 1);
+    }
+    axis.may_overrun = ceil_mode || axis.pad_after != 0;
+  }
+}
+
+Shape Window::output_shape() const {
+  Shape shape;
+  for (const Axis& axis : axes_) shape.push_back(axis.output);
+  return shape;
+}
+
+Index Window::source(const Index& output, const Index& tap) const {
+  Index index;
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    index.push_back(output[i] * axes_[i].stride + tap[i] * axes_[i].dilation - axes_[i].pad_before);
+  }
+  return index;
+}
+
+Expr Window::is_in_input(const Index& source) const {
+  Expr inside = ir::truth(true);
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    inside = inside & !below(source[i], 0);
+    if (axes_[i].may_overrun) inside = inside & below(source[i], axes_[i].input);
+  }
+  return inside;
+}
+
+Expr Window::is_in_padded_input(const Index& source) const {
+  Expr inside = ir::truth(true);
+  for (size_t i = 0; i < axes_.size(); ++i) inside = inside & below(source[i], axes_[i].input + axes_[i].pad_after);
+  return inside;
+}
+
+}  // namespace pumice::ops

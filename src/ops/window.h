@@ -1,0 +1,35 @@
+// The sliding window that convolution and pooling share: strides, dilations, padding and the output's size.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/call.h"
+
+namespace pumice::ops {
+
+// All shapes and indices here are over the spatial axes alone.
+class Window {
+ public:
+  Window(Call& op, const Shape& input, const Shape& kernel);
+
+  Shape output_shape() const;
+  // The input coordinates of one tap of one window. They may fall in the padding, or in `ceil_mode` beyond it.
+  Index source(const Index& output, const Index& tap) const;
+  Expr is_in_input(const Index& source) const;
+  Expr is_in_padded_input(const Index& source) const;
+
+ private:
+  struct Axis {
+    Dim input;
+    Dim output;
+    Dim pad_before;
+    Dim pad_after;
+    int64_t stride = 1;
+    int64_t dilation = 1;
+    bool may_overrun = false;  // Whether a window can reach past the end of the input.
+  };
+  std::vector<Axis> axes_;
+};
+
+}  // namespace pumice::ops

@@ -1,0 +1,64 @@
+#include "passes/analysis.h"
+
+#include <algorithm>
+
+#include "ir/rewrite.h"
+
+namespace pumice::passes {
+
+using namespace ir;
+
+int size_of(const std::vector<Expr>& expressions) { return static_cast<int>(parts_of(expressions).size()); }
+
+bool is_compact(const Node& node) {
+  const std::vector<Expr> parts = parts_of(node.expressions());
+  return parts.size() <= kMaxExpressionSize && std::ranges::all_of(parts, [](const Expr& part) {
+           return std::ranges::all_of(part.dims(), [](const Dim& dim) {
+             return std::ranges::all_of(split_uniform(dim).parts,
+                                        [](const Affine::Part& term) { return term.varying.weight() <= kMaxIndexWeight; });
+           });
+         });
+}
+
+std::vector<Expr> loads_of(const Node& node, TensorId tensor) {
+  std::vector<Expr> loads = node.loads();
+  std::erase_if(loads, [&](const Expr& load) { return load.id() != tensor; });
+  return loads;
+}
+
+bool is_windowed(const Expr& load, const Node& node) {
+  const auto uses = [](const Dim& coordinate, const Index& variables) {
+    return std::ranges::any_of(variables, [&](const Dim& variable) { return coordinate.depends_on(variable); });
+  };
+  return std::ranges::any_of(load.dims(), [&](const Dim& at) { return uses(at, node.kept) && uses(at, node.reduced); });
+}
+
+void merge_loops(Node& node, const std::vector<Index>& kept, const std::vector<Index>& reduced) {
+  Rewriter rewriter;
+  Index loops;
+  for (const Index& group : join(kept, reduced)) {
+    loops.push_back(Dim::variable(static_cast<int>(loops.size()), element_count(extents_of(group))));
+    rewriter.bind_flat(group, loops.back());
+  }
+  node.rewrite(rewriter);
+  node.kept = slice(loops, 0, kept.size());
+  node.reduced = slice(loops, kept.size());
+}
+
+void inline_formula(const Graph& graph, const Node& source, Node& reader) {
+  Rewriter read_constants([&](const Expr& part) {
+    return part.op() == Op::kLoad ? std::optional(graph.load(part.id(), part.dims())) : std::nullopt;
+  });
+  Rewriter rewriter([&](const Expr& part) -> std::optional<Expr> {
+    if (part.op() != Op::kLoad) return std::nullopt;
+    return part.id() == source.output ? read_constants(source.value_at(part.dims())) : graph.load(part.id(), part.dims());
+  });
+  reader.rewrite(rewriter);
+  reader.absorb_origins(source);
+}
+
+bool run_together(const Graph& graph, const Node& a, const Node& b) {
+  return graph.tensors[a.output].is_known() == graph.tensors[b.output].is_known();
+}
+
+}  // namespace pumice::passes

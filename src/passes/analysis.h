@@ -1,0 +1,34 @@
+// Questions about nodes that several passes ask.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace pumice::passes {
+
+// A fused node stays within these, which bounds compile time and register use.
+constexpr int kMaxExpressionSize = 192;
+constexpr int kMaxIndexWeight = 128;
+
+// The number of operations and loads that a shader evaluates.
+int size_of(const std::vector<ir::Expr>& expressions);
+// Whether `node` is within the limits above.
+bool is_compact(const ir::Node& node);
+
+// The loads of `tensor` in `node`.
+std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
+
+// Whether some coordinate of `load` slides over `node`'s reduced variables, as in a convolution.
+bool is_windowed(const ir::Expr& load, const ir::Node& node);
+
+// Replaces each group of the node's loops by one loop.
+void merge_loops(ir::Node& node, const std::vector<ir::Index>& kept, const std::vector<ir::Index>& reduced);
+
+// `reader` computes the formula `source` wherever it loaded its output.
+void inline_formula(const ir::Graph& graph, const ir::Node& source, ir::Node& reader);
+
+// Whether work may move between two nodes: not from one that runs once to one that runs every time.
+bool run_together(const ir::Graph& graph, const ir::Node& a, const ir::Node& b);
+
+}  // namespace pumice::passes

@@ -1,0 +1,80 @@
+// A reduction whose result is read all along the row that it came from becomes an earlier step of its reader.
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "passes/analysis.h"
+#include "passes/passes.h"
+
+namespace pumice::passes {
+
+using namespace ir;
+
+namespace {
+
+// With longer rows, or a few rows of unknown length, the reader is better off spread over the whole device.
+constexpr int64_t kLongestRow = 16384;
+
+Index without_constants(Index variables) {
+  std::erase(variables, Dim(0));
+  return variables;
+}
+
+std::optional<Node> with_earlier_steps(const Node& source, const Node& reader) {
+  const std::vector<Expr> loads = loads_of(reader, source.output);
+  if (loads.size() != 1) return std::nullopt;
+  const Index& row = loads[0].dims();
+  const auto is_loop = [](const Dim& coordinate) { return coordinate == 0 || coordinate.is_variable(); };
+  if (!std::ranges::all_of(row, is_loop) || extents_of(row) != extents_of(source.position)) return std::nullopt;
+
+  Node fused = reader;
+  if (reader.is_formula()) {
+    fused.primitive = Reduce{.spreads = true};
+    fused.kept.clear();
+    for (const Dim& variable : reader.kept) (loads[0].depends_on(variable) ? fused.kept : fused.reduced).push_back(variable);
+  }
+  const Index along = without_constants(fused.reduced);
+  if (!std::ranges::is_permutation(without_constants(fused.kept), without_constants(row)) ||
+      extents_of(along) != extents_of(without_constants(source.reduced))) {
+    return std::nullopt;
+  }
+
+  Node earlier = source;
+  earlier.rewrite(Rewriter(source.position, row).bind(without_constants(source.reduced), along));
+  const std::vector<Reduce::Step>& first_steps = earlier.as<Reduce>()->steps;
+  Rewriter shift([&](const Expr& part) -> std::optional<Expr> {
+    if (part.op() == Op::kResult) return Expr::result(part.id() + static_cast<int>(first_steps.size()), part.type());
+    return part == loads[0] ? std::optional(earlier.value) : std::nullopt;
+  });
+  fused.rewrite(shift);
+  std::vector<Reduce::Step>& steps = fused.as<Reduce>()->steps;
+  steps.insert(steps.begin(), first_steps.begin(), first_steps.end());
+  fused.absorb_origins(source);
+  return is_compact(fused) ? std::optional(fused) : std::nullopt;
+}
+
+bool is_row_reduction(const Graph& graph, const Node& node) {
+  const auto* reduce = node.as<Reduce>();
+  if (!reduce || reduce->spreads || !node.stores_at_variables() || graph.tensors[node.output].role == Role::kOutput) return false;
+  const Index along = without_constants(node.reduced);
+  const auto length = element_count(extents_of(along)).constant();
+  return length ? *length <= kLongestRow : along.size() == 1;
+}
+
+}  // namespace
+
+bool fuse_rows(Graph& graph) {
+  const std::vector<std::vector<int>> consumers = graph.consumers();
+  bool changed = false;
+  for (const Node& source : graph.nodes) {
+    if (!is_row_reduction(graph, source) || consumers[source.output].size() != 1) continue;
+    Node& reader = graph.nodes[consumers[source.output][0]];
+    if ((!reader.is_formula() && !reader.as<Reduce>()) || !run_together(graph, source, reader)) continue;
+    if (auto fused = with_earlier_steps(source, reader)) {
+      reader = *std::move(fused);
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+}  // namespace pumice::passes

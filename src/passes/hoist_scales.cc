@@ -1,0 +1,48 @@
+// Exporters scale attention's queries and keys before their product. Scaling the product instead leaves both
+// operands plain loads.
+#include <cmath>
+
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+namespace pumice::passes {
+
+using namespace ir;
+
+namespace {
+
+// A larger factor may be there to bring its operand into fp16's range.
+constexpr double kLargestFactor = 256;
+
+bool is_modest(const Expr& factor) {
+  const auto value = factor.constant();
+  return value && std::abs(value->real) <= kLargestFactor && std::abs(value->real) >= 1 / kLargestFactor;
+}
+
+bool is_scaled_load(const Expr& value) {
+  return (value.op() == Op::kMul || value.op() == Op::kDiv) && value.operands()[0].op() == Op::kLoad &&
+         is_modest(value.operands()[1]);
+}
+
+}  // namespace
+
+void hoist_scales(Graph& graph) {
+  const std::vector<int> producers = graph.producers();
+  for (Node& node : graph.nodes) {
+    auto* contract = node.as<Contract>();
+    if (!contract) continue;
+    for (Expr* operand : {&contract->lhs, &contract->rhs}) {
+      if (operand->op() != Op::kLoad || producers[operand->id()] < 0) continue;
+      const Node& source = graph.nodes[producers[operand->id()]];
+      if (!source.is_formula() || !is_scaled_load(source.value)) continue;
+      const Expr scaled = source.value_at(operand->dims());
+      const Expr sum = Expr::result(0, scaled.type());
+      *operand = scaled.operands()[0];
+      node.value = replace(node.value, sum, ir::apply(scaled.op(), {sum, scaled.operands()[1]}));
+      node.absorb_origins(source);
+    }
+  }
+  remove_dead_nodes(graph);
+}
+
+}  // namespace pumice::passes

@@ -1,0 +1,144 @@
+// Finds attention by its arithmetic, after fusion has folded every exporter's reshapes, scales and masks into three
+// nodes: scores = Contract, weights = Reduce, output = Contract.
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "passes/analysis.h"
+#include "passes/passes.h"
+
+namespace pumice::passes {
+
+using namespace ir;
+
+namespace {
+
+constexpr int64_t kLargestHead = 128;
+constexpr int kSharedBytesNeeded = 32768;
+
+struct Softmax {
+  Expr score;
+  bool nan_is_zero = false;
+};
+
+std::optional<Softmax> as_softmax(const Node& node) {
+  const auto* reduce = node.as<Reduce>();
+  if (!reduce || reduce->steps.size() != 2 || node.value.type() != DataType::kFloat32) return std::nullopt;
+  const auto& [first, score] = reduce->steps[0];
+  const auto& [second, term] = reduce->steps[1];
+  if (first != Op::kMax || second != Op::kAdd || score.type() != DataType::kFloat32) return std::nullopt;
+  if (term != exp(score - Expr::result(0, score.type()))) return std::nullopt;
+
+  const Expr weight = term / Expr::result(1, score.type());
+  // An fp16 model may take its softmax in fp32 and cast back. The kernel rounds the weights anyway.
+  for (const Expr& stored : {weight, cast(weight, DataType::kFloat16)}) {
+    if (node.value == stored) return Softmax{score, false};
+    if (node.value == where(is_nan(stored), 0, stored)) return Softmax{score, true};
+  }
+  return std::nullopt;
+}
+
+class Matcher {
+ public:
+  Matcher(const Graph& graph, const DeviceProfile& profile)
+      : graph_(graph), profile_(profile), producers_(graph.producers()), consumers_(graph.consumers()) {}
+
+  std::optional<Node> match(const Node& output) const {
+    const Contract* mix = as_half_product(output);
+    if (!mix || mix->lhs.op() != Op::kLoad) return std::nullopt;
+    const Dim& key = output.reduced[0];
+    const Node* weights = private_producer(mix->lhs);
+    const auto softmax = weights ? as_softmax(*weights) : std::nullopt;
+    if (!softmax || !normalises_over(*weights, mix->lhs, key)) return std::nullopt;
+    const Expr score = Rewriter(weights->position, mix->lhs.dims())(softmax->score);
+
+    for (const Expr& load : loads_in({score})) {
+      const Node* scores = private_producer(load);
+      const Contract* dot = scores ? as_half_product(*scores) : nullptr;
+      if (!dot || loads_of(*weights, load.id()).size() != 1) continue;
+      const Dim depth = Dim::variable(kMaxVariables - 1, extents_of(scores->reduced)[0]);
+      Rewriter rename = std::move(Rewriter(scores->position, load.dims()).bind(scores->reduced, {depth}));
+
+      Node node = output;
+      node.reduced = {key, depth};
+      node.primitive = Attention{rename(dot->lhs), rename(dot->rhs), replace(score, load, rename(scores->value)),
+                                 mix->rhs, softmax->nan_is_zero};
+      node.value = replace(output.value, Expr::result(0, DataType::kFloat32), Expr::result(1, DataType::kFloat32));
+      node.absorb_origins(*weights);
+      node.absorb_origins(*scores);
+      if (group_loops(node)) return node;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static const Contract* as_half_product(const Node& node) {
+    const auto* contract = node.as<Contract>();
+    return contract && contract->half_operands && node.reduced.size() == 1 && node.reduced[0] != 0 ? contract : nullptr;
+  }
+
+  // The kernel holds a whole head in registers and in shared memory.
+  bool fits(int64_t depth, int64_t width) const {
+    if (!profile_.matrix) return false;
+    // It splits a fragment's rows evenly over a subgroup, and a row's keys into chunks of 8.
+    const int row_threads = profile_.subgroup_size / profile_.matrix->rows;
+    return row_threads >= 1 && 4 * row_threads <= profile_.matrix->columns &&
+           profile_.matrix->columns == profile_.matrix->depth && profile_.shared_bytes >= kSharedBytesNeeded && std::max(depth, width) <= kLargestHead;
+  }
+
+  // The node behind `load`, if nothing else reads it.
+  const Node* private_producer(const Expr& load) const {
+    if (graph_.tensors[load.id()].role != Role::kIntermediate || consumers_[load.id()].size() != 1) return nullptr;
+    const Node& node = graph_.nodes[producers_[load.id()]];
+    return node.stores_at_variables() ? &node : nullptr;
+  }
+
+  // Whether `key` runs over exactly the axis that the softmax normalises.
+  static bool normalises_over(const Node& softmax, const Expr& load, const Dim& key) {
+    if (element_count(extents_of(softmax.reduced)) != extents_of({key})[0]) return false;
+    for (size_t axis = 0; axis < load.dims().size(); ++axis) {
+      const Dim& coordinate = softmax.position[axis];
+      const bool reduced = coordinate != 0 && std::ranges::count(softmax.reduced, coordinate) != 0;
+      if (reduced ? load.dims()[axis] != key : load.dims()[axis].depends_on(key)) return false;
+    }
+    return true;
+  }
+
+  // Flattens the kept loops to (batch, query, column), if the operands have the shape of attention.
+  bool group_loops(Node& node) const {
+    Attention& attention = *node.as<Attention>();
+    if (attention.query.depends_on(node.reduced[0])) std::swap(attention.query, attention.key);
+    if (attention.query.depends_on(node.reduced[0])) return false;
+
+    Index batch;
+    Index queries;
+    Index columns;
+    for (const Dim& variable : node.kept) {
+      const bool in_weights = attention.query.depends_on(variable) || attention.key.depends_on(variable) ||
+                              attention.score.depends_on(variable);
+      const bool in_keys = attention.key.depends_on(variable) || attention.values.depends_on(variable);
+      (!in_weights ? columns : in_keys ? batch : queries).push_back(variable);
+    }
+    const auto depth = extents_of(node.reduced)[1].constant();
+    const auto width = element_count(extents_of(columns)).constant();
+    if (!depth || !width || !fits(*depth, *width)) return false;
+    merge_loops(node, {batch, queries, columns}, {{node.reduced[0]}, {node.reduced[1]}});
+    return true;
+  }
+
+  const Graph& graph_;
+  const DeviceProfile& profile_;
+  std::vector<int> producers_;
+  std::vector<std::vector<int>> consumers_;
+};
+
+}  // namespace
+
+void match_attention(Graph& graph, const DeviceProfile& profile) {
+  const Matcher matcher(graph, profile);
+  for (Node& node : graph.nodes) {
+    if (auto attention = matcher.match(node)) node = *std::move(attention);
+  }
+  remove_dead_nodes(graph);
+}
+
+}  // namespace pumice::passes

@@ -1,0 +1,54 @@
+// The passes from a lowered graph to one whose every node is a kernel, in the order that they run.
+#pragma once
+
+#include "base/device_profile.h"
+#include "base/options.h"
+#include "ir/graph.h"
+
+namespace pumice::passes {
+
+// Runs them all. Under PUMICE_DUMP it writes the graph after each.
+void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options);
+
+// Drops the nodes that no output depends on, such as the shape arithmetic that the host has taken over.
+void remove_dead_nodes(ir::Graph& graph);
+
+// Readers of a view (Reshape, Transpose, Slice, Expand...) or of a host value compute it themselves.
+void inline_views(ir::Graph& graph);
+
+// Moves a constant factor from an operand of a Contract to its result.
+void hoist_scales(ir::Graph& graph);
+
+// Marks what is computed from constants alone, and is no larger than they are, as computed once.
+void fold_constants(ir::Graph& graph);
+
+// Applies the four fusions below until none applies. Each returns whether it changed the graph.
+void fuse(ir::Graph& graph);
+// A formula moves into its only reader, if that reads each element once.
+bool inline_into_reader(ir::Graph& graph);
+// A formula moves into the store of the reduction or product that it reads.
+bool fuse_epilogues(ir::Graph& graph);
+// A cheap formula moves into all of its readers.
+bool duplicate_cheap_formulas(ir::Graph& graph);
+// A reduction moves into a reader that walks the same rows, which makes one kernel of a spelled-out norm or softmax.
+bool fuse_rows(ir::Graph& graph);
+
+// Decides which tensors are stored, and which products are taken, in fp16.
+void choose_precision(ir::Graph& graph, bool half_precision);
+
+// Replaces a product, a softmax and another product by Attention.
+void match_attention(ir::Graph& graph, const DeviceProfile& profile);
+
+// Orders each node's loops to follow its input's memory, and its output's axes to follow its loops.
+void choose_layouts(ir::Graph& graph);
+
+// Gives each Contract exactly the loops (batch, row, column) and (depth).
+void flatten_contractions(ir::Graph& graph);
+
+// Adds the folded copies of weights that the kernels read fastest.
+void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_precision);
+
+// Gives each folded tensor an identity, so that the programs of an ORT session share it.
+void identify_folded_tensors(ir::Graph& graph);
+
+}  // namespace pumice::passes

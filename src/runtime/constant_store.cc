@@ -1,0 +1,94 @@
+#include "runtime/constant_store.h"
+
+#include <algorithm>
+
+#include "runtime/session.h"
+#include "runtime/uploader.h"
+
+namespace pumice::runtime {
+namespace {
+
+// Bounds the memory that sources take beside their packed copies.
+constexpr int64_t kBatchBytes = int64_t{64} << 20;
+
+}  // namespace
+
+// Tensors that are made in one submission.
+class ConstantStore::Batch {
+ public:
+  Batch(ConstantStore& store, const ir::Graph& graph, std::span<const Launch* const> launches)
+      : store_(store), graph_(graph), launches_(launches), producers_(graph.producers()), uploader_(store.session_.gpu()) {}
+
+  void add(ir::TensorId wanted) {
+    for (std::vector<ir::TensorId> pending{wanted}; !pending.empty();) {
+      const ir::TensorId id = pending.back();
+      pending.pop_back();
+      if (!addresses_.contains(id) && place(id)) pending = ir::join(std::move(pending), launches_[producers_[id]]->inputs());
+    }
+    kept_.push_back(graph_.tensors[wanted].identity);
+    if (bytes_ >= kBatchBytes) finish();
+  }
+
+  void finish() {
+    uploader_.finish();
+    Session& session = store_.session_;
+    std::ranges::stable_sort(folding_, {}, &Launch::level);
+    ir::Evaluator no_symbols({});
+    const auto plan = std::make_shared<const Plan>(
+        Planner{graph_, addresses_, session.gpu(), session.options()}.plan(folding_, no_symbols));
+    if (!plan->steps.empty()) session.borrow_frame()->run(plan, {});
+
+    for (const uint64_t identity : kept_) store_.by_identity_.emplace(identity, buffers_.at(identity));
+    kept_.clear();
+    folding_.clear();
+    addresses_.clear();
+    buffers_.clear();
+    bytes_ = 0;
+  }
+
+ private:
+  // Finds or allocates the tensor's buffer. Returns whether its node must run.
+  bool place(ir::TensorId id) {
+    const ir::Tensor& tensor = graph_.tensors[id];
+    Budget::Buffer& buffer = buffers_[tensor.identity];
+    if (const auto stored = store_.by_identity_.find(tensor.identity); stored != store_.by_identity_.end()) buffer = stored->second;
+    const bool is_new = !buffer;
+    const int64_t bytes = tensor.bytes().offset();
+    if (is_new) buffer = store_.session_.budget().allocate(bytes, "weights");
+    addresses_[id] = buffer->address();
+    if (is_new) bytes_ += bytes;
+
+    if (tensor.role == ir::Role::kConstant) {
+      if (is_new) uploader_.upload({buffer.get(), 0, bytes}, tensor.contents->bytes());
+      return false;
+    }
+    // Equal tensors have equal histories, and so equal levels: whichever is computed is ready in time for both.
+    if (is_new) folding_.push_back(launches_[producers_[id]]);
+    return is_new;
+  }
+
+  ConstantStore& store_;
+  const ir::Graph& graph_;
+  std::span<const Launch* const> launches_;
+  std::vector<int> producers_;
+  std::unordered_map<uint64_t, Budget::Buffer> buffers_;
+  std::unordered_map<ir::TensorId, uint64_t> addresses_;
+  std::vector<uint64_t> kept_;
+  std::vector<const Launch*> folding_;
+  int64_t bytes_ = 0;
+  Uploader uploader_;  // Last, since its end waits for its copies into the buffers.
+};
+
+std::unordered_map<ir::TensorId, uint64_t> ConstantStore::provide(const ir::Graph& graph, std::span<const Launch* const> launches,
+                                                                  std::span<const ir::TensorId> wanted) {
+  const std::scoped_lock lock(mutex_);
+  Batch batch(*this, graph, launches);
+  for (const ir::TensorId id : wanted) batch.add(id);
+  batch.finish();
+
+  std::unordered_map<ir::TensorId, uint64_t> addresses;
+  for (const ir::TensorId id : wanted) addresses[id] = by_identity_.at(graph.tensors[id].identity)->address();
+  return addresses;
+}
+
+}  // namespace pumice::runtime

@@ -1,0 +1,36 @@
+// The weights on the device, which all programs of an ORT session share.
+//
+// A folded tensor, such as a packed weight, is computed here once by the ordinary kernels. What it was computed from
+// is on the device only for that long.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+
+#include "runtime/budget.h"
+#include "runtime/launch.h"
+
+namespace pumice::runtime {
+
+class Session;
+
+// Thread-safe.
+class ConstantStore {
+ public:
+  explicit ConstantStore(Session& session) : session_(session) {}
+
+  // The addresses of the `wanted` constants and folded tensors. `launches` has one for each node of the graph.
+  std::unordered_map<ir::TensorId, uint64_t> provide(const ir::Graph& graph, std::span<const Launch* const> launches,
+                                                     std::span<const ir::TensorId> wanted);
+
+ private:
+  class Batch;
+
+  Session& session_;
+  std::mutex mutex_;
+  std::unordered_map<uint64_t, Budget::Buffer> by_identity_;
+};
+
+}  // namespace pumice::runtime

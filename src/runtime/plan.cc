@@ -1,0 +1,133 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/numbers.h"
+#include "base/parallel.h"
+#include "passes/schedule.h"
+
+namespace pumice::runtime {
+namespace {
+
+using kernels::Parameter;
+
+constexpr int64_t kWordBytes = sizeof(uint64_t);
+
+// Tensors that fusion removed count too, since their indices live on in their readers.
+kernels::IndexWidth index_width(const ir::Graph& graph, ir::Evaluator& sizes) {
+  int64_t largest = 0;
+  // Bytes count double, which leaves room to index a tile past the last element.
+  for (const ir::Tensor& tensor : graph.tensors) {
+    largest = std::max(largest, tensor.bytes(sizes) * (byte_size(tensor.storage) == 1 ? 2 : 1));
+  }
+  return largest < INT32_MAX ? kernels::IndexWidth::k32 : kernels::IndexWidth::k64;
+}
+
+uint64_t bits_of(const ir::Scalar& value) {
+  return value.type == ir::DataType::kFloat32 ? std::bit_cast<uint32_t>(static_cast<float>(value.real)) : value.bits();
+}
+
+// Lays out the arena: the address table, then tensors and scratch memory, then spilled parameters.
+class Placement {
+ public:
+  Placement(const ir::Graph& graph, std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
+            ir::Evaluator& sizes)
+      : slots_(graph.tensors.size(), -1) {
+    std::vector<passes::Lifetime> lifetimes;
+    lifetimes.reserve(2 * launches.size());
+    for (size_t i = 0; i < launches.size(); ++i) {
+      lifetimes.push_back({dispatches[i].scratch_bytes, launches[i]->level(), launches[i]->level()});
+    }
+    for (const Launch* launch : launches) {
+      for (const ir::TensorId id : ir::join(launch->inputs(), {launch->node().output})) {
+        const ir::Tensor& tensor = graph.tensors[id];
+        if (tensor.is_known()) continue;
+        if (tensor.role != ir::Role::kIntermediate) {
+          if (slots_[id] < 0) slots_[id] = static_cast<int>(table.size());
+          if (slots_[id] == std::ssize(table)) table.push_back(id);
+          continue;
+        }
+        if (slots_[id] < 0) {
+          slots_[id] = static_cast<int>(lifetimes.size());
+          lifetimes.push_back({tensor.bytes(sizes), launch->level()});
+        }
+        lifetimes[slots_[id]].last_level = launch->level();
+      }
+    }
+    memory_ = passes::plan_memory(lifetimes);
+    start_ = round_up(std::ssize(table) * kWordBytes, passes::kMemoryAlignment);
+  }
+
+  int64_t table_slot(ir::TensorId id) const { return slots_[id] * kWordBytes; }
+  int64_t tensor(ir::TensorId id) const { return start_ + memory_.offsets[slots_[id]]; }
+  int64_t scratch(size_t launch) const { return start_ + memory_.offsets[launch]; }
+  int64_t end() const { return start_ + memory_.bytes; }
+
+  std::vector<ir::TensorId> table;
+
+ private:
+  std::vector<int> slots_;  // A tensor's place in the table, or among the lifetimes.
+  passes::MemoryPlan memory_;
+  int64_t start_ = 0;
+};
+
+}  // namespace
+
+Plan Planner::plan(std::span<const Launch* const> launches, ir::Evaluator& sizes) const {
+  std::vector<kernels::Dispatch> dispatches;
+  dispatches.reserve(launches.size());
+  for (const Launch* launch : launches) dispatches.push_back(launch->kernel().plan(sizes));
+  return plan(launches, dispatches, sizes);
+}
+
+Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
+                   ir::Evaluator& sizes) const {
+  const kernels::IndexWidth width = index_width(graph, sizes);
+  std::vector<std::shared_ptr<const CompiledShader>> shaders(launches.size());
+  std::vector<size_t> missing;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (dispatches[i].groups == 0) continue;
+    shaders[i] = launches[i]->find(dispatches[i], width);
+    if (!shaders[i]) missing.push_back(i);
+  }
+  parallel_for(missing.size(), [&](size_t n) {
+    const size_t i = missing[n];
+    shaders[i] = launches[i]->compile(dispatches[i], width, gpu, options);
+  });
+
+  const Placement placement(graph, launches, dispatches, sizes);
+  Plan plan{.table = placement.table, .arena_bytes = placement.end()};
+  int64_t counters_in_level = 0;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (!shaders[i]) continue;
+    if (!plan.steps.empty() && plan.steps.back().level != launches[i]->level()) counters_in_level = 0;
+    const auto resolve = [&](const Parameter& parameter) -> Plan::Word {
+      const auto in_arena = [](int64_t offset) { return Plan::Word{static_cast<uint64_t>(offset), Plan::Base::kArena}; };
+      switch (parameter.kind) {
+        case Parameter::Kind::kAddress:
+          if (graph.tensors[parameter.tensor].is_known()) return {known_addresses.at(parameter.tensor)};
+          return in_arena(placement.tensor(parameter.tensor));
+        case Parameter::Kind::kAddressSlot: return in_arena(placement.table_slot(parameter.tensor));
+        case Parameter::Kind::kScratch: return in_arena(placement.scratch(i));
+        case Parameter::Kind::kCounters: return {counters_in_level * sizeof(uint32_t), Plan::Base::kCounters};
+        case Parameter::Kind::kFaultRecord: return {0, Plan::Base::kFaultRecord};
+        case Parameter::Kind::kSite: plan.sites.push_back(parameter.site); return {plan.sites.size()};
+        case Parameter::Kind::kReciprocal: return {kernels::reciprocal_of(sizes(parameter.value).integer)};
+        default: return {bits_of(sizes(parameter.value))};
+      }
+    };
+    Plan::Step step{.shader = shaders[i], .groups = dispatches[i].groups, .level = launches[i]->level()};
+    std::ranges::transform(step.shader->parameters, std::back_inserter(step.parameters), resolve);
+    if (step.shader->spills_parameters) {
+      step.spill_offset = plan.arena_bytes;
+      plan.arena_bytes += round_up(std::ssize(step.parameters) * kWordBytes, passes::kMemoryAlignment);
+    }
+    counters_in_level += dispatches[i].counters;
+    plan.counters = std::max(plan.counters, counters_in_level);
+    plan.steps.push_back(std::move(step));
+  }
+  return plan;
+}
+
+}  // namespace pumice::runtime

@@ -1,0 +1,53 @@
+// A program at one set of sizes: which shaders run on what grids, with every parameter worked out and every tensor
+// placed. It is immutable, and all that a frame adds is where its own buffers are.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/launch.h"
+
+namespace pumice::runtime {
+
+struct Plan {
+  // A parameter, as an offset from one of the frame's buffers or from 0.
+  enum class Base : uint8_t { kNone, kArena, kCounters, kFaultRecord };
+  struct Word {
+    uint64_t offset = 0;
+    Base base = Base::kNone;
+  };
+
+  struct Step {
+    std::shared_ptr<const CompiledShader> shader;
+    int64_t groups = 0;
+    int level = 0;
+    std::vector<Word> parameters;
+    int64_t spill_offset = 0;  // In the arena, if the shader spills its parameters.
+  };
+
+  std::vector<Step> steps;  // By level.
+  // The arena begins with a table of the addresses of these inputs and outputs.
+  std::vector<ir::TensorId> table;
+  int64_t arena_bytes = 0;
+  int64_t counters = 0;
+  std::vector<std::string> sites;  // The one numbered n in a FaultRecord is at n - 1.
+};
+
+// What plans are made from.
+struct Planner {
+  const ir::Graph& graph;
+  const std::unordered_map<ir::TensorId, uint64_t>& known_addresses;  // Of constants and folded tensors.
+  Gpu& gpu;
+  const Options& options;
+
+  // `launches` are in order of level. Compiles, on all cores, the shaders that are missing.
+  Plan plan(std::span<const Launch* const> launches, ir::Evaluator& sizes) const;
+  // The same with the dispatches given, one for each launch. One of no groups gets no step.
+  Plan plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const;
+};
+
+}  // namespace pumice::runtime

@@ -1,0 +1,70 @@
+#include "runtime/profiler.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace pumice::runtime {
+namespace {
+
+// Tab-separated: loops, floating-point operations of the products, bytes that must move, nodes.
+std::string describe(const ir::Graph& graph, const Launch& launch, ir::Evaluator& sizes) {
+  const ir::Node& node = launch.node();
+  const std::vector<int64_t> kept = sizes(ir::extents_of(node.kept));
+  const std::vector<int64_t> reduced = sizes(ir::extents_of(node.reduced));
+  int64_t flops = node.as<ir::Contract>() ? 2 * kept[0] * kept[1] * kept[2] * reduced[0] : 0;
+  if (node.as<ir::Attention>()) flops = 2 * kept[0] * kept[1] * reduced[0] * (reduced[1] + kept[2]);
+  int64_t bytes = graph.tensors[node.output].bytes(sizes);
+  for (const ir::TensorId input : launch.inputs()) bytes += graph.tensors[input].bytes(sizes);
+  return fmt::format("{}\t{}\t{}\t{}\t{}", fmt::join(kept, "x"), fmt::join(reduced, "x"), flops, bytes, node.origins);
+}
+
+}  // namespace
+
+bool profiling() {
+  static const bool is_set = std::getenv("PUMICE_PROFILE") != nullptr;
+  return is_set;
+}
+
+void write_profile(const Planner& planner, std::span<const Launch* const> launches, std::span<const int64_t> symbols,
+                   Frame& frame, std::span<const uint64_t> table) {
+  ir::Evaluator sizes(symbols);
+  const bool sweeps = std::getenv("PUMICE_PROFILE_ALTERNATIVES") != nullptr;
+  // For each launch, its choice and then its alternatives. Round n runs the nth of each.
+  std::vector<std::vector<kernels::Dispatch>> variants;
+  size_t rounds = 0;
+  for (const Launch* launch : launches) {
+    variants.push_back({launch->kernel().plan(sizes)});
+    if (sweeps) variants.back() = ir::join(variants.back(), launch->kernel().alternatives(sizes));
+    rounds = std::max(rounds, variants.back().size());
+  }
+  std::vector<Plan> plans(rounds);
+  parallel_for(rounds, [&](size_t round) {
+    std::vector<kernels::Dispatch> dispatches;
+    dispatches.reserve(variants.size());
+    for (const auto& all : variants) dispatches.push_back(all[round < all.size() ? round : 0]);
+    ir::Evaluator own_sizes(symbols);
+    plans[round] = planner.plan(launches, dispatches, own_sizes);
+  });
+
+  std::ofstream file(std::getenv("PUMICE_PROFILE"), std::ios::app);
+  for (size_t round = 0; round < rounds; ++round) {
+    const std::vector<double> microseconds = frame.time_steps(plans[round], table);
+    auto time = microseconds.begin();
+    for (size_t i = 0; i < launches.size(); ++i) {
+      if (variants[i][0].groups == 0) continue;
+      const double taken = *time++;
+      if (round >= variants[i].size()) continue;
+      file << fmt::format("{}\t{}\t{}\t{:.2f}\t{}\t{}\t{}\n", round, i, launches[i]->level(), taken, variants[i][round].variant,
+                          variants[i][round].groups, describe(planner.graph, *launches[i], sizes));
+    }
+  }
+  if (!file.flush()) reject("cannot write the file that PUMICE_PROFILE names");
+}
+
+}  // namespace pumice::runtime

@@ -1,0 +1,162 @@
+#include "runtime/program.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/stats.h"
+#include "ir/print.h"
+#include "passes/passes.h"
+#include "passes/schedule.h"
+#include "runtime/profiler.h"
+#include "runtime/temporary.h"
+
+namespace pumice::runtime {
+namespace {
+
+constexpr size_t kInstances = 256;
+// Shaders read and write vectors of this many bytes.
+constexpr uint64_t kTensorAlignment = 16;
+
+void dump_guards(const ops::Interface& interface) {
+  std::string text;
+  for (const ir::Expr& guard : interface.guards) text += fmt::format("guard {}\n", to_string(guard));
+  dump("guards.txt", fmt::format("{}{}\n", text, fmt::join(interface.pins, "\n")));
+}
+
+}  // namespace
+
+Program::Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts)
+    : session_(session),
+      graph_(std::move(graph)),
+      interface_(std::move(interface)),
+      first_shapes_(facts.shapes),
+      instances_(kInstances) {
+  if (dumping()) dump_guards(interface_);
+  passes::optimize(graph_, session.profile(), session.options());
+
+  const std::vector<int> levels = passes::schedule(graph_);
+  std::vector<const Launch*> all;
+  std::vector<ir::TensorId> weights;
+  for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+    const Launch& launch = launches_.emplace_back(kernels::Target{graph_, graph_.nodes[i], session.profile()}, levels[i]);
+    all.push_back(&launch);
+    if (graph_.tensors[launch.node().output].is_known()) continue;
+    every_run_.push_back(&launch);
+    std::ranges::copy_if(launch.inputs(), std::back_inserter(weights), [&](ir::TensorId id) { return graph_.tensors[id].is_known(); });
+  }
+  std::ranges::stable_sort(every_run_, {}, &Launch::level);
+  known_addresses_ = session.constants().provide(graph_, all, weights);
+  for (ir::Tensor& tensor : graph_.tensors) tensor.contents.reset();
+
+  for (const ops::Result& result : interface_.results) {
+    if (const auto* id = std::get_if<ir::TensorId>(&result)) result_of_tensor_[*id] = hints_.size();
+    hints_.push_back(std::make_shared<FetchHint>());
+  }
+  ++stats().programs_built;
+}
+
+ir::DataType Program::type_of_result(size_t index) const {
+  const ops::Result& result = interface_.results[index];
+  if (const auto* host = std::get_if<ops::HostTensor>(&result)) return host->type;
+  const auto* passed = std::get_if<ops::PassedInput>(&result);
+  return graph_.tensors[passed ? passed->index : std::get<ir::TensorId>(result)].type;
+}
+
+std::optional<std::vector<int64_t>> Program::symbols_for(const RunFacts& facts) const {
+  std::vector<int64_t> symbols;
+  for (size_t i = 0; i < first_shapes_.size(); ++i) {
+    if (facts.shapes[i].size() != first_shapes_[i].size()) return std::nullopt;
+    symbols.insert(symbols.end(), facts.shapes[i].begin(), facts.shapes[i].end());
+  }
+  for (const size_t input : interface_.host_inputs) {
+    if (facts.shapes[input] != first_shapes_[input]) return std::nullopt;
+    const ir::DataType type = graph_.tensors[input].type;
+    const std::vector<std::byte> bytes = facts.read_input(input);
+    for (size_t at = 0; at < bytes.size(); at += byte_size(type)) symbols.push_back(ir::Scalar::read(type, &bytes[at]).bits());
+  }
+  return symbols;
+}
+
+std::shared_ptr<const Program::Instance> Program::instance_for(const RunFacts& facts) {
+  const auto symbols = symbols_for(facts);
+  if (!symbols) return nullptr;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto* recent = instances_.find(*symbols)) return *recent;
+  }
+  ir::Evaluator values(*symbols);
+  if (!std::ranges::all_of(interface_.guards, [&](const ir::Expr& guard) { return values(guard).integer != 0; })) return nullptr;
+  auto instance = std::make_shared<const Instance>(instantiate(*symbols, facts));
+  const std::scoped_lock lock(mutex_);
+  return instances_.insert(*symbols, std::move(instance));
+}
+
+Program::Instance Program::instantiate(std::vector<int64_t> symbols, const RunFacts& facts) const {
+  Instance instance{.symbols = std::move(symbols)};
+  ir::Evaluator values(instance.symbols);
+  instance.plan = std::make_shared<const Plan>(planner().plan(every_run_, values));
+  for (const ops::Result& result : interface_.results) {
+    std::vector<std::byte>& bytes = instance.host_results.emplace_back();
+    if (const auto* id = std::get_if<ir::TensorId>(&result)) {
+      instance.result_shapes.push_back(values(graph_.tensors[*id].shape));
+    } else if (const auto* passed = std::get_if<ops::PassedInput>(&result)) {
+      instance.result_shapes.push_back(facts.shapes[passed->index]);
+    } else {
+      const auto& host = std::get<ops::HostTensor>(result);
+      instance.result_shapes.push_back(host.shape);
+      bytes.resize(host.elements.size() * byte_size(host.type));
+      for (size_t i = 0; i < host.elements.size(); ++i) values(host.elements[i]).write(host.type, &bytes[i * byte_size(host.type)]);
+    }
+  }
+  return instance;
+}
+
+void Program::run(const Instance& instance, std::span<const Argument> inputs, const OutputAllocator& allocate_result) {
+  std::vector<Handle> results(interface_.results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!std::holds_alternative<ops::PassedInput>(interface_.results[i])) results[i] = allocate_result(i, instance.result_shapes[i]);
+  }
+  if (!instance.plan->steps.empty()) run_on_device(instance, inputs, results);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!instance.host_results[i].empty()) session_.gpu().heap().upload(results[i], instance.host_results[i]);
+  }
+}
+
+void Program::run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results) {
+  const auto input_bytes = [&](size_t i) { return byte_count(graph_.tensors[i].type, inputs[i].shape); };
+  TensorHeap& heap = session_.gpu().heap();
+  // An output that shares memory with an input is written elsewhere first, since kernels read and write in any order.
+  struct Detour {
+    Temporary through;
+    Handle to;
+    int64_t bytes;
+  };
+  std::vector<Detour> detours;
+  const Session::BorrowedFrame frame = session_.borrow_frame();
+
+  std::vector<uint64_t> table;
+  for (const ir::TensorId id : instance.plan->table) {
+    if (graph_.tensors[id].role == ir::Role::kInput) {
+      table.push_back(frame->transfers().read(inputs[id].data, input_bytes(id)).address());
+    } else {
+      const size_t index = result_of_tensor_.at(id);
+      const Handle result = results[index];
+      const int64_t bytes = byte_count(graph_.tensors[id].type, instance.result_shapes[index]);
+      bool overlaps = false;
+      for (size_t i = 0; i < inputs.size(); ++i) overlaps |= inputs[i].data < result + bytes && result < inputs[i].data + input_bytes(i);
+      if (overlaps) detours.push_back({Temporary(heap, bytes), result, bytes});
+      table.push_back(overlaps ? frame->transfers().write(detours.back().through.handle(), bytes, nullptr).address()
+                               : frame->transfers().write(result, bytes, hints_[index]).address());
+    }
+    if (table.back() % kTensorAlignment != 0) reject("a tensor on the device must be aligned to {} bytes", kTensorAlignment);
+  }
+
+  frame->run(instance.plan, table);
+  if (profiling()) std::call_once(profiled_, [&] { write_profile(planner(), every_run_, instance.symbols, *frame, table); });
+  for (const Detour& detour : detours) heap.copy(detour.to, detour.through.handle(), detour.bytes);
+}
+
+}  // namespace pumice::runtime

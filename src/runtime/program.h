@@ -1,0 +1,66 @@
+// A model compiled for all the sizes that pass its guards. New sizes cost an evaluation, a placement and a recording.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "ops/lower.h"
+#include "runtime/executable.h"
+#include "runtime/recent.h"
+#include "runtime/session.h"
+
+namespace pumice::runtime {
+
+// The input shapes of a run, and the contents of the few inputs that a program asks for.
+struct RunFacts {
+  std::vector<std::vector<int64_t>> shapes;
+  ops::InputReader read_input;
+};
+
+// Thread-safe.
+class Program {
+ public:
+  // A program at one run's sizes.
+  struct Instance {
+    std::vector<int64_t> symbols;
+    std::shared_ptr<const Plan> plan;
+    std::vector<std::vector<int64_t>> result_shapes;
+    std::vector<std::vector<std::byte>> host_results;  // Empty for the other results.
+  };
+
+  Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts);
+
+  // Null if the guards fail.
+  std::shared_ptr<const Instance> instance_for(const RunFacts& facts);
+  // Gives every result but the inputs that are passed on.
+  void run(const Instance& instance, std::span<const Argument> inputs, const OutputAllocator& allocate_result);
+
+  const ops::Interface& interface() const { return interface_; }
+  ir::DataType type_of_result(size_t index) const;
+
+ private:
+  std::optional<std::vector<int64_t>> symbols_for(const RunFacts& facts) const;
+  Instance instantiate(std::vector<int64_t> symbols, const RunFacts& facts) const;
+  void run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results);
+  Planner planner() const { return {graph_, known_addresses_, session_.gpu(), session_.options()}; }
+
+  Session& session_;
+  ir::Graph graph_;
+  ops::Interface interface_;
+  std::vector<std::vector<int64_t>> first_shapes_;  // Later runs have the same ranks, and host inputs the same shapes.
+  std::deque<Launch> launches_;                     // One for each node.
+  std::vector<const Launch*> every_run_;            // Those that are not folded, by level.
+  std::unordered_map<ir::TensorId, uint64_t> known_addresses_;
+  std::unordered_map<ir::TensorId, size_t> result_of_tensor_;
+  std::vector<std::shared_ptr<FetchHint>> hints_;  // For each result.
+
+  std::mutex mutex_;
+  Recent<std::vector<int64_t>, std::shared_ptr<const Instance>> instances_;
+  std::once_flag profiled_;
+};
+
+}  // namespace pumice::runtime

@@ -1,0 +1,32 @@
+// A tensor's memory for the length of a run.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "ir/data_type.h"
+#include "runtime/tensor_heap.h"
+
+namespace pumice::runtime {
+
+inline int64_t byte_count(ir::DataType type, std::span<const int64_t> shape) {
+  int64_t bytes = byte_size(type);
+  for (const int64_t size : shape) bytes *= size;
+  return bytes;
+}
+
+class Temporary {
+ public:
+  Temporary(TensorHeap& heap, int64_t bytes) : heap_(heap), handle_(heap.allocate(bytes)) {}
+  Temporary(Temporary&& other) noexcept : heap_(other.heap_), handle_(std::exchange(other.handle_, kNoHandle)) {}
+  ~Temporary() { heap_.free(handle_); }
+
+  Handle handle() const { return handle_; }
+
+ private:
+  TensorHeap& heap_;
+  Handle handle_;
+};
+
+}  // namespace pumice::runtime
