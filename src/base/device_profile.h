@@ -21,7 +21,7 @@ struct DeviceProfile {
   bool float64 = false;
   bool storage8 = false;
   bool storage16 = false;
-  bool preserves_nan = false;  // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
+  bool preserves_nan = false;        // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
   bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
 
   // Set if pipelines can require full subgroups of this size, with arithmetic and shuffles. Otherwise 0, and

@@ -25,6 +25,10 @@ std::vector<const OrtNode*> nodes_of(const OrtGraph* graph) {
   return get_all<const OrtNode*>(api().Graph_GetNumNodes, api().Graph_GetNodes, graph);
 }
 
+std::vector<Value> inputs_of(const OrtGraph* graph) {
+  return get_all<Value>(api().Graph_GetNumInputs, api().Graph_GetInputs, graph);
+}
+
 std::vector<Value> outputs_of(const OrtGraph* graph) {
   return get_all<Value>(api().Graph_GetNumOutputs, api().Graph_GetOutputs, graph);
 }

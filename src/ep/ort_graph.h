@@ -11,6 +11,7 @@ namespace pumice::ep {
 
 // Producers come before their consumers.
 std::vector<const OrtNode*> nodes_of(const OrtGraph* graph);
+std::vector<const OrtValueInfo*> inputs_of(const OrtGraph* graph);
 std::vector<const OrtValueInfo*> outputs_of(const OrtGraph* graph);
 std::vector<const OrtValueInfo*> initializers_of(const OrtGraph* graph);
 // The node that has `graph` as a body, or null for the main graph.

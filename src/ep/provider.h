@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <span>
+#include <string>
 
 #include "base/options.h"
 #include "ep/fallback_report.h"
@@ -25,6 +27,7 @@ class Provider : public OrtEp {
   Owned<OrtKernelRegistry> registry_;
   FallbackReport report_;
   bool has_partitions_ = false;
+  std::set<std::string, std::less<>> model_inputs_;
 };
 
 }  // namespace pumice::ep

@@ -83,7 +83,8 @@ Dim Dim::of(const Expr& value) {
   ensure(is_integer(value.type()), "a size is an integer");
   if (const auto constant = value.constant()) return constant->integer;
   if (value.op() == Op::kSize) return value.dims()[0];
-  const Range range = value.op() == Op::kCheck ? Range{0, std::max(value.dims()[0].range().high - 1, 1.0)} : kAnyInteger;
+  const Range range =
+      value.op() == Op::kCheck ? Range{0, std::max(value.dims()[0].range().high - 1, 1.0)} : kAnyInteger;
   return finish({.kind = Atom::Kind::kComputed,
                  .computed = std::make_shared<const Expr>(value),
                  .range = range,

@@ -82,9 +82,9 @@ struct Atom {
   enum class Kind : uint8_t { kSymbol, kVariable, kFloorDiv, kMod, kMin, kMax, kComputed };
 
   Kind kind{};
-  int id = 0;                           // Of a symbol or a variable.
-  Dim left;                             // An operand, or a variable's extent.
-  Dim right;                            // The other operand.
+  int id = 0;                            // Of a symbol or a variable.
+  Dim left;                              // An operand, or a variable's extent.
+  Dim right;                             // The other operand.
   std::shared_ptr<const Expr> computed;  // For kComputed.
   Range range;
   Dependence dependence;

@@ -15,10 +15,8 @@ std::optional<Dim> bound(const Dim& a, Side side);
 std::optional<Dim> bound(const Atom& atom, Side side) {
   const auto below = [&](const Dim& limit) { return side == Side::kLow ? Dim(0) : limit - 1; };
   switch (atom.kind) {
-    case Atom::Kind::kVariable:
-      return below(atom.left);
-    case Atom::Kind::kMod:
-      return below(atom.right);
+    case Atom::Kind::kVariable: return below(atom.left);
+    case Atom::Kind::kMod: return below(atom.right);
     case Atom::Kind::kFloorDiv: {
       const auto dividend = bound(atom.left, side);
       return dividend ? std::optional(floor_div(*dividend, atom.right)) : std::nullopt;

@@ -18,7 +18,9 @@ namespace {
 
 // Host arithmetic on int64 stays in the algebra of Dims, so that Shape, Mul and Reshape give back a plain size.
 std::optional<Expr> fold_sizes(Op op, const Dim& a, const Dim& b) {
-  const auto decide = [](bool holds, bool fails) { return holds || fails ? std::optional(truth(holds)) : std::nullopt; };
+  const auto decide = [](bool holds, bool fails) {
+    return holds || fails ? std::optional(truth(holds)) : std::nullopt;
+  };
   const auto proves_under = [](const Dim& x, const Dim& y) { return x.offset() != INT64_MAX && proves_less(x, y); };
   switch (op) {
     case Op::kNeg: return Expr::size(-a);
@@ -97,8 +99,7 @@ std::optional<Expr> fold_identity(const Expr::Parts& parts) {
     case Op::kAnd: return a.is_constant(0) || b.is_constant(0) ? truth(false) : unless_neutral(1);
     case Op::kOr: return a.is_constant(1) || b.is_constant(1) ? truth(true) : unless_neutral(0);
     case Op::kSelect:
-    case Op::kBranch:
-      return fold_choice(parts);
+    case Op::kBranch: return fold_choice(parts);
     default: return std::nullopt;
   }
 }
@@ -206,7 +207,9 @@ Expr cast(const Expr& a, DataType type) {
 
 Expr truth(bool value) { return Scalar::from_integer(DataType::kBool, value ? 1 : 0); }
 
-Expr below(const Dim& a, const Dim& b) { return Expr::make({.op = Op::kBelow, .type = DataType::kBool, .dims = {a - b}}); }
+Expr below(const Dim& a, const Dim& b) {
+  return Expr::make({.op = Op::kBelow, .type = DataType::kBool, .dims = {a - b}});
+}
 
 Expr within(const Dim& index, const Dim& extent) { return (!below(index, 0)) & below(index, extent); }
 

@@ -29,7 +29,9 @@ void for_each_expression(NodeType& node, Visit visit) {
 
 }  // namespace
 
-Dim Tensor::offset_of(const Index& index) const { return flatten(select(index, axis_order), select(shape, axis_order)); }
+Dim Tensor::offset_of(const Index& index) const {
+  return flatten(select(index, axis_order), select(shape, axis_order));
+}
 
 Dim Tensor::bytes() const { return element_count(shape) * byte_size(storage); }
 
@@ -49,7 +51,8 @@ bool Node::is_formula() const { return as<Map>() && !as<Map>()->condition; }
 Expr Node::value_at(const Index& index) const { return Rewriter(position, index)(value); }
 
 bool Node::stores_at_variables() const {
-  return std::ranges::all_of(position, [](const Dim& coordinate) { return coordinate == 0 || coordinate.is_variable(); });
+  return std::ranges::all_of(position,
+                             [](const Dim& coordinate) { return coordinate == 0 || coordinate.is_variable(); });
 }
 
 std::vector<Expr> Node::expressions() const {
@@ -92,7 +95,8 @@ TensorId Graph::add_tensor(DataType type, Shape shape, Role role) {
 }
 
 TensorId Graph::add_constant(std::shared_ptr<const Constant> contents) {
-  const TensorId id = add_tensor(contents->type(), {contents->shape().begin(), contents->shape().end()}, Role::kConstant);
+  const TensorId id =
+      add_tensor(contents->type(), {contents->shape().begin(), contents->shape().end()}, Role::kConstant);
   tensors[id].identity = contents->identity();
   tensors[id].contents = std::move(contents);
   return id;

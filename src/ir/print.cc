@@ -126,8 +126,8 @@ class Printer {
 
 std::string declaration(TensorId id, const Tensor& tensor) {
   static constexpr std::string_view kRoles[] = {"input", "output", "tensor", "constant", "folded"};
-  std::string line =
-      fmt::format("{} t{}: {}{}", kRoles[static_cast<int>(tensor.role)], id, name_of(tensor.type), to_string(tensor.shape));
+  std::string line = fmt::format("{} t{}: {}{}", kRoles[static_cast<int>(tensor.role)], id, name_of(tensor.type),
+                                 to_string(tensor.shape));
   if (tensor.storage != tensor.type) line += fmt::format(" as {}", name_of(tensor.storage));
   if (tensor.axis_order != iota(tensor.shape.size())) line += fmt::format(" in order {}", tensor.axis_order);
   return line + "\n";

@@ -42,9 +42,7 @@ int64_t encode_half(double value) {
   return sign | (((step + 24) << 10) + static_cast<int64_t>(std::ldexp(magnitude, -step)));
 }
 
-Scalar from_bits(DataType type, int64_t bits) {
-  return {.type = type, .real = std::bit_cast<double>(bits)};
-}
+Scalar from_bits(DataType type, int64_t bits) { return {.type = type, .real = std::bit_cast<double>(bits)}; }
 
 Scalar boolean(bool value) { return Scalar::from_integer(DataType::kBool, value ? 1 : 0); }
 
@@ -120,10 +118,10 @@ Scalar apply_integer(Op op, DataType type, int64_t a, int64_t b) {
 
 std::string_view name_of(Op op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"constant", "size", "below", "load",  "result", "cast", "from_bits",  "round_half", "check",
-       "neg",      "abs",  "not",   "sqrt",  "exp",     "log",    "sin",  "cos",        "tanh",       "erf",
-       "floor",    "ceil", "round", "is_nan", "add",    "sub",    "mul",  "div",        "pow",        "min",
-       "max",      "and",  "or",    "equal", "less",    "less_equal", "select", "branch"});
+      {"constant", "size",  "below",  "load", "result",     "cast",   "from_bits", "round_half", "check", "neg",
+       "abs",      "not",   "sqrt",   "exp",  "log",        "sin",    "cos",       "tanh",       "erf",   "floor",
+       "ceil",     "round", "is_nan", "add",  "sub",        "mul",    "div",       "pow",        "min",   "max",
+       "and",      "or",    "equal",  "less", "less_equal", "select", "branch"});
   static_assert(kNames.size() == static_cast<size_t>(Op::kBranch) + 1);
   return kNames[static_cast<size_t>(op)];
 }
@@ -182,7 +180,9 @@ Scalar apply(Op op, DataType type, std::span<const Scalar> operands) {
       const bool is_real = is_float(a.type) || (a.type == DataType::kUint64 && is_float(type));
       return is_real ? Scalar::from_real(type, a.as_real()) : Scalar::from_integer(type, a.integer);
     }
-    default: return is_float(a.type) ? apply_real(op, a.type, a.real, b.real) : apply_integer(op, a.type, a.integer, b.integer);
+    default:
+      return is_float(a.type) ? apply_real(op, a.type, a.real, b.real)
+                              : apply_integer(op, a.type, a.integer, b.integer);
   }
 }
 

@@ -13,10 +13,10 @@ namespace pumice::ir {
 enum class Op : uint8_t {
   // Leaves.
   kConstant,
-  kSize,     // The value of a Dim, as an int64.
-  kBelow,    // Whether an index is below zero.
-  kLoad,     // An element of a tensor.
-  kResult,   // A finished sum or other reduction of the node.
+  kSize,    // The value of a Dim, as an int64.
+  kBelow,   // Whether an index is below zero.
+  kLoad,    // An element of a tensor.
+  kResult,  // A finished sum or other reduction of the node.
   // One operand.
   kCast,
   kFromBits,   // The float whose bits are in an int64.

@@ -52,7 +52,8 @@ class NodeVerifier {
     require(!written_[node_.output], "a tensor is written once");
     require(node_.position.size() == output().shape.size(), "a store has its tensor's rank");
     require(node_.value.type() == evaluated_as(output().type), "a store has its tensor's type");
-    require(std::ranges::is_permutation(output().axis_order, iota(output().shape.size())), "a layout orders every axis");
+    require(std::ranges::is_permutation(output().axis_order, iota(output().shape.size())),
+            "a layout orders every axis");
     if (output().role == Role::kOutput) {
       require(output().storage == output().type && std::ranges::is_sorted(output().axis_order), "an output is dense");
     }

@@ -29,7 +29,8 @@ class AttentionKernel : public Kernel {
         width_(static_cast<int>(round_up(kept_[2].offset(), fragment_.columns))) {}
 
   Dispatch plan(Evaluator& sizes) const override {
-    Block block{.subgroups = std::min(4, target_.profile.max_threads / target_.profile.subgroup_size), .key_fragments = 4};
+    Block block{.subgroups = std::min(4, target_.profile.max_threads / target_.profile.subgroup_size),
+                .key_fragments = 4};
     if (shared_bytes(block) > target_.profile.shared_bytes) block.key_fragments = 2;
     return dispatch(sizes, block);
   }
@@ -70,8 +71,13 @@ class AttentionKernel : public Kernel {
 
     ShaderWriter shader(target_, width);
     shader.use_matrices();
-    shader.define({{"FRAGMENT_ROWS", fragment_.rows}, {"FRAGMENT_COLUMNS", fragment_.columns}, {"FRAGMENT_DEPTH", fragment_.depth},
-                   {"SUBGROUPS", block.subgroups}, {"KEYS", key.tile}, {"DEPTH", depth_}, {"WIDTH", width_},
+    shader.define({{"FRAGMENT_ROWS", fragment_.rows},
+                   {"FRAGMENT_COLUMNS", fragment_.columns},
+                   {"FRAGMENT_DEPTH", fragment_.depth},
+                   {"SUBGROUPS", block.subgroups},
+                   {"KEYS", key.tile},
+                   {"DEPTH", depth_},
+                   {"WIDTH", width_},
                    {"NAN_ROWS_ARE_ZERO", attention_.nan_rows_are_zero}});
     shader.define_size("BATCH", kept_[0]);
     shader.define_size("QUERY_BLOCKS", ceil_div(kept_[1], query.tile));
@@ -82,11 +88,12 @@ class AttentionKernel : public Kernel {
     score.assume(Expr::result(0, DataType::kFloat32), "product", kChunk);
     score.assign("score", branch(loops.in_bounds, loops.bind(attention_.score), lowest(DataType::kFloat32)));
 
-    return shader.finish(fill("attention.glsl", {{"fetch_query", write_fetch(shader, attention_.query, kChunk, {batch, query, depth}, 2)},
-                                                 {"fetch_key", write_fetch(shader, attention_.key, kChunk, {batch, key, depth}, 2)},
-                                                 {"fetch_value", write_fetch(shader, attention_.values, kChunk, {batch, key, column}, 2)},
-                                                 {"score", score.finish()},
-                                                 {"finish", write_finish(shader, node, 1, kChunk, {batch, query, column})}}));
+    return shader.finish(fill("attention.glsl",
+                              {{"fetch_query", write_fetch(shader, attention_.query, kChunk, {batch, query, depth}, 2)},
+                               {"fetch_key", write_fetch(shader, attention_.key, kChunk, {batch, key, depth}, 2)},
+                               {"fetch_value", write_fetch(shader, attention_.values, kChunk, {batch, key, column}, 2)},
+                               {"score", score.finish()},
+                               {"finish", write_finish(shader, node, 1, kChunk, {batch, query, column})}}));
   }
 
   Target target_;
@@ -100,6 +107,8 @@ class AttentionKernel : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_attention_kernel(const Target& target) { return std::make_unique<AttentionKernel>(target); }
+std::unique_ptr<Kernel> make_attention_kernel(const Target& target) {
+  return std::make_unique<AttentionKernel>(target);
+}
 
 }  // namespace pumice::kernels

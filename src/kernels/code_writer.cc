@@ -22,13 +22,15 @@ const std::string& at_lane(const Lanes& values, int lane) { return values[values
 
 // Bytes stand for bools.
 std::string from_storage(DataType storage, int lanes, std::string_view text) {
-  if (storage == DataType::kBool) return fmt::format("{}({}({}))", register_type(storage, lanes), register_type(DataType::kUint8, lanes), text);
+  if (storage == DataType::kBool)
+    return fmt::format("{}({}({}))", register_type(storage, lanes), register_type(DataType::kUint8, lanes), text);
   return byte_size(storage) < 4 ? fmt::format("{}({})", register_type(storage, lanes), text) : std::string(text);
 }
 
 std::string to_storage(DataType storage, std::span<const std::string> values) {
   const auto lanes = static_cast<int>(values.size());
-  const std::string whole = fmt::format("{}({})", register_type(storage == DataType::kBool ? DataType::kUint8 : storage, lanes), fmt::join(values, ", "));
+  const std::string whole = fmt::format(
+      "{}({})", register_type(storage == DataType::kBool ? DataType::kUint8 : storage, lanes), fmt::join(values, ", "));
   return byte_size(storage) < 4 ? fmt::format("{}({})", storage_type(storage, lanes), whole) : whole;
 }
 
@@ -47,7 +49,9 @@ Dim CodeWriter::argument(const std::string& name, const Dim& extent) {
   return variable;
 }
 
-Dim CodeWriter::vector_argument(const std::string& name, const Dim& vectors) { return argument(name, vectors) * lanes_ + lane_; }
+Dim CodeWriter::vector_argument(const std::string& name, const Dim& vectors) {
+  return argument(name, vectors) * lanes_ + lane_;
+}
 
 void CodeWriter::assume(const Expr& expr, const std::string& name, int elements) {
   Lanes& names = scopes_[0][expr.hash()] = {};
@@ -106,7 +110,8 @@ Lanes CodeWriter::index(const Dim& dim) {
         separate.push_back(std::move(product));
       }
     }
-    if (!shared.empty()) separate.insert(separate.begin(), {declare("index_t", fmt::format("{}", fmt::join(shared, " + ")))});
+    if (!shared.empty())
+      separate.insert(separate.begin(), {declare("index_t", fmt::format("{}", fmt::join(shared, " + ")))});
     if (separate.size() == 1 && separate[0].size() == 1) return separate[0];
     return declare("index_t", separate, [](const auto& x) { return fmt::format("{}", fmt::join(x, " + ")); });
   });
@@ -126,7 +131,8 @@ Lanes CodeWriter::index(const Atom& atom) {
       case Atom::Kind::kMin: return extremum("min");
       case Atom::Kind::kMax: return extremum("max");
       case Atom::Kind::kComputed:
-        return declare("index_t", {evaluate(*atom.computed)}, [](const auto& x) { return fmt::format("index_t({})", x[0]); });
+        return declare("index_t", {evaluate(*atom.computed)},
+                       [](const auto& x) { return fmt::format("index_t({})", x[0]); });
       default: fail(Fault::kInternal, "a kernel left variable {} unbound", atom.id);
     }
   });
@@ -136,9 +142,11 @@ Lanes CodeWriter::quotient(const Dim& dividend, const Dim& divisor) {
   return remembered(hash_words({dividend.hash(), divisor.hash()}), [&] {
     const char* function = proves_at_most(0, dividend) ? "quotient" : "floor_quotient";
     const bool multiplies = !divisor.constant() && !shader_.has_wide_indices();
-    const std::string by = multiplies ? shader_.parameter({.kind = Parameter::Kind::kReciprocal, .value = Expr::size(divisor)})
-                                      : shader_.index(divisor);
-    return declare("index_t", {index(dividend)}, [&](const auto& x) { return fmt::format("{}({}, {})", function, x[0], by); });
+    const std::string by = multiplies
+                               ? shader_.parameter({.kind = Parameter::Kind::kReciprocal, .value = Expr::size(divisor)})
+                               : shader_.index(divisor);
+    return declare("index_t", {index(dividend)},
+                   [&](const auto& x) { return fmt::format("{}({}, {})", function, x[0], by); });
   });
 }
 
@@ -159,7 +167,8 @@ Lanes CodeWriter::choose(const Expr& branch) {
     for (int lane = 0; lane < std::max(std::ssize(values[0]), std::ssize(values[1])); ++lane) {
       const std::string& name = results.emplace_back(new_name());
       line(fmt::format("{} {};", register_type(branch.type()), name));
-      for (const int side : {0, 1}) sides[side] += nested([&] { line(fmt::format("{} = {};", name, at_lane(values[side], lane))); });
+      for (const int side : {0, 1})
+        sides[side] += nested([&] { line(fmt::format("{} = {};", name, at_lane(values[side], lane))); });
     }
     line(fmt::format("if ({}) {{", condition));
     code_ += sides[0];
@@ -170,7 +179,9 @@ Lanes CodeWriter::choose(const Expr& branch) {
   return results;
 }
 
-int CodeWriter::access_width(TensorId tensor) const { return std::min(lanes_, vector_width(shader_.graph().tensors[tensor])); }
+int CodeWriter::access_width(TensorId tensor) const {
+  return std::min(lanes_, vector_width(shader_.graph().tensors[tensor]));
+}
 
 std::optional<std::string> CodeWriter::vector_index(const Dim& offset, int width) {
   if (lanes_ == 1 || only_lane_ || !is_vector_access(offset, lane_, width)) return std::nullopt;
@@ -191,7 +202,8 @@ Lanes CodeWriter::load(const Expr& load) {
   std::vector<std::string> quads;
   if (width == 8) {
     const std::string bits = declare("uvec4", shader_.element(load.id(), 8, *first));
-    for (const char* pair : {"xy", "zw"}) quads.push_back(declare("vec4", fmt::format("unpack_halves({}.{})", bits, pair)));
+    for (const char* pair : {"xy", "zw"})
+      quads.push_back(declare("vec4", fmt::format("unpack_halves({}.{})", bits, pair)));
   } else {
     for (int quad = 0; quad < lanes_ / 4; ++quad) {
       const std::string element = shader_.element(load.id(), 4, quad == 0 ? *first : *first + " + 1");
@@ -206,7 +218,8 @@ Lanes CodeWriter::load(const Expr& load) {
 std::string CodeWriter::packed_halves(const Lanes& values) const {
   Lanes all = values;
   all.resize(8, values[0]);
-  return fmt::format("pack_halves(vec4({}), vec4({}))", fmt::join(slice(all, 0, 4), ", "), fmt::join(slice(all, 4), ", "));
+  return fmt::format("pack_halves(vec4({}), vec4({}))", fmt::join(slice(all, 0, 4), ", "),
+                     fmt::join(slice(all, 4), ", "));
 }
 
 void CodeWriter::assign(const std::string& name, const Expr& value) {

@@ -27,13 +27,15 @@ class ContractKernel : public Kernel {
 
   Dispatch plan(Evaluator& sizes) const override {
     const Problem problem = problem_for(sizes);
-    return dispatch(problem, choose_tile(target_.profile, core_, problem, is_static(extents_) ? Sizes::kFixed : Sizes::kFree));
+    return dispatch(problem,
+                    choose_tile(target_.profile, core_, problem, is_static(extents_) ? Sizes::kFixed : Sizes::kFree));
   }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
     const Problem problem = problem_for(sizes);
     std::vector<Dispatch> all;
-    for (const Tile& tile : candidate_tiles(target_.profile, core_, problem, Sizes::kFixed)) all.push_back(dispatch(problem, tile));
+    for (const Tile& tile : candidate_tiles(target_.profile, core_, problem, Sizes::kFixed))
+      all.push_back(dispatch(problem, tile));
     return all;
   }
 
@@ -71,13 +73,22 @@ class ContractKernel : public Kernel {
 
     ShaderWriter shader(target_, width);
     if (core_.matrix_units) shader.use_matrices();
-    shader.define({{"FRAGMENT_ROWS", core_.fragment.rows}, {"FRAGMENT_COLUMNS", core_.fragment.columns},
-                   {"FRAGMENT_DEPTH", core_.fragment.depth}, {"ROW_FRAGMENTS", tile.fragments.rows},
-                   {"COLUMN_FRAGMENTS", tile.fragments.columns}, {"DEPTH_FRAGMENTS", tile.fragments.depth},
-                   {"ROW_WORKERS", tile.workers.rows}, {"COLUMN_WORKERS", tile.workers.columns},
-                   {"DEPTH_WORKERS", tile.workers.depth}, {"THREADS", tile.threads(core_)}, {"SPLITS", tile.splits},
-                   {"CHUNK", core_.chunk_elements}, {"LHS_ALONG_DEPTH", lhs_along_depth},
-                   {"RHS_ALONG_DEPTH", rhs_along_depth}, {"DIRECT_RHS", tile.direct_rhs}, {"FINISH_LANES", finish_lanes}});
+    shader.define({{"FRAGMENT_ROWS", core_.fragment.rows},
+                   {"FRAGMENT_COLUMNS", core_.fragment.columns},
+                   {"FRAGMENT_DEPTH", core_.fragment.depth},
+                   {"ROW_FRAGMENTS", tile.fragments.rows},
+                   {"COLUMN_FRAGMENTS", tile.fragments.columns},
+                   {"DEPTH_FRAGMENTS", tile.fragments.depth},
+                   {"ROW_WORKERS", tile.workers.rows},
+                   {"COLUMN_WORKERS", tile.workers.columns},
+                   {"DEPTH_WORKERS", tile.workers.depth},
+                   {"THREADS", tile.threads(core_)},
+                   {"SPLITS", tile.splits},
+                   {"CHUNK", core_.chunk_elements},
+                   {"LHS_ALONG_DEPTH", lhs_along_depth},
+                   {"RHS_ALONG_DEPTH", rhs_along_depth},
+                   {"DIRECT_RHS", tile.direct_rhs},
+                   {"FINISH_LANES", finish_lanes}});
     shader.define_size("BATCH", extents_[0]);
     shader.define_size("ROW_TILES", ceil_div(extents_[1], size.rows));
     shader.define_size("COLUMN_TILES", ceil_div(extents_[2], size.columns));
@@ -100,11 +111,12 @@ class ContractKernel : public Kernel {
     std::vector<Axis> rhs_axes{batch, column, depth};
     if (contract_.packed_rhs) rhs_axes[rhs_along_depth ? 2 : 1].readable_to = core_.chunk_elements;
     const int chunk = core_.chunk_elements;
-    return shader.finish(fill("contract.glsl",
-                              {{"core", std::string(embedded_glsl(core_.matrix_units ? "core_matrix.glsl" : "core_plain.glsl"))},
-                               {"fetch_lhs", write_fetch(shader, contract_.lhs, chunk, {batch, row, depth}, lhs_along_depth ? 2 : 1)},
-                               {"fetch_rhs", write_fetch(shader, contract_.rhs, chunk, rhs_axes, rhs_along_depth ? 2 : 1)},
-                               {"finish", write_finish(shader, target_.node, 0, finish_lanes, {batch, row, column})}}));
+    return shader.finish(
+        fill("contract.glsl",
+             {{"core", std::string(embedded_glsl(core_.matrix_units ? "core_matrix.glsl" : "core_plain.glsl"))},
+              {"fetch_lhs", write_fetch(shader, contract_.lhs, chunk, {batch, row, depth}, lhs_along_depth ? 2 : 1)},
+              {"fetch_rhs", write_fetch(shader, contract_.rhs, chunk, rhs_axes, rhs_along_depth ? 2 : 1)},
+              {"finish", write_finish(shader, target_.node, 0, finish_lanes, {batch, row, column})}}));
   }
 
   Target target_;

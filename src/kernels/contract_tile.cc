@@ -75,11 +75,14 @@ Core::Core(const DeviceProfile& profile, bool half_operands)
       chunk_elements(matrix_units ? 8 : 4) {}
 
 MatrixShape Tile::elements(const Core& core) const {
-  return {fragments.rows * workers.rows * core.fragment.rows, fragments.columns * workers.columns * core.fragment.columns,
+  return {fragments.rows * workers.rows * core.fragment.rows,
+          fragments.columns * workers.columns * core.fragment.columns,
           fragments.depth * workers.depth * core.fragment.depth};
 }
 
-int Tile::threads(const Core& core) const { return workers.rows * workers.columns * workers.depth * core.worker_threads; }
+int Tile::threads(const Core& core) const {
+  return workers.rows * workers.columns * workers.depth * core.worker_threads;
+}
 
 // As glsl/contract.glsl lays it out, whichever way the operands lie.
 int Tile::shared_bytes(const Core& core) const {
@@ -96,8 +99,9 @@ int64_t Tile::tiles(const Core& core, const Problem& problem) const {
 }
 
 std::string Tile::name() const {
-  return fmt::format("fragments={}x{}x{} workers={}x{}x{} splits={}{}", fragments.rows, fragments.columns, fragments.depth,
-                     workers.rows, workers.columns, workers.depth, splits, direct_rhs ? " direct" : "");
+  return fmt::format("fragments={}x{}x{} workers={}x{}x{} splits={}{}", fragments.rows, fragments.columns,
+                     fragments.depth, workers.rows, workers.columns, workers.depth, splits,
+                     direct_rhs ? " direct" : "");
 }
 
 std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes) {

@@ -97,7 +97,8 @@ std::string storage_type(DataType type, int lanes) {
 
 std::string literal(const ir::Scalar& value) {
   if (value.type == DataType::kBool) return value.integer != 0 ? "true" : "false";
-  if (value.type == DataType::kFloat64) return fmt::format("uint64BitsToDouble({:#x}UL)", static_cast<uint64_t>(value.bits()));
+  if (value.type == DataType::kFloat64)
+    return fmt::format("uint64BitsToDouble({:#x}UL)", static_cast<uint64_t>(value.bits()));
   if (is_float(value.type)) {
     const auto real = static_cast<float>(value.real);
     if (std::isnormal(real) || (real == 0 && !std::signbit(real))) {
@@ -115,7 +116,8 @@ std::string literal(const ir::Scalar& value) {
 
 std::string operation(Op op, DataType type, DataType result, std::span<const std::string> operands) {
   std::string text = unwrapped(op, type, result, operands);
-  const bool may_overflow = is_integer(result) && byte_size(result) < 4 && op != Op::kMin && op != Op::kMax && op != Op::kSelect;
+  const bool may_overflow =
+      is_integer(result) && byte_size(result) < 4 && op != Op::kMin && op != Op::kMax && op != Op::kSelect;
   return may_overflow ? fmt::format("bitfieldExtract({}, 0, {})", text, 8 * byte_size(result)) : text;
 }
 

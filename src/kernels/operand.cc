@@ -9,14 +9,17 @@ TileLoops::TileLoops(CodeWriter& code, int lanes, const std::vector<Axis>& axes,
     const Axis& axis = axes[i];
     const Dim extent = extents_of({axis.variable})[0];
     const Dim reach = ceil_div(extent, axis.tile) * axis.tile;
-    const Dim index = i == vectorised ? code.vector_argument(axis.name, floor_div(reach, lanes)) : code.argument(axis.name, reach);
+    const Dim index =
+        i == vectorised ? code.vector_argument(axis.name, floor_div(reach, lanes)) : code.argument(axis.name, reach);
     bind.bind({axis.variable}, {index});
     // An axis of size 1 has no variable to step through the padding with.
-    in_bounds = in_bounds & below(index, axis.variable == 0 ? extent : ceil_div(extent, axis.readable_to) * axis.readable_to);
+    in_bounds =
+        in_bounds & below(index, axis.variable == 0 ? extent : ceil_div(extent, axis.readable_to) * axis.readable_to);
   }
 }
 
-std::string write_fetch(ShaderWriter& shader, const Expr& operand, int lanes, const std::vector<Axis>& axes, size_t vectorised) {
+std::string write_fetch(ShaderWriter& shader, const Expr& operand, int lanes, const std::vector<Axis>& axes,
+                        size_t vectorised) {
   CodeWriter code(shader, lanes);
   TileLoops loops(code, lanes, axes, vectorised);
   code.assign_packed("chunk", branch(loops.in_bounds, loops.bind(operand), 0));

@@ -12,8 +12,8 @@ namespace pumice::kernels {
 struct Axis {
   const char* name;  // Of the index in the skeleton.
   ir::Dim variable;
-  int tile = 1;           // The skeleton may go past the end, up to a multiple of this.
-  int readable_to = 1;    // And the operand itself holds zeros up to a multiple of this.
+  int tile = 1;         // The skeleton may go past the end, up to a multiple of this.
+  int readable_to = 1;  // And the operand itself holds zeros up to a multiple of this.
 };
 
 // The node's variables in terms of the skeleton's indices, of which `vectorised` counts vectors.
@@ -29,6 +29,7 @@ std::string write_fetch(ShaderWriter& shader, const ir::Expr& operand, int lanes
                         size_t vectorised);
 
 // Code that stores the node's value, given its result in the array `sum`. The last axis is vectorised.
-std::string write_finish(ShaderWriter& shader, const ir::Node& node, int result, int lanes, const std::vector<Axis>& axes);
+std::string write_finish(ShaderWriter& shader, const ir::Node& node, int result, int lanes,
+                         const std::vector<Axis>& axes);
 
 }  // namespace pumice::kernels

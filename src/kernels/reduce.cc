@@ -24,7 +24,8 @@ constexpr int64_t kMostCachedValues = 64;
 constexpr int64_t kBusyThreads = 512;
 
 Dim innermost(const Index& variables) {
-  const auto found = std::find_if(variables.rbegin(), variables.rend(), [](const Dim& variable) { return variable != 0; });
+  const auto found =
+      std::find_if(variables.rbegin(), variables.rend(), [](const Dim& variable) { return variable != 0; });
   return found == variables.rend() ? 0 : *found;
 }
 
@@ -58,7 +59,8 @@ class ReduceKernel : public Kernel {
     const std::vector<Expr> loads = loads_in({reduce_.steps[0].term});
     if (loads.empty()) return;
 
-    const Expr main = std::ranges::max(loads, {}, [](const Expr& load) { return std::popcount(load.dependence().variables); });
+    const Expr main =
+        std::ranges::max(loads, {}, [](const Expr& load) { return std::popcount(load.dependence().variables); });
     const Dim offset = target.graph.offset_of(main);
     along_row_ = typical_stride(offset, innermost(node.reduced)) < typical_stride(offset, innermost(node.kept));
     const Index& walked = along_row_ ? node.reduced : node.kept;
@@ -66,7 +68,9 @@ class ReduceKernel : public Kernel {
     for (const int lanes : {vector_width(target.graph.tensors[main.id()]), 4}) {
       const auto vectors = exact_div(extent, lanes);
       const Dim lane = Dim::variable(kMaxVariables - 1, lanes);
-      if (vectors && is_vector_access(Rewriter().bind_flat(walked, Dim::variable(kMaxVariables - 2, *vectors) * lanes + lane)(offset), lane, lanes)) {
+      if (vectors && is_vector_access(Rewriter().bind_flat(
+                                          walked, Dim::variable(kMaxVariables - 2, *vectors) * lanes + lane)(offset),
+                                      lane, lanes)) {
         lanes_ = lanes;
         extent = *vectors;
         break;
@@ -74,11 +78,14 @@ class ReduceKernel : public Kernel {
     }
   }
 
-  Dispatch plan(Evaluator& sizes) const override { return dispatch(sizes, choose_slices(sizes(rows_), sizes(length_))); }
+  Dispatch plan(Evaluator& sizes) const override {
+    return dispatch(sizes, choose_slices(sizes(rows_), sizes(length_)));
+  }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
     std::vector<Dispatch> all;
-    for (int slices = 1; slices <= most_threads() && slices < 2 * sizes(length_); slices *= 2) all.push_back(dispatch(sizes, slices));
+    for (int slices = 1; slices <= most_threads() && slices < 2 * sizes(length_); slices *= 2)
+      all.push_back(dispatch(sizes, slices));
     return all;
   }
 
@@ -89,20 +96,26 @@ class ReduceKernel : public Kernel {
     // Along a row, neighbouring threads should read neighbouring memory however many rows there are.
     const int64_t coalescing = along_row_ ? std::min<int64_t>(pumice::ceil_div(length, 4), 256) : 1;
     const int64_t useful = along_row_ ? length : length <= kMostUnrolled ? 1 : length / 4;
-    auto slices = std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(std::min(std::max(wanted, coalescing), useful), 1)));
+    auto slices =
+        std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(std::min(std::max(wanted, coalescing), useful), 1)));
     // Free sizes get a coarse choice, since each choice is another shader.
-    if (!rows_.constant() || !length_.constant()) slices = slices <= (along_row_ ? 0 : 4) ? 1 : slices <= 128 ? 32 : 256;
+    if (!rows_.constant() || !length_.constant())
+      slices = slices <= (along_row_ ? 0 : 4) ? 1 : slices <= 128 ? 32 : 256;
     return static_cast<int>(std::min<uint64_t>(slices, most_threads()));
   }
 
   int most_threads() const {
     int bytes_for_each = 0;
-    for (const Reduce::Step& step : reduce_.steps) bytes_for_each += std::max(byte_size(step.term.type()), 4) * results();
+    for (const Reduce::Step& step : reduce_.steps)
+      bytes_for_each += std::max(byte_size(step.term.type()), 4) * results();
     const int fitting = shuffles() ? 1024 : target_.profile.shared_bytes / bytes_for_each;
-    return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min({1024, target_.profile.max_threads, fitting}))));
+    return static_cast<int>(
+        std::bit_floor(static_cast<unsigned>(std::min({1024, target_.profile.max_threads, fitting}))));
   }
 
-  int threads(int slices) const { return std::max(slices, std::min(along_row_ || slices == 1 ? 128 : 4 * slices, std::min(256, most_threads()))); }
+  int threads(int slices) const {
+    return std::max(slices, std::min(along_row_ || slices == 1 ? 128 : 4 * slices, std::min(256, most_threads())));
+  }
   int results() const { return along_row_ ? 1 : lanes_; }
 
   bool shuffles() const {
@@ -118,16 +131,21 @@ class ReduceKernel : public Kernel {
 
   Rewriter bind_loops(CodeWriter& code) const {
     Rewriter rewriter;
-    rewriter.bind_flat(target_.node.kept, along_row_ ? code.argument("row", rows_) : code.vector_argument("row", rows_));
-    rewriter.bind_flat(target_.node.reduced, along_row_ ? code.vector_argument("place", length_) : code.argument("place", length_));
+    rewriter.bind_flat(target_.node.kept,
+                       along_row_ ? code.argument("row", rows_) : code.vector_argument("row", rows_));
+    rewriter.bind_flat(target_.node.reduced,
+                       along_row_ ? code.vector_argument("place", length_) : code.argument("place", length_));
     return rewriter;
   }
 
-  void assume_earlier_work(CodeWriter& code, Rewriter& loops, size_t steps_done, const std::vector<Expr>& cached) const {
+  void assume_earlier_work(CodeWriter& code, Rewriter& loops, size_t steps_done,
+                           const std::vector<Expr>& cached) const {
     for (size_t step = 0; step < steps_done; ++step) {
-      code.assume(Expr::result(static_cast<int>(step), reduce_.steps[step].term.type()), fmt::format("result{}", step), results());
+      code.assume(Expr::result(static_cast<int>(step), reduce_.steps[step].term.type()), fmt::format("result{}", step),
+                  results());
     }
-    for (size_t i = 0; i < cached.size() && steps_done > 0; ++i) code.assume(loops(cached[i]), fmt::format("cached{}[turn]", i), lanes_);
+    for (size_t i = 0; i < cached.size() && steps_done > 0; ++i)
+      code.assume(loops(cached[i]), fmt::format("cached{}[turn]", i), lanes_);
   }
 
   std::string write_step(ShaderWriter& shader, size_t number, const std::vector<Expr>& cached) const {
@@ -135,7 +153,8 @@ class ReduceKernel : public Kernel {
     CodeWriter code(shader, lanes_);
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, number, cached);
-    for (size_t i = 0; i < cached.size() && number == 0; ++i) code.assign(fmt::format("cached{}[turn]", i), loops(cached[i]));
+    for (size_t i = 0; i < cached.size() && number == 0; ++i)
+      code.assign(fmt::format("cached{}[turn]", i), loops(cached[i]));
     code.assign("term", loops(term));
     return fill("reduce_step.glsl", {{"step", std::to_string(number)},
                                      {"type", std::string(register_type(term.type()))},
@@ -153,8 +172,12 @@ class ReduceKernel : public Kernel {
 
     ShaderWriter shader(target_, width);
     if (shuffles() && slices > 1 && threads(slices) >= target_.profile.subgroup_size) shader.use_subgroups();
-    shader.define({{"THREADS", threads(slices)}, {"SLICES", slices}, {"LANES", lanes_}, {"ALONG_ROW", along_row_},
-                   {"SPREADS", reduce_.spreads}, {"UNROLLED_TURNS", unrolled ? turns.offset() : 0}});
+    shader.define({{"THREADS", threads(slices)},
+                   {"SLICES", slices},
+                   {"LANES", lanes_},
+                   {"ALONG_ROW", along_row_},
+                   {"SPREADS", reduce_.spreads},
+                   {"UNROLLED_TURNS", unrolled ? turns.offset() : 0}});
     shader.define_size("ROWS", rows_);
     shader.define_size("LENGTH", length_);
 

@@ -19,7 +19,8 @@ class ScanKernel : public Kernel {
         length_(element_count(extents_of(target.node.reduced))) {}
 
   Dispatch plan(Evaluator& sizes) const override {
-    return {.variant = "scan", .write_shader = [this](IndexWidth width) { return write(width); }, .groups = sizes(rows_)};
+    return {
+        .variant = "scan", .write_shader = [this](IndexWidth width) { return write(width); }, .groups = sizes(rows_)};
   }
 
  private:
@@ -34,7 +35,8 @@ class ScanKernel : public Kernel {
 
     const auto loops = [&](CodeWriter& code) {
       Rewriter rewriter;
-      rewriter.bind_flat(node.kept, code.argument("row", rows_)).bind_flat(node.reduced, code.argument("place", length_));
+      rewriter.bind_flat(node.kept, code.argument("row", rows_))
+          .bind_flat(node.reduced, code.argument("place", length_));
       return rewriter;
     };
     CodeWriter load(shader, 1);

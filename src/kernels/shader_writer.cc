@@ -93,7 +93,8 @@ std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_vi
   const int bytes = lanes * byte_size(source.storage);
   const bool written = tensor == target_.node.output;
   const std::string pointer = fmt::format("{}_{}", written ? "Out" : "In", type);
-  pointer_types_.insert(fmt::format("POINTER({}, {}, {}, {})", pointer, written ? "writeonly" : "readonly", type, std::min(bytes, 16)));
+  pointer_types_.insert(
+      fmt::format("POINTER({}, {}, {}, {})", pointer, written ? "writeonly" : "readonly", type, std::min(bytes, 16)));
 
   const bool moves = source.role == ir::Role::kInput || source.role == ir::Role::kOutput;
   const std::string address = parameter({.kind = moves ? Kind::kAddressSlot : Kind::kAddress, .tensor = tensor});

@@ -42,9 +42,9 @@ using Formula = std::function<Expr(const Index&)>;
 
 // What a lowering returns: the node's outputs, or other nodes to lower in its place.
 struct Outputs {
-  Outputs(Value only) : values{std::move(only)} {}                // NOLINT(google-explicit-constructor)
-  Outputs(std::vector<Value> all) : values(std::move(all)) {}     // NOLINT(google-explicit-constructor)
-  Outputs(Model instead) : replacement(std::move(instead)) {}     // NOLINT(google-explicit-constructor)
+  Outputs(Value only) : values{std::move(only)} {}             // NOLINT(google-explicit-constructor)
+  Outputs(std::vector<Value> all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
+  Outputs(Model instead) : replacement(std::move(instead)) {}  // NOLINT(google-explicit-constructor)
 
   std::vector<Value> values;
   Model replacement;  // Only its nodes and constants count.
@@ -82,8 +82,12 @@ class Call {
     require(value.has_value(), "attribute {} is missing", attribute);
     return *std::move(value);
   }
-  int64_t integer(std::string_view attribute, int64_t fallback) const { return find<int64_t>(attribute).value_or(fallback); }
-  bool flag(std::string_view attribute, bool fallback = false) const { return integer(attribute, fallback ? 1 : 0) != 0; }
+  int64_t integer(std::string_view attribute, int64_t fallback) const {
+    return find<int64_t>(attribute).value_or(fallback);
+  }
+  bool flag(std::string_view attribute, bool fallback = false) const {
+    return integer(attribute, fallback ? 1 : 0) != 0;
+  }
   float real(std::string_view attribute, float fallback) const { return find<float>(attribute).value_or(fallback); }
   std::string text(std::string_view attribute, const char* fallback) const {
     return find<std::string>(attribute).value_or(fallback);

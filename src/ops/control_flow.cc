@@ -10,7 +10,8 @@ Outputs lower_if(Call& op) {
   op.require(body.outputs.size() == node.outputs.size(), "the branch has {} outputs, not {}", body.outputs.size(),
              node.outputs.size());
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    body.nodes.push_back({.name = node.name, .op = "Identity", .inputs = {body.outputs[i]}, .outputs = {node.outputs[i]}});
+    body.nodes.push_back(
+        {.name = node.name, .op = "Identity", .inputs = {body.outputs[i]}, .outputs = {node.outputs[i]}});
   }
   return body;
 }

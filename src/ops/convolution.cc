@@ -32,7 +32,8 @@ Outputs lower_conv(Call& op) {
   const Dim input_channel = node.reduce(inputs_per_group);
 
   const Index source = window.source(pixel, tap);
-  const Expr input = branch(window.is_in_input(source), x(join({image, group * inputs_per_group + input_channel}, source)), 0);
+  const Expr input =
+      branch(window.is_in_input(source), x(join({image, group * inputs_per_group + input_channel}, source)), 0);
   const Expr coefficient = weight(join({channel, input_channel}, tap));
   // A depthwise convolution reuses too little for the matrix units to help.
   const bool is_depthwise = groups > 1 && inputs_per_group == 1;
@@ -43,7 +44,8 @@ Outputs lower_conv(Call& op) {
     op.unify(bias.shape[0], weight.shape[0], "the bias's size and the output channels");
     value = value + bias({channel});
   }
-  return node.store(x.type, join({x.shape[0], weight.shape[0]}, window.output_shape()), join({image, channel}, pixel), value);
+  return node.store(x.type, join({x.shape[0], weight.shape[0]}, window.output_shape()), join({image, channel}, pixel),
+                    value);
 }
 
 }  // namespace

@@ -49,13 +49,14 @@ Outputs lower_gather_nd(Call& op) {
   for (int axis = 0; axis < batch; ++axis) op.unify(data.shape[axis], indices.shape[axis], "the batch sizes");
 
   const int leading = indices.rank() - 1;
-  return op.map(data.type, join(slice(indices.shape, 0, leading), slice(data.shape, batch + picks)), [&](const Index& i) {
-    Index source = slice(i, 0, batch);
-    for (int64_t pick = 0; pick < picks; ++pick) {
-      source.push_back(checked(op, indices(join(slice(i, 0, leading), {pick})), data.shape[batch + pick], i));
-    }
-    return data(join(source, slice(i, leading)));
-  });
+  return op.map(
+      data.type, join(slice(indices.shape, 0, leading), slice(data.shape, batch + picks)), [&](const Index& i) {
+        Index source = slice(i, 0, batch);
+        for (int64_t pick = 0; pick < picks; ++pick) {
+          source.push_back(checked(op, indices(join(slice(i, 0, leading), {pick})), data.shape[batch + pick], i));
+        }
+        return data(join(source, slice(i, leading)));
+      });
 }
 
 }  // namespace

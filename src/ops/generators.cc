@@ -56,7 +56,8 @@ Outputs lower_range(Call& op) {
 
 Expr pick(std::span<const Dim> values, const Dim& position) {
   Expr value = Expr::size(values.empty() ? 0 : values.back());
-  for (auto i = std::ssize(values) - 2; i >= 0; --i) value = where(below(position, i + 1), Expr::size(values[i]), value);
+  for (auto i = std::ssize(values) - 2; i >= 0; --i)
+    value = where(below(position, i + 1), Expr::size(values[i]), value);
   return value;
 }
 

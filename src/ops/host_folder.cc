@@ -32,7 +32,8 @@ std::optional<std::vector<Expr>> HostFolder::elements(TensorId tensor, Inputs in
   try {
     std::vector<Expr> values;
     values.reserve(count);
-    for (int64_t position = 0; position < count; ++position) values.push_back(element(tensor, unflatten(position, shape)));
+    for (int64_t position = 0; position < count; ++position)
+      values.push_back(element(tensor, unflatten(position, shape)));
     for (size_t axis = 0; axis < shape.size(); ++axis) symbols_.same(graph_.tensors[tensor].shape[axis], shape[axis]);
     return values;
   } catch (const NeedsDevice&) {
@@ -80,7 +81,8 @@ Expr HostFolder::input_element(TensorId tensor, const Index& index) {
 Expr HostFolder::unrolled(const Node& node, const Index& index) {
   const auto* reduce = node.as<Reduce>();
   const auto count = element_count(extents_of(node.reduced)).constant();
-  if (!reduce || reduce->spreads || reduce->steps.size() != 1 || !count || *count > kMaxUnrolled || !node.stores_at_variables()) {
+  if (!reduce || reduce->spreads || reduce->steps.size() != 1 || !count || *count > kMaxUnrolled ||
+      !node.stores_at_variables()) {
     throw NeedsDevice();
   }
   const auto& [combine, term] = reduce->steps[0];

@@ -4,7 +4,9 @@
 
 namespace pumice::ops {
 
-Dim NodeBuilder::keep(const Dim& extent) { return node_.kept.emplace_back(Dim::variable(variables_++, max(extent, 0))); }
+Dim NodeBuilder::keep(const Dim& extent) {
+  return node_.kept.emplace_back(Dim::variable(variables_++, max(extent, 0)));
+}
 
 Dim NodeBuilder::reduce(const Dim& extent) {
   return node_.reduced.emplace_back(Dim::variable(variables_++, max(extent, 0)));
@@ -21,7 +23,9 @@ Index NodeBuilder::loop_over(const Shape& shape, const std::vector<int>& reduced
   return index;
 }
 
-Expr NodeBuilder::count(DataType type) const { return cast(Expr::size(element_count(extents_of(node_.reduced))), type); }
+Expr NodeBuilder::count(DataType type) const {
+  return cast(Expr::size(element_count(extents_of(node_.reduced))), type);
+}
 
 Expr NodeBuilder::combine(Op combine, const Expr& term) {
   if (!node_.as<ir::Reduce>()) node_.primitive = ir::Reduce{};

@@ -36,8 +36,8 @@ Outputs lower_count(Call& op) {
 
   NodeBuilder outer(op);
   const Dim block = outer.reduce(blocks);
-  const Value in_blocks = outer.store(DataType::kInt64, {block},
-                                      outer.running_sum(cast(in_block({block, kBlock - 1}), DataType::kInt64)));
+  const Value in_blocks =
+      outer.store(DataType::kInt64, {block}, outer.running_sum(cast(in_block({block, kBlock - 1}), DataType::kInt64)));
   const Value total = op.map(DataType::kInt64, {}, [&](const Index&) { return in_blocks({blocks - 1}); });
   return std::vector{in_block, in_blocks, total};
 }

@@ -60,7 +60,9 @@ Outputs lower_batch_normalization(Call& op) {
   op.require(x.rank() >= 1, "the input is a scalar");
   // Version 7 may have parameters for each position as well as each channel. A list has one channel.
   const int end = op.flag("spatial", true) ? std::min(x.rank(), 2) : x.rank();
-  const auto per_channel = [&](const Index& i, const Dim& of_list) { return x.rank() == 1 ? Index{of_list} : slice(i, 1, end); };
+  const auto per_channel = [&](const Index& i, const Dim& of_list) {
+    return x.rank() == 1 ? Index{of_list} : slice(i, 1, end);
+  };
   const Shape channels = per_channel(x.shape, 1);
   for (size_t input = 1; input < 5; ++input) {
     const Shape& shape = op.input(input).shape;
@@ -100,7 +102,8 @@ Outputs lower_batch_normalization(Call& op) {
 }
 
 std::optional<std::string> old_training_form(const Node& node) {
-  const bool has_statistics = std::any_of(node.outputs.begin() + 1, node.outputs.end(), [](const auto& name) { return !name.empty(); });
+  const bool has_statistics =
+      std::any_of(node.outputs.begin() + 1, node.outputs.end(), [](const auto& name) { return !name.empty(); });
   if (node.version >= 14 || !has_statistics) return std::nullopt;
   return "before version 14, ONNX does not define the training outputs";
 }

@@ -48,9 +48,9 @@ Outputs lower_max_pool(Call& op) {
 
   Expr wins = equal(element, largest);
   if (is_float(x.type)) wins = wins | is_nan(element);
-  const Expr first_tap = pool.node.combine(Op::kMin, where(wins & pool.window.is_in_input(pool.source),
-                                                           Expr::size(flatten(pool.tap, pool.kernel)),
-                                                           Expr::size(element_count(pool.kernel) - 1)));
+  const Expr first_tap = pool.node.combine(
+      Op::kMin, where(wins & pool.window.is_in_input(pool.source), Expr::size(flatten(pool.tap, pool.kernel)),
+                      Expr::size(element_count(pool.kernel) - 1)));
   Index winner = pool.window.source(pool.pixel, unflatten(Dim::of(first_tap), pool.kernel));
   Shape sizes = slice(x.shape, 2);
   if (op.flag("storage_order")) {
@@ -67,7 +67,8 @@ Outputs lower_average_pool(Call& op) {
   const Expr total = pool.node.sum(pool.element(0));
   const Expr counted =
       op.flag("count_include_pad") ? pool.window.is_in_padded_input(pool.source) : pool.window.is_in_input(pool.source);
-  const Expr count = counted.is_constant(1) ? pool.node.count(total.type()) : pool.node.sum(cast(counted, total.type()));
+  const Expr count =
+      counted.is_constant(1) ? pool.node.count(total.type()) : pool.node.sum(cast(counted, total.type()));
   return pool.store(pool.x.type, total / count);
 }
 

@@ -60,12 +60,9 @@ Expr mean(NodeBuilder& node, const Expr& x) {
 
 Operators reduction_operators() {
   return {
-      {"GlobalAveragePool", 1, kReals, over_space(mean)},
-      {"GlobalMaxPool", 1, kReals, over_space(largest)},
-      {"ReduceMax", 1, kAnyType, over_axes(largest)},
-      {"ReduceMean", 1, kNumbers, over_axes(mean)},
-      {"ReduceMin", 1, kAnyType, over_axes(smallest)},
-      {"ReduceProd", 1, kNumbers, over_axes(product)},
+      {"GlobalAveragePool", 1, kReals, over_space(mean)}, {"GlobalMaxPool", 1, kReals, over_space(largest)},
+      {"ReduceMax", 1, kAnyType, over_axes(largest)},     {"ReduceMean", 1, kNumbers, over_axes(mean)},
+      {"ReduceMin", 1, kAnyType, over_axes(smallest)},    {"ReduceProd", 1, kNumbers, over_axes(product)},
       {"ReduceSum", 1, kNumbers, over_axes(sum)},
   };
 }

@@ -12,10 +12,10 @@ using Table = std::map<std::pair<std::string_view, std::string_view>, Operator>;
 
 Table all_operators() {
   Table table;
-  for (const auto family : {activation_operators, arithmetic_operators, control_flow_operators, convolution_operators,
-                            gather_operators, generator_operators, matmul_operators, nonzero_operators,
-                            normalization_operators, pooling_operators, reduction_operators, reshape_operators,
-                            slicing_operators}) {
+  for (const auto family :
+       {activation_operators, arithmetic_operators, control_flow_operators, convolution_operators, gather_operators,
+        generator_operators, matmul_operators, nonzero_operators, normalization_operators, pooling_operators,
+        reduction_operators, reshape_operators, slicing_operators}) {
     for (const Operator& row : family()) {
       ensure(table.emplace(std::pair(row.domain, row.name), row).second, "an operator is registered once");
     }

@@ -39,7 +39,8 @@ Outputs lower_slice(Call& op) {
       return min(max(from_start, low), high);
     };
     first[axis] = position(starts[i], 0, step > 0 ? size : size - 1);
-    const Dim distance = step > 0 ? position(ends[i], 0, size) - first[axis] : first[axis] - position(ends[i], -1, size - 1);
+    const Dim distance =
+        step > 0 ? position(ends[i], 0, size) - first[axis] : first[axis] - position(ends[i], -1, size - 1);
     shape[axis] = ceil_div(max(distance, 0), std::abs(step));
     stride[axis] = step;
   }
@@ -75,7 +76,8 @@ Outputs lower_concat(Call& op) {
   for (const Value& piece : std::span(pieces).subspan(1)) {
     op.require(piece.rank() == std::ssize(shape) && axis < piece.rank(), "the ranks differ");
     for (int i = 0; i < piece.rank(); ++i) {
-      shape[i] = i == axis ? shape[i] + piece.shape[i] : op.unify(shape[i], piece.shape[i], "sizes off the joined axis");
+      shape[i] =
+          i == axis ? shape[i] + piece.shape[i] : op.unify(shape[i], piece.shape[i], "sizes off the joined axis");
     }
   }
   return op.map(pieces[0].type, shape, [&](const Index& i) { return concatenated(pieces, i, axis); });

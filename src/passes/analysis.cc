@@ -14,8 +14,9 @@ bool is_compact(const Node& node) {
   const std::vector<Expr> parts = parts_of(node.expressions());
   return parts.size() <= kMaxExpressionSize && std::ranges::all_of(parts, [](const Expr& part) {
            return std::ranges::all_of(part.dims(), [](const Dim& dim) {
-             return std::ranges::all_of(split_uniform(dim).parts,
-                                        [](const Affine::Part& term) { return term.varying.weight() <= kMaxIndexWeight; });
+             return std::ranges::all_of(split_uniform(dim).parts, [](const Affine::Part& term) {
+               return term.varying.weight() <= kMaxIndexWeight;
+             });
            });
          });
 }
@@ -51,7 +52,8 @@ void inline_formula(const Graph& graph, const Node& source, Node& reader) {
   });
   Rewriter rewriter([&](const Expr& part) -> std::optional<Expr> {
     if (part.op() != Op::kLoad) return std::nullopt;
-    return part.id() == source.output ? read_constants(source.value_at(part.dims())) : graph.load(part.id(), part.dims());
+    return part.id() == source.output ? read_constants(source.value_at(part.dims()))
+                                      : graph.load(part.id(), part.dims());
   });
   reader.rewrite(rewriter);
   reader.absorb_origins(source);

@@ -11,7 +11,10 @@ void flatten_contractions(ir::Graph& graph) {
     ir::Index rows;
     ir::Index columns;
     for (const ir::Dim& variable : node.kept) {
-      (!contract->rhs.depends_on(variable) ? rows : contract->lhs.depends_on(variable) ? batch : columns).push_back(variable);
+      (!contract->rhs.depends_on(variable)  ? rows
+       : contract->lhs.depends_on(variable) ? batch
+                                            : columns)
+          .push_back(variable);
     }
     merge_loops(node, {batch, rows, columns}, {node.reduced});
   }

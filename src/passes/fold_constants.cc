@@ -33,7 +33,8 @@ uint64_t identity_of(const Graph& graph, Node node) {
   const std::vector<TensorId> inputs = node.inputs();
   Rewriter renumber([&](const Expr& part) -> std::optional<Expr> {
     if (part.op() != Op::kLoad) return std::nullopt;
-    return Expr::load(static_cast<TensorId>(std::ranges::find(inputs, part.id()) - inputs.begin()), part.type(), part.dims());
+    return Expr::load(static_cast<TensorId>(std::ranges::find(inputs, part.id()) - inputs.begin()), part.type(),
+                      part.dims());
   });
   node.rewrite(renumber);
 
@@ -63,7 +64,8 @@ void fold_constants(Graph& graph) {
 
 void identify_folded_tensors(Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (graph.tensors[node.output].role == Role::kFolded) graph.tensors[node.output].identity = identity_of(graph, node);
+    if (graph.tensors[node.output].role == Role::kFolded)
+      graph.tensors[node.output].identity = identity_of(graph, node);
   }
 }
 

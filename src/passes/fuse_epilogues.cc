@@ -24,7 +24,8 @@ std::optional<Rewriter> invert(const Expr& load, const Node& reader, const Node&
     radix = radix * extents_of(digits)[0];
     position.parts.erase(digit);
   }
-  const bool uses_every_variable = std::ssize(digits) == std::ssize(reader.kept) - std::ranges::count(reader.kept, Dim(0));
+  const bool uses_every_variable =
+      std::ssize(digits) == std::ssize(reader.kept) - std::ranges::count(reader.kept, Dim(0));
   if (position.uniform != 0 || radix != element_count(shape) || !uses_every_variable) return std::nullopt;
   return std::move(Rewriter().bind_flat(digits, flatten(producer.position, shape)));
 }
@@ -60,7 +61,8 @@ bool fuse_epilogues(Graph& graph) {
     for (const TensorId input : inputs) {
       if (!reader.is_formula() || producers[input] < 0 || consumers[input].size() != 1) continue;
       const Node& producer = graph.nodes[producers[input]];
-      if (producer.as<Map>() || graph.tensors[input].role == Role::kOutput || !run_together(graph, producer, reader)) continue;
+      if (producer.as<Map>() || graph.tensors[input].role == Role::kOutput || !run_together(graph, producer, reader))
+        continue;
       if (auto fused = with_epilogue(graph, producer, reader)) {
         reader = *std::move(fused);
         changed = true;

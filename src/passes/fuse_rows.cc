@@ -30,7 +30,8 @@ std::optional<Node> with_earlier_steps(const Node& source, const Node& reader) {
   if (reader.is_formula()) {
     fused.primitive = Reduce{.spreads = true};
     fused.kept.clear();
-    for (const Dim& variable : reader.kept) (loads[0].depends_on(variable) ? fused.kept : fused.reduced).push_back(variable);
+    for (const Dim& variable : reader.kept)
+      (loads[0].depends_on(variable) ? fused.kept : fused.reduced).push_back(variable);
   }
   const Index along = without_constants(fused.reduced);
   if (!std::ranges::is_permutation(without_constants(fused.kept), without_constants(row)) ||
@@ -54,7 +55,8 @@ std::optional<Node> with_earlier_steps(const Node& source, const Node& reader) {
 
 bool is_row_reduction(const Graph& graph, const Node& node) {
   const auto* reduce = node.as<Reduce>();
-  if (!reduce || reduce->spreads || !node.stores_at_variables() || graph.tensors[node.output].role == Role::kOutput) return false;
+  if (!reduce || reduce->spreads || !node.stores_at_variables() || graph.tensors[node.output].role == Role::kOutput)
+    return false;
   const Index along = without_constants(node.reduced);
   const auto length = element_count(extents_of(along)).constant();
   return length ? *length <= kLongestRow : along.size() == 1;

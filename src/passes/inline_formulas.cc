@@ -56,7 +56,8 @@ bool reads_each_element_once(const Graph& graph, const Node& reader, TensorId te
 // A formula that reads two full-size tensors would double its readers' traffic.
 bool is_cheap(const Node& node) {
   const auto is_full_size = [&](const Expr& load) {
-    return std::ranges::all_of(node.kept, [&](const Dim& variable) { return variable == 0 || load.depends_on(variable); });
+    return std::ranges::all_of(node.kept,
+                               [&](const Dim& variable) { return variable == 0 || load.depends_on(variable); });
   };
   return size_of({node.value}) <= kCheap && std::ranges::count_if(node.loads(), is_full_size) <= 1;
 }

@@ -28,7 +28,8 @@ std::optional<Expr> main_load(const Graph& graph, const std::vector<Expr>& loads
 void sort_by_stride(Index& variables, const Dim& offset) {
   Index moving = variables;
   std::erase_if(moving, [&](const Dim& variable) { return !offset.depends_on(variable); });
-  std::ranges::stable_sort(moving, std::greater(), [&](const Dim& variable) { return typical_stride(offset, variable); });
+  std::ranges::stable_sort(moving, std::greater(),
+                           [&](const Dim& variable) { return typical_stride(offset, variable); });
   auto next = moving.begin();
   for (Dim& variable : variables) {
     if (offset.depends_on(variable)) variable = *next++;
@@ -66,14 +67,16 @@ class LayoutChooser {
     const Dim source = graph_.offset_of(*load);
     sort_by_stride(loops, source);
     sort_by_stride(node.reduced, source);
-    sort_by_stride(node.kept, node.is_formula() && output.role != Role::kIntermediate ? output.offset_of(node.position) : source);
+    sort_by_stride(node.kept,
+                   node.is_formula() && output.role != Role::kIntermediate ? output.offset_of(node.position) : source);
     return loops;
   }
 
   Index order_product_loops(Node& node) {
     Contract& contract = *node.as<Contract>();
     const auto is_weight = [&](const Expr& operand) {
-      return std::ranges::all_of(loads_in({operand}), [&](const Expr& load) { return graph_.tensors[load.id()].is_known(); });
+      return std::ranges::all_of(loads_in({operand}),
+                                 [&](const Expr& load) { return graph_.tensors[load.id()].is_known(); });
     };
     if (is_weight(contract.lhs) && !is_weight(contract.rhs)) std::swap(contract.lhs, contract.rhs);
     if (const auto load = main_load(graph_, loads_in({contract.lhs}))) {
@@ -82,7 +85,8 @@ class LayoutChooser {
       if (is_windowed(*load, node) && !reads_vectors(node, *load)) stage_channels_last(node, *load, depth);
     }
     Index loops = node.kept;
-    std::ranges::stable_partition(loops, [&](const Dim& loop) { return !contract.rhs.depends_on(loop) || contract.lhs.depends_on(loop); });
+    std::ranges::stable_partition(
+        loops, [&](const Dim& loop) { return !contract.rhs.depends_on(loop) || contract.lhs.depends_on(loop); });
     return loops;
   }
 
@@ -92,7 +96,8 @@ class LayoutChooser {
     const int width = vector_width(node);
     const Dim lane = Dim::variable(kMaxVariables - 1, width);
     const Dim vector = Dim::variable(kMaxVariables - 2, ceil_div(element_count(extents_of(node.reduced)), width));
-    return is_vector_access(Rewriter().bind_flat(node.reduced, vector * width + lane)(graph_.offset_of(load)), lane, width);
+    return is_vector_access(Rewriter().bind_flat(node.reduced, vector * width + lane)(graph_.offset_of(load)), lane,
+                            width);
   }
 
   // A convolution reads each pixel many times, so it pays to copy an awkward input once: channels last, and padded
@@ -102,17 +107,21 @@ class LayoutChooser {
     const Dim channel = depth.back();
     const auto channels = extents_of({channel})[0].constant();
     const auto at = std::ranges::find(load.dims(), channel);
-    const bool only_pads = contract.lhs == load || (contract.lhs.op() == Op::kBranch && contract.lhs.operands()[1] == load &&
-                                                    contract.lhs.operands()[2].is_constant(0));
+    const bool only_pads =
+        contract.lhs == load || (contract.lhs.op() == Op::kBranch && contract.lhs.operands()[1] == load &&
+                                 contract.lhs.operands()[2].is_constant(0));
     const auto moves_with_channel = [&](const Dim& coordinate) { return coordinate.depends_on(channel); };
-    if (channel == 0 || !channels || at == load.dims().end() || !only_pads || std::ranges::count_if(load.dims(), moves_with_channel) != 1) return;
+    if (channel == 0 || !channels || at == load.dims().end() || !only_pads ||
+        std::ranges::count_if(load.dims(), moves_with_channel) != 1)
+      return;
     const auto axis = static_cast<int>(at - load.dims().begin());
 
     Shape shape = graph_.tensors[load.id()].shape;
     shape[axis] = round_up(*channels, vector_width(node));
     const Index index = variables_over(shape);
-    const TensorId staged = graph_.add_map(graph_.tensors[load.id()].type, shape,
-                                           branch(below(index[axis], *channels), graph_.load(load.id(), index), 0), node.origins);
+    const TensorId staged =
+        graph_.add_map(graph_.tensors[load.id()].type, shape,
+                       branch(below(index[axis], *channels), graph_.load(load.id(), index), 0), node.origins);
     Tensor& tensor = graph_.tensors[staged];
     if (contract.half_operands) tensor.storage = DataType::kFloat16;
     std::rotate(tensor.axis_order.begin() + axis, tensor.axis_order.begin() + axis + 1, tensor.axis_order.end());

@@ -82,7 +82,8 @@ class Matcher {
     // It splits a fragment's rows evenly over a subgroup, and a row's keys into chunks of 8.
     const int row_threads = profile_.subgroup_size / profile_.matrix->rows;
     return row_threads >= 1 && 4 * row_threads <= profile_.matrix->columns &&
-           profile_.matrix->columns == profile_.matrix->depth && profile_.shared_bytes >= kSharedBytesNeeded && std::max(depth, width) <= kLargestHead;
+           profile_.matrix->columns == profile_.matrix->depth && profile_.shared_bytes >= kSharedBytesNeeded &&
+           std::max(depth, width) <= kLargestHead;
   }
 
   // The node behind `load`, if nothing else reads it.

@@ -24,7 +24,8 @@ class Packer {
 
   void place(Node node) {
     if (!graph_.tensors[node.output].is_known()) {
-      if (auto* contract = node.as<Contract>(); contract && is_weight(node, contract->rhs)) pack_operand(node, *contract);
+      if (auto* contract = node.as<Contract>(); contract && is_weight(node, contract->rhs))
+        pack_operand(node, *contract);
       Rewriter repack([&](const Expr& part) { return part.op() == Op::kLoad ? repacked(node, part) : std::nullopt; });
       node.rewrite(repack);
     }
@@ -50,12 +51,14 @@ class Packer {
     const int tile_columns = for_matrix_units ? profile_.matrix->columns : sizes[1].offset() >= 32 ? 32 : 4;
     const int tile_depth = for_matrix_units ? profile_.matrix->depth : 1;
 
-    const Shape shape{sizes[0], ceil_div(sizes[1], tile_columns), ceil_div(sizes[2], tile_depth), tile_columns, tile_depth};
+    const Shape shape{sizes[0], ceil_div(sizes[1], tile_columns), ceil_div(sizes[2], tile_depth), tile_columns,
+                      tile_depth};
     const Index i = variables_over(shape);
     const Index source{i[0], i[1] * tile_columns + i[3], i[2] * tile_depth + i[4]};
     const Expr value = branch(below(source[1], sizes[1]) & below(source[2], sizes[2]),
                               Rewriter({batch, column, depth}, source)(contract.rhs), 0);
-    const TensorId packed = add_folded(node, shape, value, contract.half_operands ? DataType::kFloat16 : DataType::kFloat32);
+    const TensorId packed =
+        add_folded(node, shape, value, contract.half_operands ? DataType::kFloat16 : DataType::kFloat32);
     contract.rhs = graph_.load(packed, {batch, floor_div(column, tile_columns), floor_div(depth, tile_depth),
                                         mod(column, tile_columns), mod(depth, tile_depth)});
     contract.packed_rhs = true;
@@ -69,8 +72,10 @@ class Packer {
                          element_count(source.shape).offset() >= kLargeWeightElements;
 
     std::vector<int> order = source.axis_order;
-    const auto innermost = std::find_if(node.kept.rbegin(), node.kept.rend(), [](const Dim& loop) { return loop != 0; });
-    if (node.as<Reduce>() && innermost != node.kept.rend() && std::ranges::any_of(node.loads(), [&](const Expr& other) { return is_windowed(other, node); })) {
+    const auto innermost =
+        std::find_if(node.kept.rbegin(), node.kept.rend(), [](const Dim& loop) { return loop != 0; });
+    if (node.as<Reduce>() && innermost != node.kept.rend() &&
+        std::ranges::any_of(node.loads(), [&](const Expr& other) { return is_windowed(other, node); })) {
       std::ranges::stable_partition(order, [&](int axis) { return !load.dims()[axis].depends_on(*innermost); });
     }
     if (!narrows && order == source.axis_order) return std::nullopt;

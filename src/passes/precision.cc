@@ -28,9 +28,11 @@ class RangeAnalysis {
   bool compute(const Expr& expr) {
     const std::vector<Expr>& operands = expr.operands();
     switch (expr.op()) {
-      case Op::kConstant: return std::isfinite(expr.constant()->real) && std::abs(expr.constant()->real) >= kHalfOverflow;
+      case Op::kConstant:
+        return std::isfinite(expr.constant()->real) && std::abs(expr.constant()->real) >= kHalfOverflow;
       case Op::kLoad: return wide_tensors_[expr.id()];
-      case Op::kResult: return std::ranges::any_of(terms_of(expr.id()), [&](const Expr& term) { return is_wide(term); });
+      case Op::kResult:
+        return std::ranges::any_of(terms_of(expr.id()), [&](const Expr& term) { return is_wide(term); });
       case Op::kExp:  // Of a masked score it is 0.
       case Op::kLog:
       case Op::kSin:
@@ -98,9 +100,11 @@ void choose_precision(Graph& graph, bool half_precision) {
     if (output.role != Role::kIntermediate) continue;
 
     const auto is_half = [&](TensorId input) { return graph.tensors[input].storage == DataType::kFloat16; };
-    const bool is_activation = activation[node.output] || node.as<Contract>() || std::ranges::any_of(node.inputs(), is_half);
+    const bool is_activation =
+        activation[node.output] || node.as<Contract>() || std::ranges::any_of(node.inputs(), is_half);
     if (output.type == DataType::kFloat16 && is_statistic(node)) output.storage = DataType::kFloat32;
-    if (output.type == DataType::kFloat32 && half_precision && is_activation && !wide[node.output] && !is_statistic(node)) {
+    if (output.type == DataType::kFloat32 && half_precision && is_activation && !wide[node.output] &&
+        !is_statistic(node)) {
       output.storage = DataType::kFloat16;
     }
   }

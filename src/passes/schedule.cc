@@ -67,7 +67,8 @@ std::vector<int> schedule(const ir::Graph& graph) {
   for (const ir::Node& node : graph.nodes) {
     int& level = ready[node.output] = 0;
     for (const ir::TensorId input : node.inputs()) {
-      if (graph.tensors[input].is_known() == graph.tensors[node.output].is_known()) level = std::max(level, ready[input] + 1);
+      if (graph.tensors[input].is_known() == graph.tensors[node.output].is_known())
+        level = std::max(level, ready[input] + 1);
     }
     levels.push_back(level);
   }

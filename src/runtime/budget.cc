@@ -16,8 +16,8 @@ Budget::Buffer Budget::allocate(int64_t bytes, const char* purpose) {
     held_ -= padded;
   });
   if (limit_ && before + padded > *limit_) {
-    fail(Fault::kOutOfMemory, "memory_limit is {} bytes and {} are in use, which leaves no room for {} bytes of {}", *limit_,
-         before, padded, purpose);
+    fail(Fault::kOutOfMemory, "memory_limit is {} bytes and {} are in use, which leaves no room for {} bytes of {}",
+         *limit_, before, padded, purpose);
   }
   *buffer = vulkan::Buffer(device_, padded, vulkan::Memory::kDevice);
   return buffer;

@@ -17,13 +17,18 @@ constexpr int64_t kBatchBytes = int64_t{64} << 20;
 class ConstantStore::Batch {
  public:
   Batch(ConstantStore& store, const ir::Graph& graph, std::span<const Launch* const> launches)
-      : store_(store), graph_(graph), launches_(launches), producers_(graph.producers()), uploader_(store.session_.gpu()) {}
+      : store_(store),
+        graph_(graph),
+        launches_(launches),
+        producers_(graph.producers()),
+        uploader_(store.session_.gpu()) {}
 
   void add(ir::TensorId wanted) {
     for (std::vector<ir::TensorId> pending{wanted}; !pending.empty();) {
       const ir::TensorId id = pending.back();
       pending.pop_back();
-      if (!addresses_.contains(id) && place(id)) pending = ir::join(std::move(pending), launches_[producers_[id]]->inputs());
+      if (!addresses_.contains(id) && place(id))
+        pending = ir::join(std::move(pending), launches_[producers_[id]]->inputs());
     }
     kept_.push_back(graph_.tensors[wanted].identity);
     if (bytes_ >= kBatchBytes) finish();
@@ -51,7 +56,8 @@ class ConstantStore::Batch {
   bool place(ir::TensorId id) {
     const ir::Tensor& tensor = graph_.tensors[id];
     Budget::Buffer& buffer = buffers_[tensor.identity];
-    if (const auto stored = store_.by_identity_.find(tensor.identity); stored != store_.by_identity_.end()) buffer = stored->second;
+    if (const auto stored = store_.by_identity_.find(tensor.identity); stored != store_.by_identity_.end())
+      buffer = stored->second;
     const bool is_new = !buffer;
     const int64_t bytes = tensor.bytes().offset();
     if (is_new) buffer = store_.session_.budget().allocate(bytes, "weights");
@@ -79,7 +85,8 @@ class ConstantStore::Batch {
   Uploader uploader_;  // Last, since its end waits for its copies into the buffers.
 };
 
-std::unordered_map<ir::TensorId, uint64_t> ConstantStore::provide(const ir::Graph& graph, std::span<const Launch* const> launches,
+std::unordered_map<ir::TensorId, uint64_t> ConstantStore::provide(const ir::Graph& graph,
+                                                                  std::span<const Launch* const> launches,
                                                                   std::span<const ir::TensorId> wanted) {
   const std::scoped_lock lock(mutex_);
   Batch batch(*this, graph, launches);

@@ -12,7 +12,9 @@ namespace {
 
 constexpr size_t kRecordings = 256;
 
-vulkan::Region start_of(const vulkan::Buffer& buffer, size_t bytes) { return {&buffer, 0, static_cast<int64_t>(bytes)}; }
+vulkan::Region start_of(const vulkan::Buffer& buffer, size_t bytes) {
+  return {&buffer, 0, static_cast<int64_t>(bytes)};
+}
 
 }  // namespace
 
@@ -72,7 +74,8 @@ void Frame::record(const Plan& plan, vulkan::CommandBuffer& commands, vulkan::Ti
     if (i > 0 && (timestamps || step.level != plan.steps[i - 1].level)) commands.compute_barrier();
     const std::array spill_address{arena_->address() + step.spill_offset};
     const int64_t rows = ceil_div(step.groups, device_.profile().max_groups);
-    commands.dispatch(*step.shader->pipeline, spills(step) ? std::as_bytes(std::span(spill_address)) : parameters_of(step),
+    commands.dispatch(*step.shader->pipeline,
+                      spills(step) ? std::as_bytes(std::span(spill_address)) : parameters_of(step),
                       static_cast<uint32_t>(ceil_div(step.groups, rows)), static_cast<uint32_t>(rows));
     if (timestamps) commands.timestamp(*timestamps, i + 1);
   }

@@ -8,8 +8,8 @@ std::shared_ptr<const CompiledShader> Launch::find(const kernels::Dispatch& disp
   return found == variants_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<const CompiledShader> Launch::compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width, Gpu& gpu,
-                                                      const Options& options) const {
+std::shared_ptr<const CompiledShader> Launch::compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width,
+                                                      Gpu& gpu, const Options& options) const {
   kernels::Shader shader = dispatch.write_shader(width);
   auto compiled = std::make_shared<const CompiledShader>(
       CompiledShader{std::move(shader.parameters), shader.spills_parameters,

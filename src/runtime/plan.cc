@@ -15,10 +15,11 @@ using kernels::Parameter;
 constexpr int64_t kWordBytes = sizeof(uint64_t);
 
 // Tensors that fusion removed count too, since their indices live on in their readers.
-kernels::IndexWidth index_width(const ir::Graph& graph, ir::Evaluator& sizes) {
+kernels::IndexWidth index_width(const ir::Graph& graph, bool is_folding, ir::Evaluator& sizes) {
   int64_t largest = 0;
   // Bytes count double, which leaves room to index a tile past the last element.
   for (const ir::Tensor& tensor : graph.tensors) {
+    if (is_folding && !is_static(tensor.shape)) continue;
     largest = std::max(largest, tensor.bytes(sizes) * (byte_size(tensor.storage) == 1 ? 2 : 1));
   }
   return largest < INT32_MAX ? kernels::IndexWidth::k32 : kernels::IndexWidth::k64;
@@ -31,8 +32,8 @@ uint64_t bits_of(const ir::Scalar& value) {
 // Lays out the arena: the address table, then tensors and scratch memory, then spilled parameters.
 class Placement {
  public:
-  Placement(const ir::Graph& graph, std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
-            ir::Evaluator& sizes)
+  Placement(const ir::Graph& graph, std::span<const Launch* const> launches,
+            std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes)
       : slots_(graph.tensors.size(), -1) {
     std::vector<passes::Lifetime> lifetimes;
     lifetimes.reserve(2 * launches.size());
@@ -83,7 +84,8 @@ Plan Planner::plan(std::span<const Launch* const> launches, ir::Evaluator& sizes
 
 Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
                    ir::Evaluator& sizes) const {
-  const kernels::IndexWidth width = index_width(graph, sizes);
+  if (launches.empty()) return {};
+  const kernels::IndexWidth width = index_width(graph, graph.tensors[launches[0]->node().output].is_known(), sizes);
   std::vector<std::shared_ptr<const CompiledShader>> shaders(launches.size());
   std::vector<size_t> missing;
   for (size_t i = 0; i < launches.size(); ++i) {
@@ -103,7 +105,9 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
     if (!shaders[i]) continue;
     if (!plan.steps.empty() && plan.steps.back().level != launches[i]->level()) counters_in_level = 0;
     const auto resolve = [&](const Parameter& parameter) -> Plan::Word {
-      const auto in_arena = [](int64_t offset) { return Plan::Word{static_cast<uint64_t>(offset), Plan::Base::kArena}; };
+      const auto in_arena = [](int64_t offset) {
+        return Plan::Word{static_cast<uint64_t>(offset), Plan::Base::kArena};
+      };
       switch (parameter.kind) {
         case Parameter::Kind::kAddress:
           if (graph.tensors[parameter.tensor].is_known()) return {known_addresses.at(parameter.tensor)};

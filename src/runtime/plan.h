@@ -47,7 +47,8 @@ struct Planner {
   // `launches` are in order of level. Compiles, on all cores, the shaders that are missing.
   Plan plan(std::span<const Launch* const> launches, ir::Evaluator& sizes) const;
   // The same with the dispatches given, one for each launch. One of no groups gets no step.
-  Plan plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const;
+  Plan plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
+            ir::Evaluator& sizes) const;
 };
 
 }  // namespace pumice::runtime

@@ -60,8 +60,9 @@ void write_profile(const Planner& planner, std::span<const Launch* const> launch
       if (variants[i][0].groups == 0) continue;
       const double taken = *time++;
       if (round >= variants[i].size()) continue;
-      file << fmt::format("{}\t{}\t{}\t{:.2f}\t{}\t{}\t{}\n", round, i, launches[i]->level(), taken, variants[i][round].variant,
-                          variants[i][round].groups, describe(planner.graph, *launches[i], sizes));
+      file << fmt::format("{}\t{}\t{}\t{:.2f}\t{}\t{}\t{}\n", round, i, launches[i]->level(), taken,
+                          variants[i][round].variant, variants[i][round].groups,
+                          describe(planner.graph, *launches[i], sizes));
     }
   }
   if (!file.flush()) reject("cannot write the file that PUMICE_PROFILE names");

@@ -41,11 +41,13 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
   std::vector<const Launch*> all;
   std::vector<ir::TensorId> weights;
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
-    const Launch& launch = launches_.emplace_back(kernels::Target{graph_, graph_.nodes[i], session.profile()}, levels[i]);
+    const Launch& launch =
+        launches_.emplace_back(kernels::Target{graph_, graph_.nodes[i], session.profile()}, levels[i]);
     all.push_back(&launch);
     if (graph_.tensors[launch.node().output].is_known()) continue;
     every_run_.push_back(&launch);
-    std::ranges::copy_if(launch.inputs(), std::back_inserter(weights), [&](ir::TensorId id) { return graph_.tensors[id].is_known(); });
+    std::ranges::copy_if(launch.inputs(), std::back_inserter(weights),
+                         [&](ir::TensorId id) { return graph_.tensors[id].is_known(); });
   }
   std::ranges::stable_sort(every_run_, {}, &Launch::level);
   known_addresses_ = session.constants().provide(graph_, all, weights);
@@ -75,7 +77,8 @@ std::optional<std::vector<int64_t>> Program::symbols_for(const RunFacts& facts) 
     if (facts.shapes[input] != first_shapes_[input]) return std::nullopt;
     const ir::DataType type = graph_.tensors[input].type;
     const std::vector<std::byte> bytes = facts.read_input(input);
-    for (size_t at = 0; at < bytes.size(); at += byte_size(type)) symbols.push_back(ir::Scalar::read(type, &bytes[at]).bits());
+    for (size_t at = 0; at < bytes.size(); at += byte_size(type))
+      symbols.push_back(ir::Scalar::read(type, &bytes[at]).bits());
   }
   return symbols;
 }
@@ -88,7 +91,8 @@ std::shared_ptr<const Program::Instance> Program::instance_for(const RunFacts& f
     if (const auto* recent = instances_.find(*symbols)) return *recent;
   }
   ir::Evaluator values(*symbols);
-  if (!std::ranges::all_of(interface_.guards, [&](const ir::Expr& guard) { return values(guard).integer != 0; })) return nullptr;
+  if (!std::ranges::all_of(interface_.guards, [&](const ir::Expr& guard) { return values(guard).integer != 0; }))
+    return nullptr;
   auto instance = std::make_shared<const Instance>(instantiate(*symbols, facts));
   const std::scoped_lock lock(mutex_);
   return instances_.insert(*symbols, std::move(instance));
@@ -108,7 +112,8 @@ Program::Instance Program::instantiate(std::vector<int64_t> symbols, const RunFa
       const auto& host = std::get<ops::HostTensor>(result);
       instance.result_shapes.push_back(host.shape);
       bytes.resize(host.elements.size() * byte_size(host.type));
-      for (size_t i = 0; i < host.elements.size(); ++i) values(host.elements[i]).write(host.type, &bytes[i * byte_size(host.type)]);
+      for (size_t i = 0; i < host.elements.size(); ++i)
+        values(host.elements[i]).write(host.type, &bytes[i * byte_size(host.type)]);
     }
   }
   return instance;
@@ -117,7 +122,8 @@ Program::Instance Program::instantiate(std::vector<int64_t> symbols, const RunFa
 void Program::run(const Instance& instance, std::span<const Argument> inputs, const OutputAllocator& allocate_result) {
   std::vector<Handle> results(interface_.results.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!std::holds_alternative<ops::PassedInput>(interface_.results[i])) results[i] = allocate_result(i, instance.result_shapes[i]);
+    if (!std::holds_alternative<ops::PassedInput>(interface_.results[i]))
+      results[i] = allocate_result(i, instance.result_shapes[i]);
   }
   if (!instance.plan->steps.empty()) run_on_device(instance, inputs, results);
   for (size_t i = 0; i < results.size(); ++i) {
@@ -125,7 +131,8 @@ void Program::run(const Instance& instance, std::span<const Argument> inputs, co
   }
 }
 
-void Program::run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results) {
+void Program::run_on_device(const Instance& instance, std::span<const Argument> inputs,
+                            std::span<const Handle> results) {
   const auto input_bytes = [&](size_t i) { return byte_count(graph_.tensors[i].type, inputs[i].shape); };
   TensorHeap& heap = session_.gpu().heap();
   // An output that shares memory with an input is written elsewhere first, since kernels read and write in any order.
@@ -146,16 +153,19 @@ void Program::run_on_device(const Instance& instance, std::span<const Argument> 
       const Handle result = results[index];
       const int64_t bytes = byte_count(graph_.tensors[id].type, instance.result_shapes[index]);
       bool overlaps = false;
-      for (size_t i = 0; i < inputs.size(); ++i) overlaps |= inputs[i].data < result + bytes && result < inputs[i].data + input_bytes(i);
+      for (size_t i = 0; i < inputs.size(); ++i)
+        overlaps |= inputs[i].data < result + bytes && result < inputs[i].data + input_bytes(i);
       if (overlaps) detours.push_back({Temporary(heap, bytes), result, bytes});
       table.push_back(overlaps ? frame->transfers().write(detours.back().through.handle(), bytes, nullptr).address()
                                : frame->transfers().write(result, bytes, hints_[index]).address());
     }
-    if (table.back() % kTensorAlignment != 0) reject("a tensor on the device must be aligned to {} bytes", kTensorAlignment);
+    if (table.back() % kTensorAlignment != 0)
+      reject("a tensor on the device must be aligned to {} bytes", kTensorAlignment);
   }
 
   frame->run(instance.plan, table);
-  if (profiling()) std::call_once(profiled_, [&] { write_profile(planner(), every_run_, instance.symbols, *frame, table); });
+  if (profiling())
+    std::call_once(profiled_, [&] { write_profile(planner(), every_run_, instance.symbols, *frame, table); });
   for (const Detour& detour : detours) heap.copy(detour.to, detour.through.handle(), detour.bytes);
 }
 
