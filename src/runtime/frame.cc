@@ -123,9 +123,7 @@ void Frame::run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_
   transfers_.finish();
 }
 
-std::vector<double> Frame::time_steps(const Plan& plan, std::span<const uint64_t> table) {
-  // A GPU lowers its clocks while shaders compile, so the first replays are thrown away.
-  constexpr int kWarmUps = 12;
+std::vector<double> Frame::time_steps(const Plan& plan, std::span<const uint64_t> table, std::chrono::milliseconds warm_up) {
   constexpr int kSamples = 7;
   make_room_for(plan);
   vulkan::Timestamps timestamps(device_, plan.steps.size() + 1);
@@ -133,10 +131,14 @@ std::vector<double> Frame::time_steps(const Plan& plan, std::span<const uint64_t
   record(plan, commands, &timestamps);
 
   std::vector<std::vector<double>> samples(plan.steps.size());
-  for (int replay = 0; replay < kWarmUps + kSamples; ++replay) {
+  const auto warm_at = std::chrono::steady_clock::now() + warm_up;
+  do {
+    submit(plan, commands, table);
+  } while (std::chrono::steady_clock::now() < warm_at);
+  for (int sample = 0; sample < kSamples; ++sample) {
     submit(plan, commands, table);
     const std::vector<double> clock = timestamps.microseconds();
-    for (size_t i = 0; i < samples.size() && replay >= kWarmUps; ++i) samples[i].push_back(clock[i + 1] - clock[i]);
+    for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(clock[i + 1] - clock[i]);
   }
   std::vector<double> medians;
   for (std::vector<double>& times : samples) {

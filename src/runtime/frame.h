@@ -1,6 +1,7 @@
 // All that one run needs to itself. Threads borrow frames from a pool, and so share nothing but the queue.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -25,7 +26,7 @@ class Frame {
   // One submission and one wait: the uploads, the plan, the readbacks. `table` has an address for each of the plan's.
   void run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_t> table);
   // The median microseconds of each step, run alone, on the inputs and outputs of the last run.
-  std::vector<double> time_steps(const Plan& plan, std::span<const uint64_t> table);
+  std::vector<double> time_steps(const Plan& plan, std::span<const uint64_t> table, std::chrono::milliseconds warm_up);
 
  private:
   struct Recording {

@@ -2,17 +2,17 @@
 
 namespace pumice::runtime {
 
-std::shared_ptr<const CompiledShader> Launch::find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const {
+std::shared_ptr<const ShaderVariant> Launch::find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const {
   const std::scoped_lock lock(mutex_);
   const auto found = variants_.find({dispatch.variant, width});
   return found == variants_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<const CompiledShader> Launch::compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width,
+std::shared_ptr<const ShaderVariant> Launch::compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width,
                                                       Gpu& gpu, const Options& options) const {
   kernels::Shader shader = dispatch.write_shader(width);
-  auto compiled = std::make_shared<const CompiledShader>(
-      CompiledShader{std::move(shader.parameters), shader.spills_parameters,
+  auto compiled = std::make_shared<const ShaderVariant>(
+      ShaderVariant{std::move(shader.parameters), shader.spills_parameters,
                      gpu.pipelines().get(shader.source, shader.subgroup_size, options.cache_dir)});
   const std::scoped_lock lock(mutex_);
   return variants_[{dispatch.variant, width}] = std::move(compiled);

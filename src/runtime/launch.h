@@ -13,7 +13,7 @@
 
 namespace pumice::runtime {
 
-struct CompiledShader {
+struct ShaderVariant {
   std::vector<kernels::Parameter> parameters;
   bool spills_parameters = false;
   std::shared_ptr<const vulkan::Pipeline> pipeline;
@@ -31,8 +31,8 @@ class Launch {
   int level() const { return level_; }
 
   // Null if `compile` has not been called for this variant.
-  std::shared_ptr<const CompiledShader> find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const;
-  std::shared_ptr<const CompiledShader> compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width, Gpu& gpu,
+  std::shared_ptr<const ShaderVariant> find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const;
+  std::shared_ptr<const ShaderVariant> compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width, Gpu& gpu,
                                                 const Options& options) const;
 
  private:
@@ -41,7 +41,7 @@ class Launch {
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<std::string, kernels::IndexWidth>, std::shared_ptr<const CompiledShader>> variants_;
+  mutable std::map<std::pair<std::string, kernels::IndexWidth>, std::shared_ptr<const ShaderVariant>> variants_;
 };
 
 }  // namespace pumice::runtime

@@ -86,7 +86,7 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
                    ir::Evaluator& sizes) const {
   if (launches.empty()) return {};
   const kernels::IndexWidth width = index_width(graph, graph.tensors[launches[0]->node().output].is_known(), sizes);
-  std::vector<std::shared_ptr<const CompiledShader>> shaders(launches.size());
+  std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
   std::vector<size_t> missing;
   for (size_t i = 0; i < launches.size(); ++i) {
     if (dispatches[i].groups == 0) continue;

@@ -22,7 +22,7 @@ struct Plan {
   };
 
   struct Step {
-    std::shared_ptr<const CompiledShader> shader;
+    std::shared_ptr<const ShaderVariant> shader;
     int64_t groups = 0;
     int level = 0;
     std::vector<Word> parameters;
