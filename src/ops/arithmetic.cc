@@ -4,12 +4,21 @@
 namespace pumice::ops {
 namespace {
 
+Expr magnitude(const Expr& x) { return ir::apply(Op::kAbs, {x}); }
+
 Expr power(const Expr& base, const Expr& exponent) {
-  const Expr in_base_type = ir::apply(Op::kPow, {base, cast(exponent, base.type())});
-  if (is_float(base.type()) || is_integer(exponent.type())) return in_base_type;
-  // A shader's pow is inexact, and truncation would turn 3^2.0 into 8.
+  Expr in_base_type = ir::apply(Op::kPow, {base, cast(exponent, base.type())});
+  if (is_float(base.type()) == is_float(exponent.type())) return in_base_type;
+  if (is_float(base.type())) {
+    // A large odd exponent is even as a float.
+    const Expr is_negative = less(base, 0) & !equal(exponent / 2 * 2, exponent);
+    return where(is_negative, -magnitude(in_base_type), in_base_type);
+  }
+  // A shader's pow is inexact, and truncation would turn 3^2.0 into 8, or 9^0.5 into 2.
   const Expr real = ir::apply(Op::kPow, {cast(base, DataType::kFloat32), cast(exponent, DataType::kFloat32)});
-  return where(equal(exponent, ir::apply(Op::kFloor, {exponent})), in_base_type, cast(real, base.type()));
+  const Expr nearest = ir::apply(Op::kRound, {real});
+  const Expr root = where(less(magnitude(real - nearest), real * 4e-6), nearest, real);
+  return where(equal(exponent, ir::apply(Op::kFloor, {exponent})), in_base_type, cast(root, base.type()));
 }
 
 Outputs lower_where(Call& op) {

@@ -45,18 +45,27 @@ float logarithm(float x) {
   return x < 0.0 ? NAN : x == 0.0 ? -INFINITY : abs(x - 1.0) < 0.3 ? near_one : log(x);
 }
 
-// The built-ins need only be right to 2^-11, and only within a turn. This takes whole quarter turns off in three parts,
-// each exact in a product up to |x| of about 1e5, and then sums the series.
+// |x| in quarter turns, modulo 4, with 62 bits after the point. Of the bits of 2 / pi, earlier ones would only add whole
+// turns, and later ones too little to matter. For |x| of 2^-38 and more.
+uint64_t quarter_turns_in(float x) {
+  const uint bits = floatBitsToUint(x);
+  const int first = int(bitfieldExtract(bits, 23, 8)) - 88;
+  const uint64_t high = first < 64 ? 0UL : first < 128 ? 0xa2f9836e4e441529UL : 0xfc2757d1f534ddc0UL;
+  const uint64_t low = first < 64 ? 0xa2f9836e4e441529UL : first < 128 ? 0xfc2757d1f534ddc0UL : 0xdb6295993c439041UL;
+  return (high << (first & 63) | low >> 1 >> (~first & 63)) * ((bits & 0x7fffffu) | 0x800000u);
+}
+
+// The built-ins need only be right to 2^-11, and only within a turn. This takes whole quarter turns off, and then sums
+// the series.
 float sine_after(float x, int quarter_turns) {
-  const float turns = roundEven(x * 0.636619772);
-  precise float r = x - turns * 1.5703125;
-  r = r - turns * 4.82559204e-4;
-  r = fma(turns, -1.26759085e-6, r);
-  r = fma(turns, 5.12668814e-14, r);
+  if (is_nan(x) || abs(x) == INFINITY) return NAN;
+  const bool is_small = abs(x) < 0.75;
+  const uint64_t turns = is_small ? 0UL : x < 0.0 ? -quarter_turns_in(x) : quarter_turns_in(x);
+  const float r = is_small ? x : float(int64_t(turns << 2)) * 8.51530395e-20;  // pi / 2 / 2^64
   const float r2 = r * r;
   const float odd = r + r * r2 * (-1.0 / 6.0 + r2 * (1.0 / 120.0 + r2 * (-1.0 / 5040.0 + r2 / 362880.0)));
   const float even = 1.0 + r2 * (-0.5 + r2 * (1.0 / 24.0 + r2 * (-1.0 / 720.0 + r2 / 40320.0)));
-  const int quadrant = int(turns - 4.0 * floor(turns * 0.25)) + quarter_turns;
+  const int quadrant = int((turns + (1UL << 61)) >> 62) + quarter_turns;
   const float value = (quadrant & 1) == 0 ? odd : even;
   return (quadrant & 2) == 0 ? value : -value;
 }
@@ -86,6 +95,12 @@ float error_function(float x) {
 float power(float base, float exponent) {
   if (exponent == 0.0 || base == 1.0) return 1.0;
   const bool whole = exponent == floor(exponent);
+  // Small whole powers are multiplied out, so that 10^3 is not 999.9999 to a Floor or a Cast.
+  if (whole && abs(exponent) < 32.0) {
+    float product = 1.0;
+    UNROLL for (int bit = 1; bit < 32; bit *= 2, base *= base) product *= (int(abs(exponent)) & bit) != 0 ? base : 1.0;
+    return exponent < 0.0 ? 1.0 / product : product;
+  }
   const bool odd = whole && exponent != 2.0 * floor(0.5 * exponent);
   if (base < 0.0 && !whole && base != -INFINITY) return NAN;
   const float magnitude = abs(base) == 1.0 ? 1.0 : exp(exponent * logarithm(abs(base)));
