@@ -1,11 +1,12 @@
 #version 460
 // The start of every shader: extensions, the index type, pointers, and index checks.
-${defines}
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 #extension GL_EXT_spirv_intrinsics : require
 #extension GL_KHR_memory_scope_semantics : require
+// A 64-bit literal needs its extension even in a macro.
+${defines}
 #if USES_8_BITS
 #extension GL_EXT_shader_8bit_storage : require
 #endif
@@ -54,6 +55,14 @@ int thread_index() {
   return int(gl_LocalInvocationIndex);
 #endif
 }
+
+// Loops over this thread's share of LINES x ACROSS things. Its `i`th is `along` the `line`.
+#define FOR_OWN(LINES, ACROSS, body)                                    \
+  UNROLL for (int i = 0; i * THREADS < LINES * ACROSS; ++i) {           \
+    const uint own = uint(i * THREADS + thread_index());                \
+    const int line = int(own / ACROSS), along = int(own % ACROSS);      \
+    if ((i + 1) * THREADS <= LINES * ACROSS || line < LINES) { body; }  \
+  }
 
 // `quotient` is for a dividend that is not negative: unsigned division is much the cheaper.
 index_t quotient(index_t a, index_t divisor) { return index_t(unsigned_index_t(a) / unsigned_index_t(divisor)); }
