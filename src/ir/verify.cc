@@ -89,6 +89,7 @@ class NodeVerifier {
       if (part.op() != Op::kLoad) continue;
       const Tensor& source = graph_.tensors.at(part.id());
       require(written_[part.id()], "a tensor is written before it is read");
+      require(source.is_known() || !output().is_known(), "a folded tensor is made of known ones");
       require(part.dims().size() == source.shape.size(), "a load has its tensor's rank");
       require(part.type() == evaluated_as(source.type), "a load has its tensor's type");
     }

@@ -82,7 +82,10 @@ class LayoutChooser {
     if (const auto load = main_load(graph_, loads_in({contract.lhs}))) {
       const Index depth = node.reduced;
       sort_by_stride(node.reduced, graph_.offset_of(*load));
-      if (is_windowed(*load, node) && !reads_vectors(node, *load)) stage_channels_last(node, *load, depth);
+      // A folded node runs before any intermediate exists.
+      if (!graph_.tensors[node.output].is_known() && is_windowed(*load, node) && !reads_vectors(node, *load)) {
+        stage_channels_last(node, *load, depth);
+      }
     }
     Index loops = node.kept;
     std::ranges::stable_partition(
@@ -117,11 +120,13 @@ class LayoutChooser {
     const auto axis = static_cast<int>(at - load.dims().begin());
 
     Shape shape = graph_.tensors[load.id()].shape;
+    // Fewer than the loop covers, if a Concat has added channels of zeros.
+    const Dim stored_channels = min(shape[axis], *channels);
     shape[axis] = round_up(*channels, vector_width(node));
     const Index index = variables_over(shape);
     const TensorId staged =
         graph_.add_map(graph_.tensors[load.id()].type, shape,
-                       branch(below(index[axis], *channels), graph_.load(load.id(), index), 0), node.origins);
+                       branch(below(index[axis], stored_channels), graph_.load(load.id(), index), 0), node.origins);
     Tensor& tensor = graph_.tensors[staged];
     if (contract.half_operands) tensor.storage = DataType::kFloat16;
     std::rotate(tensor.axis_order.begin() + axis, tensor.axis_order.begin() + axis + 1, tensor.axis_order.end());
