@@ -37,6 +37,13 @@ std::optional<Softmax> as_softmax(const Node& node) {
   return std::nullopt;
 }
 
+// Such a load, as of one piece of a Concat, may be out of bounds where it is skipped. The kernel would not skip it.
+bool is_conditional(const Expr& load, const Expr& root) {
+  return std::ranges::any_of(parts_of({root}), [&](const Expr& part) {
+    return part.op() == Op::kBranch && std::ranges::count(loads_in({part}), load) != 0;
+  });
+}
+
 class Matcher {
  public:
   Matcher(const Graph& graph, const DeviceProfile& profile)
@@ -54,7 +61,7 @@ class Matcher {
     for (const Expr& load : loads_in({score})) {
       const Node* scores = private_producer(load);
       const Contract* dot = scores ? as_half_product(*scores) : nullptr;
-      if (!dot || loads_of(*weights, load.id()).size() != 1) continue;
+      if (!dot || loads_of(*weights, load.id()).size() != 1 || is_conditional(load, score)) continue;
       const Dim depth = Dim::variable(kMaxVariables - 1, extents_of(scores->reduced)[0]);
       Rewriter rename = std::move(Rewriter(scores->position, load.dims()).bind(scores->reduced, {depth}));
 
