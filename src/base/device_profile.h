@@ -14,6 +14,14 @@ struct MatrixShape {
   int depth = 0;
 };
 
+// Which thread holds which element of a matrix. Kernels that know can keep more in registers.
+enum class FragmentLayout : uint8_t {
+  kOpaque,
+  kWorthProbing,
+  kQuads,          // As kernels/glsl/quads.glsl describes.
+  kEmulatedQuads,  // The same through shared memory, for testing those kernels on any device.
+};
+
 struct DeviceProfile {
   std::string name;
 
@@ -28,6 +36,8 @@ struct DeviceProfile {
   // kernels use no subgroup operation.
   int subgroup_size = 0;
   std::optional<MatrixShape> matrix;  // Absent also where the driver only emulates the units.
+  FragmentLayout fragment_layout = FragmentLayout::kOpaque;
+  bool has_quads() const { return matrix && fragment_layout >= FragmentLayout::kQuads; }
 
   int compute_units = 16;  // Multiprocessors; an estimate where the driver does not say.
   int max_threads = 128;   // In a workgroup.

@@ -63,7 +63,7 @@ class Pool {
     std::unique_lock lock(mutex_);
     open_jobs_.push_back(&job);
     has_open_jobs_ = true;
-    wake(lock, 1);
+    wake(lock);
 
     job.work();
 
@@ -96,7 +96,7 @@ class Pool {
       Job& job = *open_jobs_.front();
       ++job.workers;
       if (--job.seats == 0) close(job);
-      wake(lock, 2);  // As a tree, so that the caller pays for one wake-up only.
+      lock.unlock();
 
       job.work();
 
@@ -112,12 +112,15 @@ class Pool {
     }
   }
 
-  // Unlocks, and wakes up to `most` sleepers for the seats that the spinning workers will not fill.
-  void wake(std::unique_lock<std::mutex>& lock, size_t most) {
+  // Unlocks, and wakes sleepers for the seats that the spinning workers will not fill. All at once: a thread that woke
+  // the next would add its own delay.
+  void wake(std::unique_lock<std::mutex>& lock) {
     size_t seats = 0;
     for (const Job* job : open_jobs_) seats += job->seats;
-    const size_t sleepers = std::min(most, seats - std::min(seats, spinning_));
+    const size_t spinning = spinning_;
+    const size_t sleepers = seats - std::min(seats, spinning);
     lock.unlock();
+    if (sleepers + spinning >= workers_) return job_opened_.notify_all();
     for (size_t i = 0; i < sleepers; ++i) job_opened_.notify_one();
   }
 
@@ -137,6 +140,13 @@ class Pool {
   size_t spinning_ = 0;
 };
 
+size_t threads_to_copy(size_t bytes) {
+  constexpr size_t kWorthWaking = size_t{1} << 20;
+  constexpr size_t kBytesPerThread = size_t{192} << 10;
+  constexpr size_t kMaxThreads = 16;  // More would only queue for memory.
+  return bytes < kWorthWaking ? 1 : std::min(bytes / kBytesPerThread, kMaxThreads);
+}
+
 void run_job(size_t count, size_t max_threads, const std::function<void(size_t)>& body) {
   const size_t seats = max_threads > 1 ? std::min(max_threads - 1, Pool::instance().workers()) : 0;
   Job job{.count = count, .body = body, .seats = seats};
@@ -153,19 +163,27 @@ void run_job(size_t count, size_t max_threads, const std::function<void(size_t)>
 void parallel_for(size_t count, const std::function<void(size_t)>& body) { run_job(count, count, body); }
 
 void parallel_copy(void* to, const void* from, size_t bytes) {
-  constexpr size_t kPieceBytes = size_t{64} << 10;
-  constexpr size_t kBytesPerThread = size_t{256} << 10;
-  constexpr size_t kMaxThreads = 8;  // More would only queue for memory.
-
-  const size_t threads = std::min(bytes / kBytesPerThread, kMaxThreads);
-  if (threads < 2) {
-    if (bytes > 0) std::memcpy(to, from, bytes);
-    return;
+  if (threads_to_copy(bytes) > 1) {
+    const Copy copy{static_cast<std::byte*>(to), {static_cast<const std::byte*>(from), bytes}};
+    parallel_copy({&copy, 1}, [](size_t) {});
+  } else if (bytes > 0) {
+    std::memcpy(to, from, bytes);
   }
-  run_job((bytes + kPieceBytes - 1) / kPieceBytes, threads, [&](size_t piece) {
-    const size_t offset = piece * kPieceBytes;
-    std::memcpy(static_cast<std::byte*>(to) + offset, static_cast<const std::byte*>(from) + offset,
-                std::min(kPieceBytes, bytes - offset));
+}
+
+void parallel_copy(std::span<const Copy> copies, const std::function<void(size_t)>& on_copied) {
+  constexpr size_t kPieceBytes = size_t{64} << 10;
+  std::vector<std::pair<size_t, size_t>> pieces;  // A copy, and an offset in it.
+  std::vector<std::atomic<size_t>> bytes_left(copies.size());
+  for (size_t i = 0; i < copies.size(); ++i) {
+    bytes_left[i] = copies[i].from.size();
+    for (size_t offset = 0; offset < copies[i].from.size(); offset += kPieceBytes) pieces.emplace_back(i, offset);
+  }
+  run_job(pieces.size(), threads_to_copy(pieces.size() * kPieceBytes), [&](size_t piece) {
+    const auto [i, offset] = pieces[piece];
+    const size_t bytes = std::min(kPieceBytes, copies[i].from.size() - offset);
+    std::memcpy(copies[i].to + offset, copies[i].from.data() + offset, bytes);
+    if ((bytes_left[i] -= bytes) == 0) on_copied(i);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 
 namespace pumice {
 
@@ -12,5 +13,12 @@ void parallel_for(size_t count, const std::function<void(size_t)>& body);
 
 // A memcpy that a few threads share when it is large, since one core cannot fill the bus to a GPU.
 void parallel_copy(void* to, const void* from, size_t bytes);
+
+struct Copy {
+  std::byte* to = nullptr;
+  std::span<const std::byte> from;
+};
+// Makes the copies roughly in order. The thread that completes one calls `on_copied` with its index.
+void parallel_copy(std::span<const Copy> copies, const std::function<void(size_t)>& on_copied);
 
 }  // namespace pumice

@@ -1,7 +1,11 @@
 // The kernel for Attention.
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/numbers.h"
+#include "kernels/embedded_glsl.h"
 #include "kernels/operand.h"
 
 namespace pumice::kernels {
@@ -13,8 +17,9 @@ namespace {
 constexpr int kChunk = 8;
 
 struct Block {
-  int subgroups = 0;      // Each takes one fragment of queries.
-  int key_fragments = 0;  // In one step of the online softmax.
+  int workers = 0;          // Subgroups, each with queries of its own.
+  int query_fragments = 1;  // For each worker. More than one only with quads.
+  int key_fragments = 0;    // In one step of the online softmax.
 };
 
 class AttentionKernel : public Kernel {
@@ -22,86 +27,106 @@ class AttentionKernel : public Kernel {
   explicit AttentionKernel(const Target& target)
       : target_(target),
         attention_(*target.node.as<Attention>()),
-        fragment_(*target.profile.matrix),
+        quads_(target.profile.has_quads()),
+        fragment_(quads_ ? MatrixShape{16, 16, 16} : *target.profile.matrix),
+        worker_threads_(quads_ ? 32 : target.profile.subgroup_size),
         kept_(extents_of(target.node.kept)),
-        keys_(extents_of(target.node.reduced)[0]),
-        depth_(static_cast<int>(round_up(extents_of(target.node.reduced)[1].offset(), fragment_.depth))),
-        width_(static_cast<int>(round_up(kept_[2].offset(), fragment_.columns))) {}
+        reduced_(extents_of(target.node.reduced)),
+        depth_(static_cast<int>(round_up(reduced_[1].offset(), quads_ ? 32 : fragment_.depth))),
+        width_(static_cast<int>(round_up(kept_[2].offset(), quads_ ? 32 : fragment_.columns))) {}
 
   Dispatch plan(Evaluator& sizes) const override {
-    Block block{.subgroups = std::min(4, target_.profile.max_threads / target_.profile.subgroup_size),
-                .key_fragments = 4};
+    Block block{.workers = std::min(4, target_.profile.max_threads / worker_threads_), .key_fragments = 4};
     if (shared_bytes(block) > target_.profile.shared_bytes) block.key_fragments = 2;
     return dispatch(sizes, block);
   }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
     std::vector<Dispatch> all;
-    for (const int subgroups : {1, 2, 4, 8}) {
-      for (const int key_fragments : {2, 4, 8}) {
-        const Block block{subgroups, key_fragments};
-        if (shared_bytes(block) <= target_.profile.shared_bytes) all.push_back(dispatch(sizes, block));
+    for (const int workers : {2, 4, 8}) {
+      for (int query_fragments = 1; query_fragments <= (quads_ ? 2 : 1); ++query_fragments) {
+        for (const int key_fragments : {2, 4, 8}) {
+          const Block block{workers, query_fragments, key_fragments};
+          if (shared_bytes(block) <= target_.profile.shared_bytes) all.push_back(dispatch(sizes, block));
+        }
       }
     }
     return all;
   }
 
  private:
-  // As glsl/attention.glsl lays it out.
+  int queries(const Block& block) const { return block.workers * block.query_fragments * fragment_.rows; }
+  int keys(const Block& block) const { return block.key_fragments * fragment_.columns; }
+
+  // As the skeletons lay it out.
   int shared_bytes(const Block& block) const {
-    const int keys = block.key_fragments * fragment_.columns;
-    const int queries = block.subgroups * fragment_.rows;
-    const int stream = keys * (depth_ / kChunk + 1 + width_ / kChunk + 1) + queries * (keys / 4 + 1);
-    return 16 * std::max(stream, queries * (depth_ / kChunk + 1));
+    const int keys_and_values = keys(block) * (depth_ / kChunk + 1 + width_ / kChunk + 1);
+    if (quads_) return 16 * (keys_and_values + 3 * keys(block));
+    return 16 * std::max(keys_and_values + queries(block) * (keys(block) / 4 + 1), queries(block) * (depth_ / kChunk + 1));
   }
 
   Dispatch dispatch(Evaluator& sizes, const Block& block) const {
-    return {.variant = fmt::format("attention subgroups={} key_fragments={}", block.subgroups, block.key_fragments),
+    return {.variant = fmt::format("attention workers={} fragments={}x{}", block.workers, block.query_fragments, block.key_fragments),
             .write_shader = [this, block](IndexWidth width) { return write(block, width); },
-            .groups = sizes(kept_[0]) * pumice::ceil_div(sizes(kept_[1]), block.subgroups * fragment_.rows)};
+            .groups = sizes(kept_[0]) * pumice::ceil_div(sizes(kept_[1]), queries(block))};
   }
 
   Shader write(const Block& block, IndexWidth width) const {
     const Node& node = target_.node;
     const Axis batch{"batch", node.kept[0]};
-    const Axis query{"query", node.kept[1], block.subgroups * fragment_.rows};
+    const Axis query{"query", node.kept[1], queries(block)};
     const Axis column{"column", node.kept[2], width_};
-    const Axis key{"key", node.reduced[0], block.key_fragments * fragment_.columns};
-    const Axis depth{"depth", node.reduced[1], depth_};
+    const Axis key{"key", node.reduced[0], keys(block)};
+    const Axis summed_key{.name = "key", .variable = key.variable, .block = key.block, .is_summed = true};
+    const Axis depth{.name = "depth", .variable = node.reduced[1], .block = depth_, .is_summed = true};
+    // With quads each worker fetches its own queries, a chunk for each thread of a quad.
+    const Axis own_queries{"query", node.kept[1], query.block / block.workers};
+    const Axis depth_step{.name = "depth", .variable = depth.variable, .block = 4 * kChunk, .is_summed = true};
+    const int threads = block.workers * worker_threads_;
 
     ShaderWriter shader(target_, width);
-    shader.use_matrices();
+    quads_ ? shader.use_quads() : shader.use_matrices();
     shader.define({{"FRAGMENT_ROWS", fragment_.rows},
                    {"FRAGMENT_COLUMNS", fragment_.columns},
                    {"FRAGMENT_DEPTH", fragment_.depth},
-                   {"SUBGROUPS", block.subgroups},
-                   {"KEYS", key.tile},
+                   {"THREADS", threads},
+                   {"QUERIES", query.block},
+                   {"KEYS", key.block},
                    {"DEPTH", depth_},
                    {"WIDTH", width_},
                    {"NAN_ROWS_ARE_ZERO", attention_.nan_rows_are_zero}});
     shader.define_size("BATCH", kept_[0]);
-    shader.define_size("QUERY_BLOCKS", ceil_div(kept_[1], query.tile));
-    shader.define_size("KEY_BLOCKS", ceil_div(keys_, key.tile));
+    shader.define_size("QUERY_BLOCKS", query.blocks());
+    shader.define_size("KEY_BLOCKS", key.blocks());
+    if (quads_) shader.define_size("WORKER_BLOCKS", own_queries.blocks());
 
     CodeWriter score(shader, kChunk);
-    TileLoops loops(score, kChunk, {batch, query, key}, 2);
+    const std::array score_axes{batch, query, key};
+    const Index at = element_arguments(score, score_axes);
     score.assume(Expr::result(0, DataType::kFloat32), "product", kChunk);
-    score.assign("score", branch(loops.in_bounds, loops.bind(attention_.score), lowest(DataType::kFloat32)));
+    const Expr scores = Point(score, score_axes, at)(attention_.score);
+    score.assign("score", where(below(at[2], reduced_[0]), scores, lowest(DataType::kFloat32)));
 
-    return shader.finish(fill("attention.glsl",
-                              {{"fetch_query", write_fetch(shader, attention_.query, kChunk, {batch, query, depth}, 2)},
-                               {"fetch_key", write_fetch(shader, attention_.key, kChunk, {batch, key, depth}, 2)},
-                               {"fetch_value", write_fetch(shader, attention_.values, kChunk, {batch, key, column}, 2)},
-                               {"score", score.finish()},
-                               {"finish", write_finish(shader, node, 1, kChunk, {batch, query, column})}}));
+    const std::string operands =
+        fill("attention_operands.glsl",
+             {{"fetch_queries", quads_ ? write_fetch(shader, attention_.query, kChunk, 32, batch, own_queries, depth_step)
+                                       : write_fetch(shader, attention_.query, kChunk, threads, batch, query, depth)},
+              {"fetch_keys", write_fetch(shader, attention_.key, kChunk, threads, batch, key, depth)},
+              {"fetch_values", write_fetch(shader, attention_.values, kChunk, threads, batch, summed_key, column)},
+              {"score", score.finish()},
+              {"finish", write_finish(shader, node, 1, kChunk, std::array{batch, query, column})}});
+    return shader.finish(fmt::format("{}\n{}\n{}", operands, quads_ ? embedded_glsl("quads.glsl") : "",
+                                     embedded_glsl(quads_ ? "attention_registers.glsl" : "attention_staged.glsl")));
   }
 
   Target target_;
   const Attention& attention_;
+  bool quads_;
   MatrixShape fragment_;
-  Shape kept_;  // Batch, queries, columns.
-  Dim keys_;
-  int depth_;  // Of a query or key, and the width of a value, in whole fragments.
+  int worker_threads_;
+  Shape kept_;     // Batch, queries, columns.
+  Shape reduced_;  // Keys, depth.
+  int depth_;      // Of a query or key, and the width of a value, in whole fragments.
   int width_;
 };
 

@@ -18,6 +18,9 @@ using namespace ir;
 
 namespace {
 
+// In vectors. Small enough that an index without it still fits the index type.
+constexpr int64_t kLargestDisplacement = 1 << 22;
+
 const std::string& at_lane(const Lanes& values, int lane) { return values[values.size() == 1 ? 0 : lane]; }
 
 // Bytes stand for bools.
@@ -183,10 +186,19 @@ int CodeWriter::access_width(TensorId tensor) const {
   return std::min(lanes_, vector_width(shader_.graph().tensors[tensor]));
 }
 
-std::optional<std::string> CodeWriter::vector_index(const Dim& offset, int width) {
+std::optional<Dim> CodeWriter::vector_index(const Dim& offset, int width) {
   if (lanes_ == 1 || only_lane_ || !is_vector_access(offset, lane_, width)) return std::nullopt;
-  const Lanes first = index(floor_div(offset - lane_, width));
-  return first.size() == 1 ? std::optional(first[0]) : std::nullopt;
+  Dim first = floor_div(offset - lane_, width);
+  // An index made from a result can differ between lanes without depending on the lane variable.
+  return first.dependence().device && index(first).size() > 1 ? std::nullopt : std::optional(first);
+}
+
+Lanes CodeWriter::elements(TensorId tensor, int width, const Dim& at) {
+  const bool separates = std::abs(at.offset()) < kLargestDisplacement && proves_at_most(0, at - at.offset());
+  const int64_t displacement = separates ? at.offset() : 0;
+  Lanes texts = index(at - displacement);
+  for (std::string& text : texts) text = shader_.element(tensor, width, text, displacement);
+  return texts;
 }
 
 Lanes CodeWriter::load(const Expr& load) {
@@ -195,18 +207,19 @@ Lanes CodeWriter::load(const Expr& load) {
   const int width = access_width(load.id());
   const auto first = vector_index(offset, width);
   if (!first) {
-    return declare(register_type(storage), {index(offset)},
-                   [&](const auto& x) { return from_storage(storage, 1, shader_.element(load.id(), 1, x[0])); });
+    return declare(register_type(storage), {elements(load.id(), 1, offset)},
+                   [&](const auto& x) { return from_storage(storage, 1, x[0]); });
   }
 
   std::vector<std::string> quads;
   if (width == 8) {
-    const std::string bits = declare("uvec4", shader_.element(load.id(), 8, *first));
-    for (const char* pair : {"xy", "zw"})
+    const std::string bits = declare("uvec4", elements(load.id(), 8, *first)[0]);
+    for (const char* pair : {"xy", "zw"}) {
       quads.push_back(declare("vec4", fmt::format("unpack_halves({}.{})", bits, pair)));
+    }
   } else {
     for (int quad = 0; quad < lanes_ / 4; ++quad) {
-      const std::string element = shader_.element(load.id(), 4, quad == 0 ? *first : *first + " + 1");
+      const std::string element = elements(load.id(), 4, *first + quad)[0];
       quads.push_back(declare(register_type(storage, 4), from_storage(storage, 4, element)));
     }
   }
@@ -241,7 +254,7 @@ void CodeWriter::assign_packed(const std::string& name, const Expr& value) {
   // Halves that are only being moved are not converted on the way.
   if (value.op() == Op::kLoad && access_width(value.id()) == 8) {
     if (const auto first = vector_index(shader_.graph().offset_of(value), 8)) {
-      return line(fmt::format("{} = {};", name, shader_.element(value.id(), 8, *first)));
+      return line(fmt::format("{} = {};", name, elements(value.id(), 8, *first)[0]));
     }
   }
   const Lanes values = evaluate(value);
@@ -259,27 +272,28 @@ void CodeWriter::store(TensorId tensor, const Index& position, const Expr& value
   }
   const Tensor& target = shader_.graph().tensors[tensor];
   const Dim offset = target.offset_of(position);
-  const auto write = [&](int width, const std::string& at, const std::string& text) {
-    line(fmt::format("{} = {};", shader_.element(tensor, width, at), text));
+  const auto write = [&](const std::string& element, const std::string& text) {
+    line(fmt::format("{} = {};", element, text));
   };
   Lanes values = evaluate(value);
   const int width = access_width(tensor);
   if (const auto first = vector_index(offset, width)) {
-    if (width == 8) return write(8, *first, packed_halves(values));
+    if (width == 8) return write(elements(tensor, 8, *first)[0], packed_halves(values));
     values.resize(lanes_, values[0]);
-    write(4, *first, to_storage(target.storage, slice(values, 0, 4)));
-    if (lanes_ == 8) write(4, *first + " + 1", to_storage(target.storage, slice(values, 4)));
+    for (int quad = 0; quad < lanes_ / 4; ++quad) {
+      write(elements(tensor, 4, *first + quad)[0], to_storage(target.storage, slice(values, 4 * quad, 4 * quad + 4)));
+    }
     return;
   }
-  const Lanes offsets = index(offset);
-  for (int lane = 0; lane < std::ssize(offsets); ++lane) {
-    write(1, offsets[lane], to_storage(target.storage, std::span(&at_lane(values, lane), 1)));
+  const Lanes targets = elements(tensor, 1, offset);
+  for (int lane = 0; lane < std::ssize(targets); ++lane) {
+    write(targets[lane], to_storage(target.storage, std::span(&at_lane(values, lane), 1)));
   }
 }
 
 std::string CodeWriter::finish() {
   if (!code_.empty()) code_.pop_back();
-  return std::move(code_);
+  return std::exchange(code_, {});
 }
 
 Lanes CodeWriter::declare(std::string_view type, const std::vector<Lanes>& operands, const Spell& spell) {

@@ -28,6 +28,7 @@ class CodeWriter {
   // The skeleton's index `name` counts vectors. Returns the index of each lane's element.
   ir::Dim vector_argument(const std::string& name, const ir::Dim& vectors);
   const ir::Dim& lane() const { return lane_; }
+  int lanes() const { return lanes_; }
   // `expr` is already in the array `name`, which has an element for each lane, or else just one.
   void assume(const ir::Expr& expr, const std::string& name, int elements);
 
@@ -40,6 +41,7 @@ class CodeWriter {
   void store(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value,
              const ir::Expr& condition = ir::truth(true));
 
+  // The code since the last call. Later code may use what it declares.
   std::string finish();
 
  private:
@@ -53,7 +55,9 @@ class CodeWriter {
   Lanes choose(const ir::Expr& branch);
   Lanes load(const ir::Expr& load);
   // In units of `width` elements, if all lanes at `offset` lie in whole, aligned vectors.
-  std::optional<std::string> vector_index(const ir::Dim& offset, int width);
+  std::optional<ir::Dim> vector_index(const ir::Dim& offset, int width);
+  // For each lane, the GLSL for the vector of `width` elements at `at`.
+  Lanes elements(ir::TensorId tensor, int width, const ir::Dim& at);
   int access_width(ir::TensorId tensor) const;
   std::string packed_halves(const Lanes& values) const;
 

@@ -1,6 +1,9 @@
 // The kernel for Contract: every matrix product and convolution.
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/numbers.h"
 #include "ir/strides.h"
 #include "kernels/contract_tile.h"
@@ -13,117 +16,193 @@ using namespace ir;
 
 namespace {
 
+// A thread with this few vectors to finish loads their biases and residuals before it starts to multiply.
+constexpr int kMostPrefetchedVectors = 4;
+
+// The loads that `expr` makes whatever its conditions say.
+void collect_certain_loads(const Expr& expr, std::vector<Expr>& loads, std::vector<Expr>& seen) {
+  if (!expr.dependence().device || expr.op() == Op::kBranch || std::ranges::count(seen, expr) != 0) return;
+  seen.push_back(expr);
+  const auto uses_sum = [](const Expr& part) { return part.op() == Op::kResult; };
+  if (expr.op() == Op::kLoad && std::ranges::none_of(parts_of({expr}), uses_sum)) loads.push_back(expr);
+  for (const Expr& operand : expr.operands()) collect_certain_loads(operand, loads, seen);
+}
+
 class ContractKernel : public Kernel {
  public:
   explicit ContractKernel(const Target& target)
       : target_(target),
         contract_(*target.node.as<Contract>()),
-        core_(target.profile, contract_.half_operands),
-        batch_(target.node.kept[0]),
-        row_(target.node.kept[1]),
-        column_(target.node.kept[2]),
-        depth_(target.node.reduced[0]),
-        extents_(extents_of({batch_, row_, column_, depth_})) {}
+        core_(target.profile, contract_.half_operands, contract_.packed_rhs),
+        loops_(join(target.node.kept, target.node.reduced)),
+        extents_(extents_of(loops_)) {}
 
   Dispatch plan(Evaluator& sizes) const override {
     const Problem problem = problem_for(sizes);
-    return dispatch(problem,
-                    choose_tile(target_.profile, core_, problem, is_static(extents_) ? Sizes::kFixed : Sizes::kFree));
+    const Sizes kind = is_static(extents_) ? Sizes::kFixed : Sizes::kFree;
+    return dispatch(problem, choose_tile(target_.profile, core_, problem, kind));
   }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
     const Problem problem = problem_for(sizes);
     std::vector<Dispatch> all;
-    for (const Tile& tile : candidate_tiles(target_.profile, core_, problem, Sizes::kFixed))
-      all.push_back(dispatch(problem, tile));
+    for (const Tile& tile : promising_tiles(target_.profile, core_, problem)) all.push_back(dispatch(problem, tile));
     return all;
   }
 
  private:
+  struct Axes {
+    Axis batch, row, column, depth;
+  };
+
   Problem problem_for(Evaluator& sizes) const {
-    return {sizes(extents_[0]), sizes(extents_[1]), sizes(extents_[2]), sizes(extents_[3]), contract_.packed_rhs};
+    return {sizes(extents_[0]), sizes(extents_[1]), sizes(extents_[2]), sizes(extents_[3])};
   }
 
   Dispatch dispatch(const Problem& problem, const Tile& tile) const {
     const int64_t tiles = tile.tiles(core_, problem);
-    const MatrixShape size = tile.elements(core_);
     const int64_t shared_tiles = tile.splits > 1 ? tiles : 0;
-    return {.variant = fmt::format("{} {}", core_.matrix_units ? "matrix" : "plain", tile.name()),
+    return {.variant = tile.name(core_),
             .write_shader = [this, tile](IndexWidth width) { return write(tile, width); },
             .groups = tiles * tile.splits,
-            .scratch_bytes = shared_tiles * tile.splits * size.rows * size.columns * 4,
+            .scratch_bytes = shared_tiles * tile.splits * tile.scratch_bytes(core_),
             .counters = shared_tiles};
-  }
-
-  // Whether a chunk should hold neighbouring depths, rather than neighbouring rows or columns.
-  bool lies_along_depth(const Expr& operand, const Dim& line) const {
-    for (const Expr& load : loads_in({operand})) {
-      if (!load.depends_on(line) || !load.depends_on(depth_)) continue;
-      const Dim offset = target_.graph.offset_of(load);
-      return typical_stride(offset, depth_) <= typical_stride(offset, line);
-    }
-    return operand.depends_on(depth_);
   }
 
   Shader write(const Tile& tile, IndexWidth width) const {
     const MatrixShape size = tile.elements(core_);
-    const bool lhs_along_depth = lies_along_depth(contract_.lhs, row_);
-    const bool rhs_along_depth = contract_.packed_rhs ? core_.matrix_units : lies_along_depth(contract_.rhs, column_);
-    const int finish_lanes = vector_width(target_.graph.tensors[target_.node.output]);
+    const Axes axes{.batch = {"batch", loops_[0]},
+                    .row = {"row", loops_[1], size.rows},
+                    .column = {"column", loops_[2], size.columns},
+                    .depth = {.name = "depth", .variable = loops_[3], .block = size.depth, .is_summed = true}};
 
     ShaderWriter shader(target_, width);
-    if (core_.matrix_units) shader.use_matrices();
-    shader.define({{"FRAGMENT_ROWS", core_.fragment.rows},
-                   {"FRAGMENT_COLUMNS", core_.fragment.columns},
-                   {"FRAGMENT_DEPTH", core_.fragment.depth},
-                   {"ROW_FRAGMENTS", tile.fragments.rows},
+    shader.define({{"ROW_FRAGMENTS", tile.fragments.rows},
                    {"COLUMN_FRAGMENTS", tile.fragments.columns},
                    {"DEPTH_FRAGMENTS", tile.fragments.depth},
                    {"ROW_WORKERS", tile.workers.rows},
                    {"COLUMN_WORKERS", tile.workers.columns},
                    {"DEPTH_WORKERS", tile.workers.depth},
                    {"THREADS", tile.threads(core_)},
-                   {"SPLITS", tile.splits},
-                   {"CHUNK", core_.chunk_elements},
-                   {"LHS_ALONG_DEPTH", lhs_along_depth},
-                   {"RHS_ALONG_DEPTH", rhs_along_depth},
-                   {"DIRECT_RHS", tile.direct_rhs},
-                   {"FINISH_LANES", finish_lanes}});
+                   {"SPLITS", tile.splits}});
     shader.define_size("BATCH", extents_[0]);
-    shader.define_size("ROW_TILES", ceil_div(extents_[1], size.rows));
-    shader.define_size("COLUMN_TILES", ceil_div(extents_[2], size.columns));
-    shader.define_size("SLABS", ceil_div(extents_[3], size.depth));
+    shader.define_size("ROW_TILES", axes.row.blocks());
+    shader.define_size("COLUMN_TILES", axes.column.blocks());
+    shader.define_size("SLABS", axes.depth.blocks());
     if (tile.splits > 1) {
       shader.define("SCRATCH", shader.parameter({.kind = Parameter::Kind::kScratch}));
       shader.define("COUNTERS", shader.parameter({.kind = Parameter::Kind::kCounters}));
     }
-    if (tile.direct_rhs) {
-      const ir::Shape& packed = target_.graph.tensors[contract_.rhs.id()].shape;
-      shader.define("PACKED_RHS", shader.parameter({.kind = Parameter::Kind::kAddress, .tensor = contract_.rhs.id()}));
-      shader.define_size("PACKED_COLUMNS", packed[1]);
-      shader.define_size("PACKED_DEPTH", packed[2]);
+    const bool in_registers = core_.kind == Core::Kind::kQuads;
+    const std::string body = in_registers ? write_in_registers(shader, tile, axes) : write_staged(shader, tile, axes);
+    return shader.finish(fmt::format("{}\n{}", embedded_glsl("contract_grid.glsl"), body));
+  }
+
+  // Whether a chunk should hold neighbouring depths, rather than neighbouring rows or columns.
+  bool lies_along_depth(const Expr& operand, const Dim& line) const {
+    const Dim& depth = loops_[3];
+    for (const Expr& load : loads_in({operand})) {
+      if (!load.depends_on(line) || !load.depends_on(depth)) continue;
+      const Dim offset = target_.graph.offset_of(load);
+      return typical_stride(offset, depth) <= typical_stride(offset, line);
+    }
+    return operand.depends_on(depth);
+  }
+
+  std::string write_staged(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
+    const bool matrix_units = core_.kind == Core::Kind::kMatrix;
+    const bool lhs_along_depth = lies_along_depth(contract_.lhs, axes.row.variable);
+    const bool rhs_along_depth = contract_.packed_rhs ? matrix_units : lies_along_depth(contract_.rhs, axes.column.variable);
+    const int finish_lanes = vector_width(target_.graph.tensors[target_.node.output]);
+    if (matrix_units) shader.use_matrices();
+    shader.define({{"FRAGMENT_ROWS", core_.fragment.rows},
+                   {"FRAGMENT_COLUMNS", core_.fragment.columns},
+                   {"FRAGMENT_DEPTH", core_.fragment.depth},
+                   {"CHUNK", core_.chunk_elements},
+                   {"LHS_ALONG_DEPTH", lhs_along_depth},
+                   {"RHS_ALONG_DEPTH", rhs_along_depth},
+                   {"FINISH_LANES", finish_lanes}});
+
+    const auto fetch = [&](const Expr& operand, Axis lines, bool along_depth, bool is_padded) {
+      Axis along = axes.depth;
+      if (!along_depth) std::swap(lines, along);
+      if (is_padded) along.readable_to = core_.chunk_elements;
+      return write_fetch(shader, operand, core_.chunk_elements, tile.threads(core_), axes.batch, lines, along);
+    };
+    return fill("contract_staged.glsl",
+                {{"core", std::string(embedded_glsl(matrix_units ? "core_matrix.glsl" : "core_plain.glsl"))},
+                 {"fetch_lhs", fetch(contract_.lhs, axes.row, lhs_along_depth, false)},
+                 {"fetch_rhs", fetch(contract_.rhs, axes.column, rhs_along_depth, contract_.packed_rhs)},
+                 {"finish", write_finish(shader, target_.node, 0, finish_lanes, std::array{axes.batch, axes.row, axes.column})}});
+  }
+
+  std::string write_in_registers(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
+    const ir::Shape& packed = target_.graph.tensors[contract_.rhs.id()].shape;
+    shader.use_quads();
+    shader.define({{"SHARES_LHS", tile.shares_lhs}, {"SUM_PASS_VECTORS", tile.sum_pass_vectors(core_)}});
+    shader.define("PACKED", shader.parameter({.kind = Parameter::Kind::kAddress, .tensor = contract_.rhs.id()}));
+    shader.define_size("PACKED_COLUMNS", packed[1]);
+    shader.define_size("STEPS", packed[2]);
+
+    // What is fetched together: a slab by the workgroup, or one step of its own rows by a worker.
+    Axis rows = axes.row;
+    Axis depth = axes.depth;
+    if (!tile.shares_lhs) {
+      rows.block = tile.fragments.rows * core_.fragment.rows;
+      depth.block = core_.fragment.depth;
+    }
+    shader.define_size("ROW_BLOCKS", rows.blocks());
+    const int fetchers = tile.shares_lhs ? tile.threads(core_) : core_.worker_threads;
+    Holes holes = write_own_vectors(shader, tile, axes);
+    holes["fetch_lhs"] = write_fetch(shader, contract_.lhs, core_.chunk_elements, fetchers, axes.batch, rows, depth);
+    return fmt::format("{}\n{}", embedded_glsl("quads.glsl"), fill("contract_registers.glsl", holes));
+  }
+
+  // The epilogue, for each of a thread's vectors as glsl/contract_registers.glsl numbers them.
+  Holes write_own_vectors(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
+    CodeWriter code(shader, 4);
+    const Dim batch = code.argument("batch", extents_[0]);
+    const Dim first_row = code.argument("row_tile", axes.row.blocks()) * axes.row.block +
+                          code.argument("worker_row", tile.workers.rows) * tile.fragments.rows * 16 +
+                          code.argument("in_quad", 4) * 2;
+    const Dim first_column = code.argument("column_tile", axes.column.blocks()) * axes.column.block +
+                             code.argument("worker_column", tile.workers.columns) * tile.fragments.columns * 32 +
+                             code.argument("quad", 8) * 4 + code.lane();
+    const Dim worker_depth = code.argument("worker_depth", tile.workers.depth);
+    const int vectors = 4 * tile.fragments.rows * tile.fragments.columns;
+
+    std::vector<Point> points;
+    std::vector<Expr> values;
+    std::vector<Expr> is_own;
+    for (int own = 0; own * tile.workers.depth < vectors; ++own) {
+      const Dim vector = worker_depth + own * tile.workers.depth;
+      const Index at = unflatten(vector, {2 * tile.fragments.rows, 2, tile.fragments.columns});
+      Point& point = points.emplace_back(code, std::array{axes.batch, axes.row, axes.column},
+                                         Index{batch, first_row + at[0] * 8 + at[1], first_column + at[2] * 32});
+      const Expr sum = Expr::result(own, DataType::kFloat32);
+      code.assume(sum, fmt::format("own[{}]", own), 4);
+      values.push_back(replace(point(target_.node.value), Expr::result(0, DataType::kFloat32), sum));
+      is_own.push_back(below(vector, vectors));
     }
 
-    const Axis batch{"batch", batch_};
-    const Axis row{"row", row_, size.rows};
-    const Axis column{"column", column_, size.columns};
-    const Axis depth{"depth", depth_, size.depth};
-    std::vector<Axis> rhs_axes{batch, column, depth};
-    if (contract_.packed_rhs) rhs_axes[rhs_along_depth ? 2 : 1].readable_to = core_.chunk_elements;
-    const int chunk = core_.chunk_elements;
-    return shader.finish(
-        fill("contract.glsl",
-             {{"core", std::string(embedded_glsl(core_.matrix_units ? "core_matrix.glsl" : "core_plain.glsl"))},
-              {"fetch_lhs", write_fetch(shader, contract_.lhs, chunk, {batch, row, depth}, lhs_along_depth ? 2 : 1)},
-              {"fetch_rhs", write_fetch(shader, contract_.rhs, chunk, rhs_axes, rhs_along_depth ? 2 : 1)},
-              {"finish", write_finish(shader, target_.node, 0, finish_lanes, {batch, row, column})}}));
+    Holes holes;
+    if (values.size() <= kMostPrefetchedVectors) {
+      std::vector<Expr> loads;
+      std::vector<Expr> seen;
+      for (const Expr& value : values) collect_certain_loads(value, loads, seen);
+      for (const Expr& load : loads) code.evaluate(load);
+    }
+    holes["prefetch"] = code.finish();
+    for (size_t own = 0; own < values.size(); ++own) write_store(code, target_.node, values[own], points[own], is_own[own]);
+    holes["finish"] = code.finish();
+    return holes;
   }
 
   Target target_;
   const Contract& contract_;
   Core core_;
-  Dim batch_, row_, column_, depth_;
-  ir::Shape extents_;  // Of those four.
+  Index loops_;  // Batch, row, column, depth.
+  ir::Shape extents_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "base/numbers.h"
@@ -11,46 +12,72 @@ namespace pumice::kernels {
 namespace {
 
 struct Shape {
-  MatrixShape fragments;
-  MatrixShape workers;
+  Tile tile;
   bool for_free_sizes = false;
 };
 
 // Each shape is {rows, columns, depth}.
+constexpr Shape kQuadShapes[] = {
+    {{.fragments = {4, 2, 2}, .workers = {2, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {4, 2, 1}, .workers = {2, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {8, 1, 2}, .workers = {1, 8, 1}, .shares_lhs = true}},
+    {{.fragments = {8, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}, true},
+    {{.fragments = {4, 2, 1}, .workers = {2, 2, 1}, .shares_lhs = true}},
+    {{.fragments = {4, 2, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {6, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {4, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {4, 1, 2}, .workers = {2, 2, 1}, .shares_lhs = true}},
+    {{.fragments = {4, 1, 2}, .workers = {1, 4, 2}, .shares_lhs = true}},
+    {{.fragments = {2, 1, 4}, .workers = {1, 4, 2}, .shares_lhs = true}},
+    {{.fragments = {2, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {4, 2, 1}, .workers = {2, 2, 1}}},
+    {{.fragments = {4, 2, 1}, .workers = {4, 1, 1}}},
+    {{.fragments = {2, 2, 2}, .workers = {4, 1, 1}}},
+    {{.fragments = {2, 2, 1}, .workers = {4, 1, 1}}},
+    {{.fragments = {2, 1, 2}, .workers = {4, 1, 1}}},
+    {{.fragments = {1, 1, 2}, .workers = {4, 1, 1}}},
+    {{.fragments = {4, 2, 1}, .workers = {1, 1, 8}}},
+    {{.fragments = {3, 2, 2}, .workers = {1, 1, 8}}},
+    {{.fragments = {2, 2, 2}, .workers = {1, 1, 4}}, true},
+    {{.fragments = {2, 2, 3}, .workers = {1, 1, 8}}},
+    {{.fragments = {4, 1, 3}, .workers = {1, 1, 8}}},
+    {{.fragments = {2, 1, 3}, .workers = {1, 1, 8}}},
+    {{.fragments = {2, 1, 3}, .workers = {1, 1, 4}}},
+    {{.fragments = {1, 1, 3}, .workers = {1, 1, 16}}},
+    {{.fragments = {1, 1, 3}, .workers = {1, 1, 8}}, true},
+    {{.fragments = {1, 1, 3}, .workers = {1, 1, 4}}},
+};
+
 constexpr Shape kMatrixShapes[] = {
-    {.fragments = {4, 4, 2}, .workers = {2, 2, 1}, .for_free_sizes = true},
-    {.fragments = {4, 4, 4}, .workers = {2, 2, 1}},
-    {.fragments = {4, 4, 2}, .workers = {2, 4, 1}},
-    {.fragments = {4, 4, 2}, .workers = {4, 1, 1}},
-    {.fragments = {8, 2, 4}, .workers = {1, 4, 1}},
-    {.fragments = {4, 2, 4}, .workers = {2, 4, 1}},
-    {.fragments = {4, 2, 4}, .workers = {2, 2, 1}},
-    {.fragments = {4, 2, 4}, .workers = {1, 4, 1}},
-    {.fragments = {2, 2, 4}, .workers = {2, 2, 1}},
-    {.fragments = {2, 2, 4}, .workers = {2, 2, 2}, .for_free_sizes = true},
-    {.fragments = {4, 1, 4}, .workers = {1, 4, 2}},
-    {.fragments = {4, 2, 2}, .workers = {1, 1, 8}},
-    {.fragments = {2, 2, 2}, .workers = {1, 2, 4}},
-    {.fragments = {2, 2, 2}, .workers = {1, 1, 8}, .for_free_sizes = true},
-    {.fragments = {2, 2, 1}, .workers = {1, 1, 4}},
-    {.fragments = {2, 1, 2}, .workers = {1, 1, 8}},
-    {.fragments = {1, 1, 2}, .workers = {1, 1, 8}},
-    {.fragments = {2, 2, 2}, .workers = {4, 1, 1}},
-    {.fragments = {2, 1, 2}, .workers = {4, 1, 1}},
-    {.fragments = {1, 1, 2}, .workers = {2, 1, 1}},
+    {{.fragments = {4, 4, 2}, .workers = {2, 2, 1}}, true},
+    {{.fragments = {4, 4, 2}, .workers = {2, 4, 1}}},
+    {{.fragments = {4, 2, 4}, .workers = {2, 2, 1}}},
+    {{.fragments = {2, 2, 4}, .workers = {2, 2, 1}}, true},
+    {{.fragments = {2, 2, 4}, .workers = {2, 2, 2}}},
+    {{.fragments = {2, 2, 2}, .workers = {1, 2, 4}}},
+    {{.fragments = {2, 2, 1}, .workers = {1, 1, 4}}, true},
+    {{.fragments = {2, 1, 2}, .workers = {1, 1, 8}}},
+    {{.fragments = {1, 1, 2}, .workers = {1, 1, 8}}},
+    {{.fragments = {2, 2, 2}, .workers = {4, 1, 1}}},
+    {{.fragments = {1, 1, 2}, .workers = {2, 1, 1}}},
 };
 
 constexpr Shape kPlainShapes[] = {
-    {.fragments = {2, 2, 4}, .workers = {16, 16, 1}, .for_free_sizes = true},
-    {.fragments = {2, 2, 4}, .workers = {16, 8, 1}},
-    {.fragments = {2, 2, 2}, .workers = {8, 8, 4}},
-    {.fragments = {2, 1, 4}, .workers = {8, 16, 1}, .for_free_sizes = true},
-    {.fragments = {2, 1, 2}, .workers = {4, 8, 8}},
-    {.fragments = {1, 1, 4}, .workers = {8, 8, 4}},
-    {.fragments = {1, 1, 4}, .workers = {8, 8, 2}, .for_free_sizes = true},
-    {.fragments = {1, 1, 4}, .workers = {32, 4, 1}},
-    {.fragments = {1, 1, 1}, .workers = {1, 8, 16}},
+    {{.fragments = {2, 2, 4}, .workers = {16, 16, 1}}, true},
+    {{.fragments = {2, 2, 4}, .workers = {16, 8, 1}}},
+    {{.fragments = {2, 2, 2}, .workers = {8, 8, 4}}},
+    {{.fragments = {2, 1, 4}, .workers = {8, 16, 1}}, true},
+    {{.fragments = {2, 1, 2}, .workers = {4, 8, 8}}},
+    {{.fragments = {1, 1, 4}, .workers = {8, 8, 4}}},
+    {{.fragments = {1, 1, 4}, .workers = {8, 8, 2}}, true},
+    {{.fragments = {1, 1, 4}, .workers = {32, 4, 1}}},
+    {{.fragments = {1, 1, 1}, .workers = {1, 8, 16}}},
 };
+
+std::span<const Shape> shapes_for(const Core& core) {
+  if (core.kind == Core::Kind::kQuads) return kQuadShapes;
+  return core.kind == Core::Kind::kMatrix ? std::span<const Shape>(kMatrixShapes) : kPlainShapes;
+}
 
 // In clock cycles of one compute unit.
 double estimate_cost(const DeviceProfile& profile, const Core& core, const Problem& problem, const Tile& tile) {
@@ -58,7 +85,7 @@ double estimate_cost(const DeviceProfile& profile, const Core& core, const Probl
   const auto groups = static_cast<double>(tile.tiles(core, problem) * tile.splits);
   const auto slabs = static_cast<double>(ceil_div(ceil_div(problem.depth, size.depth), tile.splits));
   const double rounds = std::ceil(groups / profile.compute_units);
-  const double multiply = 1.0 * size.rows * size.columns * size.depth / (core.matrix_units ? 1024 : 100);
+  const double multiply = 1.0 * size.rows * size.columns * size.depth / (core.kind == Core::Kind::kPlain ? 100 : 1024);
   const double fetch = 16.0 * (size.rows + size.columns) * size.depth / core.chunk_elements / 40;
   const double resident = std::min(rounds, 2.0);
   const double slab = std::max((multiply + fetch) * rounds, 900 * rounds / resident);
@@ -68,11 +95,14 @@ double estimate_cost(const DeviceProfile& profile, const Core& core, const Probl
 
 }  // namespace
 
-Core::Core(const DeviceProfile& profile, bool half_operands)
-    : matrix_units(half_operands && profile.matrix),
-      fragment(matrix_units ? *profile.matrix : MatrixShape{4, 4, 4}),
-      worker_threads(matrix_units ? profile.subgroup_size : 1),
-      chunk_elements(matrix_units ? 8 : 4) {}
+Core::Core(const DeviceProfile& profile, bool half_operands, bool packed_rhs) {
+  if (!half_operands || !profile.matrix) return;
+  const bool quads = packed_rhs && profile.has_quads();
+  kind = quads ? Kind::kQuads : Kind::kMatrix;
+  fragment = quads ? MatrixShape{16, 32, 32} : *profile.matrix;
+  worker_threads = quads ? 32 : profile.subgroup_size;
+  chunk_elements = 8;
+}
 
 MatrixShape Tile::elements(const Core& core) const {
   return {fragments.rows * workers.rows * core.fragment.rows,
@@ -84,13 +114,26 @@ int Tile::threads(const Core& core) const {
   return workers.rows * workers.columns * workers.depth * core.worker_threads;
 }
 
-// As glsl/contract.glsl lays it out, whichever way the operands lie.
+int Tile::sum_pass_vectors(const Core& core) const {
+  return std::min(4 * fragments.rows * fragments.columns, std::max(2048 / threads(core), workers.depth));
+}
+
+// As the skeletons lay it out, whichever way the operands lie.
 int Tile::shared_bytes(const Core& core) const {
   const MatrixShape size = elements(core);
-  const auto slab = [&](int lines) { return lines * size.depth / core.chunk_elements + std::max(lines, size.depth); };
-  const int operands = slab(size.rows) + (direct_rhs ? 0 : slab(size.columns));
-  const int sums = workers.depth * workers.rows * core.fragment.rows * (size.columns / 4 + 1);
+  const auto chunks = [&](int lines) { return lines * size.depth / core.chunk_elements; };
+  int operands = chunks(size.rows + size.columns) + std::max(size.rows, size.depth) + std::max(size.columns, size.depth);
+  int sums = workers.depth * workers.rows * core.fragment.rows * (size.columns / 4 + 1);
+  if (core.kind == Core::Kind::kQuads) {
+    operands = shares_lhs ? 2 * chunks(size.rows) : 0;
+    sums = workers.depth > 1 ? sum_pass_vectors(core) * threads(core) : 0;
+  }
   return 16 * (std::max(operands, sums) + 1);
+}
+
+int Tile::scratch_bytes(const Core& core) const {
+  const MatrixShape size = elements(core);
+  return std::max(4 * size.rows * size.columns, 16 * threads(core));
 }
 
 int64_t Tile::tiles(const Core& core, const Problem& problem) const {
@@ -98,36 +141,46 @@ int64_t Tile::tiles(const Core& core, const Problem& problem) const {
   return problem.batch * ceil_div(problem.rows, size.rows) * ceil_div(problem.columns, size.columns);
 }
 
-std::string Tile::name() const {
-  return fmt::format("fragments={}x{}x{} workers={}x{}x{} splits={}{}", fragments.rows, fragments.columns,
-                     fragments.depth, workers.rows, workers.columns, workers.depth, splits,
-                     direct_rhs ? " direct" : "");
+std::string Tile::name(const Core& core) const {
+  static constexpr const char* kKinds[] = {"plain", "matrix", "quads"};
+  return fmt::format("{} fragments={}x{}x{} workers={}x{}x{} splits={}{}", kKinds[static_cast<int>(core.kind)],
+                     fragments.rows, fragments.columns, fragments.depth, workers.rows, workers.columns, workers.depth,
+                     splits, shares_lhs ? " shared" : "");
 }
 
 std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes) {
   std::vector<Tile> tiles;
-  for (const Shape& shape : core.matrix_units ? std::span<const Shape>(kMatrixShapes) : kPlainShapes) {
-    if (sizes == Sizes::kFree && !shape.for_free_sizes) continue;
-    for (const bool direct : {false, true}) {
-      Tile tile{.fragments = shape.fragments, .workers = shape.workers, .direct_rhs = direct};
-      if (direct && (!core.matrix_units || !problem.packed_rhs || sizes == Sizes::kFree)) continue;
-      if (tile.threads(core) > profile.max_threads || tile.shared_bytes(core) > profile.shared_bytes) continue;
-      tiles.push_back(tile);
-      const int64_t slabs = ceil_div(problem.depth, tile.elements(core).depth);
-      for (const int splits : {2, 4, 8}) {
-        tile.splits = splits;
-        const bool has_idle_units = tile.tiles(core, problem) * splits <= 2 * profile.compute_units;
-        if (sizes == Sizes::kFixed && has_idle_units && splits <= slabs && problem.depth >= 512) tiles.push_back(tile);
-      }
+  for (auto [tile, for_free_sizes] : shapes_for(core)) {
+    if (sizes == Sizes::kFree && !for_free_sizes) continue;
+    if (tile.threads(core) > profile.max_threads || tile.shared_bytes(core) > profile.shared_bytes) continue;
+    // A slab is no deeper than it need be.
+    while (sizes == Sizes::kFixed && core.kind == Core::Kind::kQuads && tile.fragments.depth > 1 &&
+           (tile.fragments.depth - 1) * tile.workers.depth * core.fragment.depth >= problem.depth) {
+      --tile.fragments.depth;
+    }
+    tiles.push_back(tile);
+    const int64_t slabs = ceil_div(problem.depth, tile.elements(core).depth);
+    for (const int splits : {2, 3, 4, 6}) {
+      tile.splits = splits;
+      const bool has_idle_units = tile.tiles(core, problem) * splits <= 2 * int64_t{profile.compute_units};
+      if (sizes == Sizes::kFixed && has_idle_units && splits <= slabs && problem.depth >= 1024) tiles.push_back(tile);
     }
   }
-  if (tiles.empty()) return candidate_tiles(profile, core, problem, Sizes::kFixed);
+  if (tiles.empty() && sizes == Sizes::kFree) return candidate_tiles(profile, core, problem, Sizes::kFixed);
   return tiles;
 }
 
 Tile choose_tile(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes) {
   return std::ranges::min(candidate_tiles(profile, core, problem, sizes), {},
                           [&](const Tile& tile) { return estimate_cost(profile, core, problem, tile); });
+}
+
+std::vector<Tile> promising_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem) {
+  constexpr size_t kMost = 24;
+  std::vector<Tile> tiles = candidate_tiles(profile, core, problem, Sizes::kFixed);
+  std::ranges::stable_sort(tiles, {}, [&](const Tile& tile) { return estimate_cost(profile, core, problem, tile); });
+  tiles.resize(std::min(tiles.size(), kMost));
+  return tiles;
 }
 
 }  // namespace pumice::kernels

@@ -9,14 +9,19 @@
 
 namespace pumice::kernels {
 
-// What multiplies: a subgroup on the matrix units, or a single thread on 4 x 4 blocks of floats.
+// What multiplies.
 struct Core {
-  Core(const DeviceProfile& profile, bool half_operands);
+  enum class Kind : uint8_t {
+    kPlain,   // A worker is a thread, with 4 x 4 blocks of floats.
+    kMatrix,  // A worker is a subgroup on the matrix units, fed through shared memory.
+    kQuads,   // The same, where the layout of a fragment is known and packed weights go straight to registers.
+  };
+  Core(const DeviceProfile& profile, bool half_operands, bool packed_rhs = false);
 
-  bool matrix_units;
-  MatrixShape fragment;
-  int worker_threads;
-  int chunk_elements;  // In 16 bytes of an operand.
+  Kind kind = Kind::kPlain;
+  MatrixShape fragment{4, 4, 4};
+  int worker_threads = 1;
+  int chunk_elements = 4;  // In 16 bytes of an operand.
 };
 
 struct Problem {
@@ -24,20 +29,22 @@ struct Problem {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
-  bool packed_rhs = false;
 };
 
 struct Tile {
   MatrixShape fragments;    // That one worker takes from each slab of the operands.
   MatrixShape workers;      // Their grid in a workgroup. Workers along the depth add up their sums at the end.
+  bool shares_lhs = false;  // For kQuads: lhs passes through shared memory, instead of each worker fetching its own.
   int splits = 1;           // Workgroups that share the depth. The last to finish adds up their sums.
-  bool direct_rhs = false;  // Fragments of a packed weight skip shared memory.
 
   MatrixShape elements(const Core& core) const;
   int threads(const Core& core) const;
   int shared_bytes(const Core& core) const;
+  int scratch_bytes(const Core& core) const;
+  // For kQuads: how many vectors of sums a thread hands to the other workers along the depth at a time.
+  int sum_pass_vectors(const Core& core) const;
   int64_t tiles(const Core& core, const Problem& problem) const;
-  std::string name() const;
+  std::string name(const Core& core) const;
 };
 
 // Whether the sizes may differ from run to run. Then the choice is among a few, since each is another shader.
@@ -46,5 +53,7 @@ enum class Sizes : bool { kFixed, kFree };
 // The tiles that fit the device and make sense for the problem. Never empty.
 std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes);
 Tile choose_tile(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes);
+// Those whose estimated cost is near enough to the least to be worth measuring.
+std::vector<Tile> promising_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem);
 
 }  // namespace pumice::kernels

@@ -1,36 +1,68 @@
 #include "kernels/operand.h"
 
+#include <fmt/format.h>
+
+#include <array>
+
 namespace pumice::kernels {
 
 using namespace ir;
 
-TileLoops::TileLoops(CodeWriter& code, int lanes, const std::vector<Axis>& axes, size_t vectorised) {
+Point::Point(const CodeWriter& code, std::span<const Axis> axes, const Index& index) {
   for (size_t i = 0; i < axes.size(); ++i) {
     const Axis& axis = axes[i];
-    const Dim extent = extents_of({axis.variable})[0];
-    const Dim reach = ceil_div(extent, axis.tile) * axis.tile;
-    const Dim index =
-        i == vectorised ? code.vector_argument(axis.name, floor_div(reach, lanes)) : code.argument(axis.name, reach);
-    bind.bind({axis.variable}, {index});
+    const Dim extent = axis.extent();
     // An axis of size 1 has no variable to step through the padding with.
-    in_bounds =
-        in_bounds & below(index, axis.variable == 0 ? extent : ceil_div(extent, axis.readable_to) * axis.readable_to);
+    const Dim readable = axis.variable == 0 ? extent : ceil_div(extent, axis.readable_to) * axis.readable_to;
+    Dim safe = index[i];
+    if (axis.is_summed) {
+      in_sum_ = in_sum_ & below(index[i], readable);
+    } else if (const auto vectors = exact_div(readable, code.lanes()); vectors && index[i].depends_on(code.lane())) {
+      safe = min(floor_div(index[i], code.lanes()), *vectors - 1) * code.lanes() + code.lane();
+    } else {
+      safe = min(index[i], readable - 1);
+    }
+    clamped_.bind({axis.variable}, {safe});
+    exact_.bind({axis.variable}, {index[i]});
+    in_bounds_ = in_bounds_ & below(index[i], extent);
   }
 }
 
-std::string write_fetch(ShaderWriter& shader, const Expr& operand, int lanes, const std::vector<Axis>& axes,
-                        size_t vectorised) {
+std::string write_fetch(ShaderWriter& shader, const Expr& operand, int lanes, int threads, const Axis& batch,
+                        const Axis& lines, const Axis& along) {
   CodeWriter code(shader, lanes);
-  TileLoops loops(code, lanes, axes, vectorised);
-  code.assign_packed("chunk", branch(loops.in_bounds, loops.bind(operand), 0));
+  const Index start{batch.block_start(code), lines.block_start(code), along.block_start(code)};
+  const Dim thread = code.argument("thread", threads);
+  const int width = along.block / lanes;
+  for (int i = 0; i * threads < lines.block * width; ++i) {
+    const Dim chunk = thread + i * threads;
+    Point point(code, std::array{batch, lines, along},
+                {start[0], start[1] + floor_div(chunk, width), start[2] + mod(chunk, width) * lanes + code.lane()});
+    code.assign_packed(fmt::format("chunks[{}]", i), point(operand));
+  }
   return code.finish();
 }
 
-std::string write_finish(ShaderWriter& shader, const Node& node, int result, int lanes, const std::vector<Axis>& axes) {
+void write_store(CodeWriter& code, const Node& node, const Expr& value, Point& point, const Expr& condition) {
+  code.evaluate(value);
+  code.store(node.output, point.position_of(node), value, point.in_bounds() & condition);
+}
+
+Index element_arguments(CodeWriter& code, std::span<const Axis> axes) {
+  Index index;
+  for (const Axis& axis : axes) {
+    const Dim reach = axis.blocks() * axis.block;
+    index.push_back(&axis == &axes.back() ? code.vector_argument(axis.name, floor_div(reach, code.lanes()))
+                                          : code.argument(axis.name, reach));
+  }
+  return index;
+}
+
+std::string write_finish(ShaderWriter& shader, const Node& node, int result, int lanes, std::span<const Axis> axes) {
   CodeWriter code(shader, lanes);
-  TileLoops loops(code, lanes, axes, axes.size() - 1);
+  Point point(code, axes, element_arguments(code, axes));
   code.assume(Expr::result(result, DataType::kFloat32), "sum", lanes);
-  code.store(node.output, loops.bind(node.position), loops.bind(node.value), loops.in_bounds);
+  write_store(code, node, point(node.value), point);
   return code.finish();
 }
 

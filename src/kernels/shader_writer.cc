@@ -65,6 +65,12 @@ void ShaderWriter::use_matrices() {
   matrices_ = true;
 }
 
+void ShaderWriter::use_quads() {
+  use_matrices();
+  matrices_ = target_.profile.fragment_layout == FragmentLayout::kQuads;
+  quads_ = true;
+}
+
 std::string ShaderWriter::parameter(const Parameter& parameter) {
   std::vector<Parameter>& all = shader_.parameters;
   const auto place = std::ranges::find(all, parameter) - all.begin();
@@ -86,7 +92,7 @@ std::string ShaderWriter::value(const ir::Expr& uniform) {
   return uniform.type() == DataType::kBool ? fmt::format("({} != 0u)", name) : name;
 }
 
-std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_view index) {
+std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_view index, int64_t displacement) {
   const ir::Tensor& source = graph().tensors[tensor];
   use(source.storage);
   const std::string type = lanes == 8 ? "uvec4" : storage_type(source.storage, lanes);
@@ -98,9 +104,9 @@ std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_vi
 
   const bool moves = source.role == ir::Role::kInput || source.role == ir::Role::kOutput;
   const std::string address = parameter({.kind = moves ? Kind::kAddressSlot : Kind::kAddress, .tensor = tensor});
-  // Drivers may scale an array index in 32 bits.
-  if (has_wide_indices()) return fmt::format("{}({} + uint64_t({}) * {}).at[0]", pointer, address, index, bytes);
-  return fmt::format("{}({}).at[{}]", pointer, address, index);
+  // In this form the displacement ends up in the instruction, and loads that differ only in it share an address.
+  return fmt::format("{}({} + uint64_t(unsigned_index_t({} * {})){}).at[0]", pointer, address, index, bytes,
+                     displacement == 0 ? "" : fmt::format(" {} {}UL", displacement < 0 ? '-' : '+', std::abs(displacement) * bytes));
 }
 
 std::string ShaderWriter::parameter_block() const {
@@ -128,6 +134,7 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"SPILLED_PARAMETERS", shader.spills_parameters},
                {"SUBGROUP_SIZE", shader.subgroup_size},
                {"USES_MATRICES", matrices_},
+{"USES_QUADS", quads_},
                {"USES_8_BITS", uses_size(1) && profile.storage8},
                {"USES_16_BITS", uses_size(2) && profile.storage16},
                {"USES_FLOAT16", types_.contains(DataType::kFloat16)},

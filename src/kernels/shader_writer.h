@@ -29,13 +29,14 @@ class ShaderWriter {
   void define_size(std::string_view name, const ir::Dim& size) { define(name, index(size)); }
   void use_subgroups();
   void use_matrices();
+  void use_quads();
 
   // Each returns the GLSL for a uniform value.
   std::string parameter(const Parameter& parameter);
   std::string index(const ir::Dim& uniform);
   std::string value(const ir::Expr& uniform);
-  // The element or vector at `index`, in units of `lanes` elements. Eight halves are a uvec4.
-  std::string element(ir::TensorId tensor, int lanes, std::string_view index);
+  // The element or vector at `index + displacement`, in units of `lanes` elements. Eight halves are a uvec4.
+  std::string element(ir::TensorId tensor, int lanes, std::string_view index, int64_t displacement);
 
   // Notes that values of this type occur.
   void use(ir::DataType type) { types_.insert(type); }
@@ -50,6 +51,7 @@ class ShaderWriter {
   std::string defines_;
   Shader shader_;
   bool matrices_ = false;
+  bool quads_ = false;
   std::set<ir::DataType> types_;
   std::set<std::string> pointer_types_;
 };

@@ -40,27 +40,45 @@ class Packer {
            is_static(extents_of({node.kept[0], node.kept[2], node.reduced[0]}));
   }
 
-  // For the matrix units: [batch, column tile, depth tile, column, depth], each tile one contiguous fragment. For the
-  // plain core: the same with tiles of one depth, so that a vector holds neighbouring columns.
-  void pack_operand(const Node& node, Contract& contract) {
-    const Dim& batch = node.kept[0];
-    const Dim& column = node.kept[2];
-    const Dim& depth = node.reduced[0];
-    const Shape sizes = extents_of({batch, column, depth});
-    const bool for_matrix_units = contract.half_operands && profile_.matrix;
-    const int tile_columns = for_matrix_units ? profile_.matrix->columns : sizes[1].offset() >= 32 ? 32 : 4;
-    const int tile_depth = for_matrix_units ? profile_.matrix->depth : 1;
+  // The digits of a column and of a depth, in the order that memory has them, outermost first.
+  struct Digit {
+    bool of_depth = false;
+    int64_t place = 0;
+    int64_t radix = 0;  // 0 for the first, which takes whatever is left.
+  };
+  std::vector<Digit> packed_order(const Contract& contract, int64_t columns) const {
+    constexpr bool kColumn = false;
+    constexpr bool kDepth = true;
+    // The registers of glsl/contract_registers.glsl: which fragment, which thread, which of its eight halves.
+    if (contract.half_operands && profile_.has_quads()) {
+      return {{kColumn, 32},  {kDepth, 32},   {kColumn, 2, 2}, {kDepth, 4, 2}, {kColumn, 4, 8},
+              {kDepth, 8, 4}, {kDepth, 2, 2}, {kColumn, 1, 2}, {kDepth, 1, 2}};
+    }
+    // Each fragment in one piece.
+    if (const auto& matrix = profile_.matrix; contract.half_operands && matrix) {
+      return {{kColumn, matrix->columns}, {kDepth, matrix->depth}, {kColumn, 1, matrix->columns}, {kDepth, 1, matrix->depth}};
+    }
+    // A vector holds neighbouring columns.
+    const int64_t panel = columns >= 32 ? 32 : 4;
+    return {{kColumn, panel}, {kDepth, 1}, {kColumn, 1, panel}};
+  }
 
-    const Shape shape{sizes[0], ceil_div(sizes[1], tile_columns), ceil_div(sizes[2], tile_depth), tile_columns,
-                      tile_depth};
-    const Index i = variables_over(shape);
-    const Index source{i[0], i[1] * tile_columns + i[3], i[2] * tile_depth + i[4]};
-    const Expr value = branch(below(source[1], sizes[1]) & below(source[2], sizes[2]),
-                              Rewriter({batch, column, depth}, source)(contract.rhs), 0);
-    const TensorId packed =
-        add_folded(node, shape, value, contract.half_operands ? DataType::kFloat16 : DataType::kFloat32);
-    contract.rhs = graph_.load(packed, {batch, floor_div(column, tile_columns), floor_div(depth, tile_depth),
-                                        mod(column, tile_columns), mod(depth, tile_depth)});
+  void pack_operand(const Node& node, Contract& contract) {
+    const Index loops{node.kept[0], node.kept[2], node.reduced[0]};
+    const Shape sizes = extents_of(loops);
+    Shape shape{sizes[0]};
+    Index in_packed{loops[0]};
+    Index source{variables_over(shape)[0], 0, 0};
+    for (const auto& [of_depth, place, radix] : packed_order(contract, sizes[1].offset())) {
+      const int axis = of_depth ? 2 : 1;
+      const Dim digit = floor_div(loops[axis], place);
+      in_packed.push_back(radix == 0 ? digit : mod(digit, radix));
+      shape.push_back(radix == 0 ? ceil_div(sizes[axis], place) : radix);
+      source[axis] = source[axis] + variables_over(shape).back() * place;
+    }
+    const Expr value = branch(below(source[1], sizes[1]) & below(source[2], sizes[2]), Rewriter(loops, source)(contract.rhs), 0);
+    const DataType storage = contract.half_operands ? DataType::kFloat16 : DataType::kFloat32;
+    contract.rhs = graph_.load(add_folded(node, shape, value, storage), in_packed);
     contract.packed_rhs = true;
   }
 

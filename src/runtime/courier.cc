@@ -17,23 +17,28 @@ constexpr int64_t kMaxFetchBytes = int64_t{64} << 20;
 }  // namespace
 
 void Courier::send(const PooledBuffer& to, int64_t offset, std::span<const std::byte> from) {
+  constexpr size_t kChunksAtOnce = kMaxChunksUnderWay / 2;
   while (!from.empty()) {
-    const auto chunk = from.first(std::min(from.size(), kChunkBytes));
-    const int64_t bytes = std::ssize(chunk);
-    wait_until_at_most(kMaxChunksUnderWay - 1);
-
-    Trips trip = begin_trip();
-    auto& [source, destination, submission] = trip.front();
-    source = staging_.acquire(bytes);
-    destination = to;
-    parallel_copy(source->mapped(), chunk.data(), chunk.size());
-    submission.commands.copy({to.get(), offset, bytes}, {source.get(), 0, bytes});
-    submission.submit();
-
-    const std::scoped_lock lock(mutex_);
-    under_way_.splice(under_way_.end(), trip);
-    from = from.subspan(chunk.size());
-    offset += bytes;
+    wait_until_at_most(kMaxChunksUnderWay - kChunksAtOnce);
+    std::vector<Trips> trips;
+    std::vector<Copy> copies;
+    while (!from.empty() && trips.size() < kChunksAtOnce) {
+      const auto chunk = from.first(std::min(from.size(), kChunkBytes));
+      Trip& trip = trips.emplace_back(begin_trip()).front();
+      trip.source = staging_.acquire(std::ssize(chunk));
+      trip.destination = to;
+      copies.push_back({trip.source->mapped(), chunk});
+      from = from.subspan(chunk.size());
+    }
+    parallel_copy(copies, [&](size_t i) {
+      auto& [source, destination, submission] = trips[i].front();
+      const int64_t bytes = std::ssize(copies[i].from);
+      submission.commands.copy({to.get(), offset + static_cast<int64_t>(i * kChunkBytes), bytes}, {source.get(), 0, bytes});
+      submission.submit();
+      const std::scoped_lock lock(mutex_);
+      under_way_.splice(under_way_.end(), trips[i]);
+    });
+    offset += static_cast<int64_t>(trips.size() * kChunkBytes);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "runtime/quad_probe.h"
 
 namespace pumice::runtime {
 
@@ -26,6 +27,11 @@ std::shared_ptr<Gpu> Gpu::shared(size_t adapter_index) {
   auto& gpus = opened.gpus[adapter_index];
   if (gpus.empty() || gpus.back()->device().lost()) gpus.push_back(std::make_shared<Gpu>(adapters[adapter_index]));
   return gpus.back();
+}
+
+const DeviceProfile& Gpu::profile() {
+  std::call_once(probed_, [&] { profile_ = probed_profile(device_); });
+  return profile_;
 }
 
 }  // namespace pumice::runtime

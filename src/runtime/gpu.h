@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 
 #include "runtime/pipeline_cache.h"
 #include "runtime/tensor_heap.h"
@@ -20,6 +21,8 @@ class Gpu {
   explicit Gpu(const vulkan::Adapter& adapter) : device_(adapter), heap_(device_), pipelines_(device_) {}
 
   vulkan::Device& device() { return device_; }
+  // The device's, with what only running a shader can tell. The first call runs it.
+  const DeviceProfile& profile();
   TensorHeap& heap() { return heap_; }
   PipelineCache& pipelines() { return pipelines_; }
 
@@ -27,6 +30,8 @@ class Gpu {
   vulkan::Device device_;
   TensorHeap heap_;
   PipelineCache pipelines_;
+  std::once_flag probed_;
+  DeviceProfile profile_;
 };
 
 }  // namespace pumice::runtime

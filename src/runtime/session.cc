@@ -11,7 +11,7 @@ std::shared_ptr<Session> open_session(std::shared_ptr<Gpu> gpu, const Options& o
 Session::Session(std::shared_ptr<Gpu> gpu, const Options& options)
     : gpu_(std::move(gpu)),
       options_(options),
-      profile_(gpu_->device().profile()),
+      profile_(gpu_->profile()),
       budget_(gpu_->device(), options.memory_limit),
       constants_(*this) {
   if (!options.matrix_units) profile_.matrix.reset();

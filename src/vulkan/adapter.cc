@@ -32,6 +32,8 @@ void apply_minimum_limits(DeviceProfile& profile) {
 
 constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_matrix", [](DeviceProfile& p) { p.matrix.reset(); }},
+    {"no_quads", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kOpaque; }},
+    {"emulated_quads", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kEmulatedQuads; }},
     {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
     {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},
     {"no_float64", [](DeviceProfile& p) { p.float64 = false; }},
@@ -172,6 +174,7 @@ DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions) {
   profile.float16 = profile.float16 && profile.storage16;
   profile.rounds_half_to_even = profile.rounds_half_to_even && profile.float16;
   if (!profile.float16 || profile.subgroup_size == 0) profile.matrix.reset();
+  if (!profile.matrix) profile.fragment_layout = FragmentLayout::kOpaque;
   return profile;
 }
 

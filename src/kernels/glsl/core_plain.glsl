@@ -1,4 +1,4 @@
-// The core of contract.glsl for any device: a worker is a thread, and a fragment is 4 x 4 floats, a row to each vec4.
+// The core of contract_staged.glsl for any device: a worker is a thread, and a fragment is 4 x 4 floats, a row to each vec4.
 #define Lhs mat4
 #define Rhs mat4
 #define Sums mat4

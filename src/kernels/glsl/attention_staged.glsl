@@ -1,20 +1,10 @@
-// Attention: each subgroup keeps one fragment of queries in registers, and all stream through the keys together.
-//
-// The softmax is online. A row keeps its largest score so far and weighs each block against that, so when the largest
-// grows, what the row has summed is scaled down to match.
-#define THREADS (SUBGROUPS * SUBGROUP_SIZE)
-layout(local_size_x = THREADS) in;
-
+// Attention where fragments are opaque: scores and weights pass through shared memory.
 #define Lhs coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_DEPTH, gl_MatrixUseA>
 #define Rhs coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>
 #define Sums coopmat<float, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_COLUMNS, gl_MatrixUseAccumulator>
 #define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
 #define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
 
-const int CHUNK = 8;  // Halves in 16 bytes.
-const int QUERIES = SUBGROUPS * FRAGMENT_ROWS;
-const int DEPTH_CHUNKS = DEPTH / CHUNK;
-const int WIDTH_CHUNKS = WIDTH / CHUNK;
 const int ROW_THREADS = SUBGROUP_SIZE / FRAGMENT_ROWS;  // They share the softmax of a row.
 const int OWN_CHUNKS = KEYS / CHUNK / ROW_THREADS;
 
@@ -28,67 +18,23 @@ const int LINE_START = VALUE_START + KEYS * VALUE_PITCH;
 const int FACTOR_OFFSET = KEYS / CHUNK;
 shared uvec4 stage[max(LINE_START + QUERIES * LINE_PITCH, QUERIES * KEY_PITCH)];
 
-// The last coordinate of each of these counts chunks.
-uvec4 fetch_query(index_t batch, index_t query, index_t depth) {
-  uvec4 chunk;
-  ${fetch_query}
-  return chunk;
-}
-
-uvec4 fetch_key(index_t batch, index_t key, index_t depth) {
-  uvec4 chunk;
-  ${fetch_key}
-  return chunk;
-}
-
-uvec4 fetch_value(index_t batch, index_t key, index_t column) {
-  uvec4 chunk;
-  ${fetch_value}
-  return chunk;
-}
-
-// Scales and masks. Past the last key it gives minus infinity.
-float[CHUNK] scores_of(index_t batch, index_t query, index_t key, float product[CHUNK]) {
-  float score[CHUNK];
-  ${score}
-  return score;
-}
-
-void finish(index_t batch, index_t query, index_t column, float sum[CHUNK]) {
-  ${finish}
-}
-
-// Loops over this thread's share of LINES x ACROSS chunks, as `line` and `along`.
-#define FOR_OWN(LINES, ACROSS, body)                                         \
-  UNROLL for (int i = 0; i * THREADS < LINES * ACROSS; ++i) {                \
-    const uint own = uint(i * THREADS + thread_index());                     \
-    const int line = int(own / ACROSS), along = int(own % ACROSS);           \
-    if ((i + 1) * THREADS <= LINES * ACROSS || line < LINES) { body; }       \
-  }
-
-index_t batch, query;
+index_t query;
 int part;         // Which of its row's threads this is.
 int first_line;   // Of the subgroup.
 int own_line;
-uvec4 next_keys[(KEYS * DEPTH_CHUNKS + THREADS - 1) / THREADS];
-uvec4 next_values[(KEYS * WIDTH_CHUNKS + THREADS - 1) / THREADS];
 Lhs queries[DEPTH / FRAGMENT_DEPTH];
 Sums outputs[WIDTH / FRAGMENT_COLUMNS];
 float largest = -INFINITY;
 float total = 0.0;  // Of this thread's weights.
-
-void fetch_block(index_t block) {
-  FOR_OWN(KEYS, DEPTH_CHUNKS, next_keys[i] = fetch_key(batch, block * KEYS + line, along))
-  FOR_OWN(KEYS, WIDTH_CHUNKS, next_values[i] = fetch_value(batch, block * KEYS + line, along))
-}
 
 void stage_block() {
   FOR_OWN(KEYS, DEPTH_CHUNKS, stage[line * KEY_PITCH + along] = next_keys[i])
   FOR_OWN(KEYS, WIDTH_CHUNKS, stage[VALUE_START + line * VALUE_PITCH + along] = next_values[i])
 }
 
-void load_queries(index_t first_query) {
-  FOR_OWN(QUERIES, DEPTH_CHUNKS, stage[line * KEY_PITCH + along] = fetch_query(batch, first_query + line, along))
+void load_queries(index_t block) {
+  const uvec4 chunks[OWN_QUERY_CHUNKS] = fetch_queries(block, 0, thread_index());
+  FOR_OWN(QUERIES, DEPTH_CHUNKS, stage[line * KEY_PITCH + along] = chunks[i])
   barrier();
   UNROLL for (int k = 0; k < DEPTH / FRAGMENT_DEPTH; ++k) {
     coopMatLoad(queries[k], stage, gl_SubgroupID * FRAGMENT_ROWS * KEY_PITCH + k * FRAGMENT_DEPTH / CHUNK, KEY_PITCH, ROW_MAJOR);
@@ -122,7 +68,7 @@ void weigh(index_t block) {
   const float before = largest;
   UNROLL for (int c = 0; c < OWN_CHUNKS; ++c) {
     const int chunk = part * OWN_CHUNKS + c;
-    scores[c] = scores_of(batch, query, block * (KEYS / CHUNK) + chunk, own_floats(chunk));
+    scores[c] = scores_of(query, block * (KEYS / CHUNK) + chunk, own_floats(chunk));
     UNROLL for (int lane = 0; lane < CHUNK; ++lane) largest = max(largest, scores[c][lane]);
   }
   UNROLL for (int reach = 1; reach < ROW_THREADS; reach *= 2) {
@@ -130,8 +76,7 @@ void weigh(index_t block) {
   }
   subgroupBarrier();
 
-  // While every key so far is masked by minus infinity, the weights must be 0 and not NaN.
-  const float reference = largest == -INFINITY ? 0.0 : largest;
+  const float reference = reference_for(largest);
   const float factor = exp(before - reference);
   total *= factor;
   UNROLL for (int c = 0; c < OWN_CHUNKS; ++c) {
@@ -165,8 +110,6 @@ void multiply_values() {
 // The outputs leave through the queries' lines, KEYS columns at a time.
 void finish_rows() {
   UNROLL for (int reach = 1; reach < ROW_THREADS; reach *= 2) total += subgroupShuffleXor(total, reach * FRAGMENT_ROWS);
-  const bool is_zero = NAN_ROWS_ARE_ZERO != 0 && (total == 0.0 || is_nan(total));
-  const float scale = total == 0.0 ? NAN : 1.0 / total;
   UNROLL for (int first = 0; first < WIDTH; first += KEYS) {
     UNROLL for (int j = 0; j < WIDTH / FRAGMENT_COLUMNS; ++j) {
       const int column = j * FRAGMENT_COLUMNS - first;
@@ -175,10 +118,7 @@ void finish_rows() {
     subgroupBarrier();
     UNROLL for (int c = 0; c < OWN_CHUNKS; ++c) {
       const int chunk = c * ROW_THREADS + part;
-      if (first + chunk * CHUNK >= WIDTH) continue;
-      float sum[CHUNK] = own_floats(chunk);
-      UNROLL for (int lane = 0; lane < CHUNK; ++lane) sum[lane] = is_zero || KEY_BLOCKS == 0 ? 0.0 : sum[lane] * scale;
-      finish(batch, query, first / CHUNK + chunk, sum);
+      if (first + chunk * CHUNK < WIDTH) finish(query, first / CHUNK + chunk, own_floats(chunk), total);
     }
     subgroupBarrier();
   }
@@ -187,20 +127,20 @@ void finish_rows() {
 void main() {
   batch = quotient(group_index(), QUERY_BLOCKS);
   if (batch >= BATCH) return;
-  const index_t first_query = modulo(group_index(), QUERY_BLOCKS) * QUERIES;
+  const index_t query_block = modulo(group_index(), QUERY_BLOCKS);
   const int row = int(gl_SubgroupID * FRAGMENT_ROWS + gl_SubgroupInvocationID % FRAGMENT_ROWS);
-  query = first_query + row;
+  query = query_block * QUERIES + row;
   part = int(gl_SubgroupInvocationID / FRAGMENT_ROWS);
   first_line = LINE_START + int(gl_SubgroupID) * FRAGMENT_ROWS * LINE_PITCH;
   own_line = LINE_START + row * LINE_PITCH;
 
   if (KEY_BLOCKS > 0) fetch_block(0);
-  load_queries(first_query);
+  load_queries(query_block);
   UNROLL for (int j = 0; j < WIDTH / FRAGMENT_COLUMNS; ++j) outputs[j] = Sums(0.0);
   [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
     stage_block();
     barrier();
-    if (block + 1 < KEY_BLOCKS) fetch_block(block + 1);
+    if (KEY_BLOCKS != 1) fetch_block(block + 1);
     multiply_keys();
     subgroupBarrier();
     weigh(block);

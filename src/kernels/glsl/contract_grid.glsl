@@ -1,0 +1,38 @@
+// Contract: a workgroup computes one tile of lhs [rows, depth] times rhs [depth, columns], with a grid of workers.
+// A convolution differs from a plain product only in how lhs is fetched. This part is common to both skeletons.
+layout(local_size_x = THREADS) in;
+
+index_t tile, batch, row_tile, column_tile, split;
+int worker_row, worker_column, worker_depth;
+
+// False for a surplus workgroup.
+bool find_own_work(uint worker) {
+  tile = quotient(group_index(), SPLITS);
+  split = modulo(group_index(), SPLITS);
+  column_tile = modulo(tile, COLUMN_TILES);
+  row_tile = modulo(quotient(tile, COLUMN_TILES), ROW_TILES);
+  batch = quotient(tile, COLUMN_TILES * ROW_TILES);
+  worker_column = int(worker % COLUMN_WORKERS);
+  worker_row = int(worker / COLUMN_WORKERS % ROW_WORKERS);
+  worker_depth = int(worker / (COLUMN_WORKERS * ROW_WORKERS) % DEPTH_WORKERS);
+  return batch < BATCH;
+}
+
+#if SPLITS > 1
+// Workgroups that share a tile's depth leave their sums in scratch memory. The last to arrive adds them up, always in
+// the same order, so results repeat.
+POINTER(Scratch, coherent, vec4, 16)
+POINTER(Counters, coherent, uint, 4)
+shared bool is_last;
+
+bool arrives_last() {
+  controlBarrier(gl_ScopeWorkgroup, gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsAcquireRelease);
+  if (thread_index() == 0) {
+    is_last = atomicAdd(Counters(COUNTERS).at[int(tile)], 1u) == SPLITS - 1;
+    if (is_last) Counters(COUNTERS).at[int(tile)] = 0u;
+  }
+  controlBarrier(gl_ScopeWorkgroup, gl_ScopeDevice, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared,
+                 gl_SemanticsAcquireRelease);
+  return is_last;
+}
+#endif
