@@ -22,6 +22,12 @@ index_t first_query;
 // Of the 8 elements that a thread has of one row in two neighbouring fragments.
 #define IN_ROW(sums, row, pair, element) sums[row / 2][2 * pair + element / 4][element / 2 % 2 * 4 + row % 2 * 2 + element % 2]
 
+void stage_block() {
+  FOR_OWN(KEYS, DEPTH_CHUNKS, stage[line_of(line) * KEY_PITCH + along] = next_keys[i])
+  FOR_OWN(KEYS, WIDTH_CHUNKS, stage[VALUE_START + line_of(line) * VALUE_PITCH + along] = next_values[i])
+  barrier();
+}
+
 void multiply_keys() {
   UNROLL for (int j = 0; j < KEYS / 16; ++j) {
     UNROLL for (int i = 0; i < 8 * QUERY_FRAGMENTS; ++i) scores[i / 8][j][i % 8] = 0.0;
@@ -115,15 +121,15 @@ void main() {
     UNROLL for (int e = 0; e < WIDTH / 4; ++e) IN_ROW(outputs, row, (e / 8), (e % 8)) = 0.0;
   }
 
+  stage_block();
   [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
-    FOR_OWN(KEYS, DEPTH_CHUNKS, stage[line_of(line) * KEY_PITCH + along] = next_keys[i])
-    FOR_OWN(KEYS, WIDTH_CHUNKS, stage[VALUE_START + line_of(line) * VALUE_PITCH + along] = next_values[i])
-    barrier();
     if (KEY_BLOCKS != 1) fetch_block(block + 1);
     multiply_keys();
     UNROLL for (int row = 0; row < 2 * QUERY_FRAGMENTS; ++row) weigh(block, row);
     multiply_values();
+    if (KEY_BLOCKS == 1) break;
     barrier();
+    stage_block();
   }
   UNROLL for (int row = 0; row < 2 * QUERY_FRAGMENTS; ++row) finish_row(row);
 }

@@ -87,12 +87,15 @@ void multiply(index_t first_slab, index_t end_slab) {
   }
   if (first_slab >= end_slab) return;
   fetch_slab(first_slab);
+  stage_slab();
+  barrier();
+  // The last slab is fetched twice, because a load behind a branch costs its address anew each time.
   [[dont_unroll]] for (index_t slab = first_slab; slab < end_slab; ++slab) {
-    stage_slab();
-    barrier();
-    // The last is fetched twice, because a load behind a branch costs its address anew each time.
     if (SLABS > SPLITS) fetch_slab(min(slab + 1, end_slab - 1));
     multiply_slab();
+    barrier();
+    if (SLABS <= SPLITS) break;
+    stage_slab();
     barrier();
   }
 }

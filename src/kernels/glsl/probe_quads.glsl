@@ -31,7 +31,7 @@ void main() {
   uint count = left.length() == 8 && right.length() == 8 && sums.length() == 8 ? 0 : 1;
   for (int i = 0; i < 8 && count == 0; ++i) {
     const uint quad = thread / 4, pair = 2 * (thread % 4) + i % 2, second = i / 2 % 2 * 8, third = i / 4 * 8;
-    const float in_left = 16 * (quad + second) + pair + third;
+    const float in_left = 16 * (quad + third) + pair + second;
     const float in_right = 16 * (pair + second) + quad + third;
     if (float(left[i]) != in_left || sums[i] != in_left || float(right[i]) != in_right) ++count;
   }

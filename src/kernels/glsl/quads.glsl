@@ -12,17 +12,20 @@
 #if USES_MATRICES
 #define Fragment(type, use) coopmat<type, gl_ScopeSubgroup, 16, 16, use>
 
+// The driver numbers the elements of the left operand and the sums with the middle pairs swapped.
+int by_rows(int i) { return i & 1 | (i & 2) << 1 | (i & 4) >> 1; }
+
 void multiply_add(uvec4 left, uvec4 right, inout float sums[8]) {
   Fragment(float16_t, gl_MatrixUseA) a;
   Fragment(float16_t, gl_MatrixUseB) b;
   Fragment(float, gl_MatrixUseAccumulator) c;
   UNROLL for (int i = 0; i < 8; ++i) {
-    a[i] = unpackFloat2x16(left[i / 2])[i % 2];
+    a[by_rows(i)] = unpackFloat2x16(left[i / 2])[i % 2];
     b[i] = unpackFloat2x16(right[i / 2])[i % 2];
-    c[i] = sums[i];
+    c[by_rows(i)] = sums[i];
   }
   c = coopMatMulAdd(a, b, c);
-  UNROLL for (int i = 0; i < 8; ++i) sums[i] = c[i];
+  UNROLL for (int i = 0; i < 8; ++i) sums[i] = c[by_rows(i)];
 }
 
 // Sets `right` to the operand whose 16 rows lie `pitch` apart in the uvec4 array `memory`.
