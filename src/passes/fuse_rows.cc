@@ -1,5 +1,6 @@
 // A reduction whose result is read all along the row that it came from becomes an earlier step of its reader.
 #include <algorithm>
+#include <ranges>
 
 #include "ir/rewrite.h"
 #include "passes/analysis.h"
@@ -64,14 +65,19 @@ bool is_row_reduction(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+// From the last node to the first, and one step of a chain at a time. Once a norm's variance has joined its last
+// formula, the centred row has one reader and is inlined. Had the mean joined that row first, it would be stored.
 bool fuse_rows(Graph& graph) {
   const std::vector<std::vector<int>> consumers = graph.consumers();
+  std::vector<bool> must_wait(graph.tensors.size());
   bool changed = false;
-  for (const Node& source : graph.nodes) {
+  for (const Node& source : std::views::reverse(graph.nodes)) {
     if (!is_row_reduction(graph, source) || consumers[source.output].size() != 1) continue;
     Node& reader = graph.nodes[consumers[source.output][0]];
     if ((!reader.is_formula() && !reader.as<Reduce>()) || !run_together(graph, source, reader)) continue;
+    if (must_wait[reader.output]) continue;
     if (auto fused = with_earlier_steps(source, reader)) {
+      for (const TensorId input : join(source.inputs(), {source.output})) must_wait[input] = true;
       reader = *std::move(fused);
       changed = true;
     }
