@@ -1,6 +1,7 @@
 #include "ir/dim.h"
 
 #include <algorithm>
+#include <cmath>
 #include <compare>
 #include <tuple>
 
@@ -144,7 +145,9 @@ bool Dim::is_variable() const { return as_atom() && as_atom()->kind == Atom::Kin
 Range Dim::range() const {
   const Range range = sum_ ? sum_->range : Range{};
   const auto offset = static_cast<double>(offset_);
-  return {range.low + offset, range.high + offset};
+  // A double rounds an offset this large, and a proof must not rest on that.
+  const double rounding = std::abs(offset) < 0x1p52 ? 0 : std::abs(offset) * 0x1p-50;
+  return {range.low + offset - rounding, range.high + offset + rounding};
 }
 
 Dependence Dim::dependence() const { return sum_ ? sum_->dependence : Dependence{}; }
