@@ -1,0 +1,114 @@
+// How many kernels a pattern takes. The Python tests check what they compute.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "ops/lower.h"
+#include "passes/passes.h"
+
+namespace pumice::passes {
+namespace {
+
+using testing::ElementsAre;
+using Sizes = std::vector<int64_t>;
+
+// The parameter says whether the inputs' sizes marked -1 are free.
+class Fusion : public testing::TestWithParam<bool> {
+ protected:
+  std::string input(Sizes shape) {
+    ops::Input& added = model_.inputs.emplace_back(ops::Input{new_name(), ir::DataType::kFloat32});
+    added.shape.emplace();
+    for (int64_t& size : shape) {
+      const bool is_free = size == -1 && GetParam();
+      if (size == -1) size = 24;
+      added.shape->push_back(is_free ? ops::DeclaredAxis("n") : size);
+    }
+    shapes_.push_back(std::move(shape));
+    return added.name;
+  }
+
+  std::string weight(const Sizes& shape) {
+    const std::vector<float> values(ir::element_count({shape.begin(), shape.end()}).offset(), 0.5F);
+    return constant(ir::DataType::kFloat32, shape, std::as_bytes(std::span(values)));
+  }
+
+  std::string list(const Sizes& values) {
+    return constant(ir::DataType::kInt64, {std::ssize(values)}, std::as_bytes(std::span(values)));
+  }
+
+  std::string add(const char* op, std::vector<std::string> inputs, decltype(ops::Node::attributes) attributes = {}) {
+    model_.outputs = {new_name()};
+    model_.nodes.push_back({"", "", op, 21, std::move(inputs), model_.outputs, std::move(attributes)});
+    return model_.outputs[0];
+  }
+
+  // The primitives that every run dispatches, to compute the last node that was added.
+  std::vector<std::string> kernels(const Options& options = {}) const {
+    const DeviceProfile profile{.float16 = true,
+                                .subgroup_size = 32,
+                                .matrix = MatrixShape{16, 16, 16},
+                                .max_threads = 1024,
+                                .shared_bytes = 49152};
+    ir::Graph graph = ops::lower(model_, shapes_, nullptr).graph;
+    optimize(graph, profile, options);
+    std::vector<std::string> names;
+    for (const ir::Node& node : graph.nodes) {
+      if (graph.tensors[node.output].is_known()) continue;
+      names.emplace_back(std::array{"map", "reduce", "contract", "attention", "scan"}.at(node.primitive.index()));
+    }
+    return names;
+  }
+
+ private:
+  std::string new_name() { return std::to_string(names_++); }
+
+  std::string constant(ir::DataType type, const Sizes& shape, std::span<const std::byte> bytes) {
+    return model_.constants.emplace(new_name(), std::make_shared<const ir::Constant>(type, shape, bytes)).first->first;
+  }
+
+  ops::Model model_;
+  std::vector<Sizes> shapes_;
+  int names_ = 0;
+};
+
+TEST_P(Fusion, AResidualSumAndReluJoinTheirConvolution) {
+  const auto x = add("Transpose", {input({1, -1, -1, 16})}, {{"perm", Sizes{0, 3, 1, 2}}});
+  const auto y = add("Conv", {x, weight({16, 16, 3, 3}), weight({16})}, {{"pads", Sizes{1, 1, 1, 1}}});
+  add("Relu", {add("Add", {y, x})});
+  EXPECT_THAT(kernels(), ElementsAre("contract"));
+  EXPECT_GE(kernels({.fuse = false}).size(), 4);
+}
+
+TEST_P(Fusion, ASpelledOutLayerNormIsOneKernel) {
+  const auto x = input({2, -1, 384});
+  const auto centred = add("Sub", {x, add("ReduceMean", {x, list({-1})})});
+  const auto variance = add("ReduceMean", {add("Mul", {centred, centred}), list({-1})});
+  const auto normal = add("Div", {centred, add("Sqrt", {add("Add", {variance, weight({})})})});
+  add("Add", {add("Mul", {normal, weight({384})}), weight({384})});
+  EXPECT_THAT(kernels(), ElementsAre("reduce"));
+}
+
+TEST_P(Fusion, AttentionIsOneKernelInHalfPrecision) {
+  const auto heads = [&](const Sizes& order) {
+    return add("Transpose", {add("Reshape", {input({2, -1, 128}), list({0, 0, 4, 32})})}, {{"perm", order}});
+  };
+  const auto scores = add("MatMul", {add("Mul", {heads({0, 2, 1, 3}), weight({})}), heads({0, 2, 3, 1})});
+  const auto weights = add("Softmax", {add("Add", {scores, input({2, 1, 1, -1})})});
+  const auto mixed = add("MatMul", {weights, heads({0, 2, 1, 3})});
+  const auto joined = add("Reshape", {add("Transpose", {mixed}, {{"perm", Sizes{0, 2, 1, 3}}}), list({0, 0, -1})});
+  add("MatMul", {joined, weight({128, 128})});
+  EXPECT_THAT(kernels({.half_precision = true}), ElementsAre("attention", "contract"));
+  EXPECT_THAT(kernels(), ElementsAre("contract", "reduce", "contract", "contract"));
+}
+
+TEST_P(Fusion, ShapeArithmeticDispatchesNothing) {
+  add("Mul", {add("Gather", {add("Shape", {input({2, -1})}), list({1})}), list({3})});
+  EXPECT_THAT(kernels(), ElementsAre());
+}
+
+INSTANTIATE_TEST_SUITE_P(FixedAndFree, Fusion, testing::Bool());
+
+}  // namespace
+}  // namespace pumice::passes
