@@ -17,8 +17,7 @@ namespace {
 constexpr int kChunk = 8;
 
 struct Block {
-  int workers = 0;          // Subgroups, each with queries of its own.
-  int query_fragments = 1;  // For each worker. More than one only with quads.
+  int workers = 0;          // Subgroups, each with one fragment of queries.
   int key_fragments = 0;    // In one step of the online softmax.
 };
 
@@ -37,26 +36,33 @@ class AttentionKernel : public Kernel {
 
   Dispatch plan(Evaluator& sizes) const override {
     Block block{.workers = std::min(4, target_.profile.max_threads / worker_threads_), .key_fragments = 4};
-    if (shared_bytes(block) > target_.profile.shared_bytes) block.key_fragments = 2;
+    const int64_t groups = sizes(kept_[0]) * pumice::ceil_div(sizes(kept_[1]), queries(block));
+    const int64_t units = target_.profile.compute_units;
+    // A long sequence rescales less often with long blocks. Many short ones gain more from room for more workgroups.
+    const Block large{.workers = 8, .key_fragments = 8};
+    const bool is_long = sizes(reduced_[0]) >= 4 * int64_t{keys(large)} && groups >= units && depth_ + width_ <= 128;
+    if (quads_ && is_long && fits(large)) return dispatch(sizes, large);
+    if (groups > 2 * units || !fits(block)) block.key_fragments = 2;
     return dispatch(sizes, block);
   }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
     std::vector<Dispatch> all;
     for (const int workers : {2, 4, 8}) {
-      for (int query_fragments = 1; query_fragments <= (quads_ ? 2 : 1); ++query_fragments) {
-        for (const int key_fragments : {2, 4, 8}) {
-          const Block block{workers, query_fragments, key_fragments};
-          if (shared_bytes(block) <= target_.profile.shared_bytes) all.push_back(dispatch(sizes, block));
-        }
+      for (const int key_fragments : {2, 4, 8}) {
+        if (const Block block{workers, key_fragments}; fits(block)) all.push_back(dispatch(sizes, block));
       }
     }
     return all;
   }
 
  private:
-  int queries(const Block& block) const { return block.workers * block.query_fragments * fragment_.rows; }
+  int queries(const Block& block) const { return block.workers * fragment_.rows; }
   int keys(const Block& block) const { return block.key_fragments * fragment_.columns; }
+
+  bool fits(const Block& block) const {
+    return shared_bytes(block) <= target_.profile.shared_bytes && block.workers * worker_threads_ <= target_.profile.max_threads;
+  }
 
   // As the skeletons lay it out.
   int shared_bytes(const Block& block) const {
@@ -66,7 +72,7 @@ class AttentionKernel : public Kernel {
   }
 
   Dispatch dispatch(Evaluator& sizes, const Block& block) const {
-    return {.variant = fmt::format("attention workers={} fragments={}x{}", block.workers, block.query_fragments, block.key_fragments),
+    return {.variant = fmt::format("attention workers={} key_fragments={}", block.workers, block.key_fragments),
             .write_shader = [this, block](IndexWidth width) { return write(block, width); },
             .groups = sizes(kept_[0]) * pumice::ceil_div(sizes(kept_[1]), queries(block))};
   }

@@ -23,6 +23,14 @@ constexpr int64_t kLargestDisplacement = 1 << 22;
 
 const std::string& at_lane(const Lanes& values, int lane) { return values[values.size() == 1 ? 0 : lane]; }
 
+Lanes lanes_of(const std::vector<std::string>& quads) {
+  Lanes values;
+  for (const std::string& quad : quads) {
+    for (const char component : {'x', 'y', 'z', 'w'}) values.push_back(fmt::format("{}.{}", quad, component));
+  }
+  return values;
+}
+
 // Bytes stand for bools.
 std::string from_storage(DataType storage, int lanes, std::string_view text) {
   if (storage == DataType::kBool)
@@ -161,6 +169,15 @@ Lanes CodeWriter::is_below_zero(const Dim& dim) {
 }
 
 Lanes CodeWriter::choose(const Expr& branch) {
+  // Padding around halves: with only the load behind the test, drivers predicate it, and many can be in flight.
+  const Expr& chosen = branch.operands()[1];
+  if (chosen.op() == Op::kLoad && access_width(chosen.id()) == 8 && branch.operands()[2].is_constant(0) && !only_lane_ && evaluate(branch.operands()[0]).size() == 1) {
+    const std::string bits = new_name();
+    line(fmt::format("uvec4 {};", bits));
+    assign_packed(bits, branch);
+    return lanes_of(unpacked(bits));
+  }
+
   Lanes results;
   for_each_distinct(evaluate(branch.operands()[0]), [&](const std::string& condition) {
     // Whether the lanes differ is known only once both sides are written.
@@ -211,21 +228,17 @@ Lanes CodeWriter::load(const Expr& load) {
                    [&](const auto& x) { return from_storage(storage, 1, x[0]); });
   }
 
+  if (width == 8) return lanes_of(unpacked(declare("uvec4", elements(load.id(), 8, *first)[0])));
   std::vector<std::string> quads;
-  if (width == 8) {
-    const std::string bits = declare("uvec4", elements(load.id(), 8, *first)[0]);
-    for (const char* pair : {"xy", "zw"}) {
-      quads.push_back(declare("vec4", fmt::format("unpack_halves({}.{})", bits, pair)));
-    }
-  } else {
-    for (int quad = 0; quad < lanes_ / 4; ++quad) {
-      const std::string element = elements(load.id(), 4, *first + quad)[0];
-      quads.push_back(declare(register_type(storage, 4), from_storage(storage, 4, element)));
-    }
+  for (int quad = 0; quad < lanes_ / 4; ++quad) {
+    quads.push_back(declare(register_type(storage, 4), from_storage(storage, 4, elements(load.id(), 4, *first + quad)[0])));
   }
-  Lanes values;
-  for (int lane = 0; lane < lanes_; ++lane) values.push_back(fmt::format("{}.{}", quads[lane / 4], "xyzw"[lane % 4]));
-  return values;
+  return lanes_of(quads);
+}
+
+std::vector<std::string> CodeWriter::unpacked(const std::string& halves) {
+  const std::string low = declare("vec4", fmt::format("unpack_halves({}.xy)", halves));
+  return {low, declare("vec4", fmt::format("unpack_halves({}.zw)", halves))};
 }
 
 std::string CodeWriter::packed_halves(const Lanes& values) const {

@@ -59,6 +59,8 @@ class CodeWriter {
   // For each lane, the GLSL for the vector of `width` elements at `at`.
   Lanes elements(ir::TensorId tensor, int width, const ir::Dim& at);
   int access_width(ir::TensorId tensor) const;
+  // The two vec4 in a uvec4 of halves, and the other way round.
+  std::vector<std::string> unpacked(const std::string& halves);
   std::string packed_halves(const Lanes& values) const;
 
   // Declares `spell(operands)` for each lane, or once if they share all operands.

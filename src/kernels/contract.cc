@@ -19,6 +19,9 @@ namespace {
 // A thread with this few vectors to finish loads their biases and residuals before it starts to multiply.
 constexpr int kMostPrefetchedVectors = 4;
 
+// Around a loop, drivers copy the registers being prefetched into, and so wait for them. Short products have no loop.
+constexpr int64_t kMostUnrolledFragments = 48;
+
 // The loads that `expr` makes whatever its conditions say.
 void collect_certain_loads(const Expr& expr, std::vector<Expr>& loads, std::vector<Expr>& seen) {
   if (!expr.dependence().device || expr.op() == Op::kBranch || std::ranges::count(seen, expr) != 0) return;
@@ -139,6 +142,9 @@ class ContractKernel : public Kernel {
   std::string write_in_registers(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
     const ir::Shape& packed = target_.graph.tensors[contract_.rhs.id()].shape;
     shader.use_quads();
+    const int64_t round_fragments = int64_t{tile.fragments.rows} * tile.fragments.columns * tile.fragments.depth;
+    const auto rounds = ceil_div(axes.depth.blocks(), tile.splits).constant();
+    shader.define("ROUNDS_LOOP", rounds && *rounds * round_fragments <= kMostUnrolledFragments ? "[[unroll]]" : "[[dont_unroll]]");
     shader.define({{"SHARES_LHS", tile.shares_lhs}, {"SUM_PASS_VECTORS", tile.sum_pass_vectors(core_)}});
     shader.define("PACKED", shader.parameter({.kind = Parameter::Kind::kAddress, .tensor = contract_.rhs.id()}));
     shader.define_size("PACKED_COLUMNS", packed[1]);

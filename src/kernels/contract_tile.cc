@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 
 #include "base/numbers.h"
+#include "kernels/contract_cost.h"
 
 namespace pumice::kernels {
 namespace {
@@ -18,31 +18,27 @@ struct Shape {
 
 // Each shape is {rows, columns, depth}.
 constexpr Shape kQuadShapes[] = {
-    {{.fragments = {4, 2, 2}, .workers = {2, 4, 1}, .shares_lhs = true}},
-    {{.fragments = {4, 2, 1}, .workers = {2, 4, 1}, .shares_lhs = true}},
     {{.fragments = {8, 1, 2}, .workers = {1, 8, 1}, .shares_lhs = true}},
-    {{.fragments = {8, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}, true},
-    {{.fragments = {4, 2, 1}, .workers = {2, 2, 1}, .shares_lhs = true}},
-    {{.fragments = {4, 2, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
-    {{.fragments = {6, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {6, 1, 2}, .workers = {1, 8, 1}, .shares_lhs = true}},
+    {{.fragments = {6, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}, true},
+    {{.fragments = {5, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
     {{.fragments = {4, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
-    {{.fragments = {4, 1, 2}, .workers = {2, 2, 1}, .shares_lhs = true}},
+    {{.fragments = {4, 1, 1}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {3, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {2, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}, true},
     {{.fragments = {4, 1, 2}, .workers = {1, 4, 2}, .shares_lhs = true}},
+    {{.fragments = {3, 1, 2}, .workers = {1, 4, 2}, .shares_lhs = true}},
     {{.fragments = {2, 1, 4}, .workers = {1, 4, 2}, .shares_lhs = true}},
-    {{.fragments = {2, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
-    {{.fragments = {4, 2, 1}, .workers = {2, 2, 1}}},
-    {{.fragments = {4, 2, 1}, .workers = {4, 1, 1}}},
+    {{.fragments = {2, 1, 3}, .workers = {1, 2, 4}, .shares_lhs = true}},
+    {{.fragments = {3, 2, 1}, .workers = {4, 1, 1}}},
     {{.fragments = {2, 2, 2}, .workers = {4, 1, 1}}},
-    {{.fragments = {2, 2, 1}, .workers = {4, 1, 1}}},
+    {{.fragments = {2, 2, 1}, .workers = {4, 1, 1}}, true},
     {{.fragments = {2, 1, 2}, .workers = {4, 1, 1}}},
     {{.fragments = {1, 1, 2}, .workers = {4, 1, 1}}},
-    {{.fragments = {4, 2, 1}, .workers = {1, 1, 8}}},
-    {{.fragments = {3, 2, 2}, .workers = {1, 1, 8}}},
-    {{.fragments = {2, 2, 2}, .workers = {1, 1, 4}}, true},
     {{.fragments = {2, 2, 3}, .workers = {1, 1, 8}}},
     {{.fragments = {4, 1, 3}, .workers = {1, 1, 8}}},
     {{.fragments = {2, 1, 3}, .workers = {1, 1, 8}}},
-    {{.fragments = {2, 1, 3}, .workers = {1, 1, 4}}},
+    {{.fragments = {2, 1, 3}, .workers = {1, 1, 4}}, true},
     {{.fragments = {1, 1, 3}, .workers = {1, 1, 16}}},
     {{.fragments = {1, 1, 3}, .workers = {1, 1, 8}}, true},
     {{.fragments = {1, 1, 3}, .workers = {1, 1, 4}}},
@@ -77,20 +73,6 @@ constexpr Shape kPlainShapes[] = {
 std::span<const Shape> shapes_for(const Core& core) {
   if (core.kind == Core::Kind::kQuads) return kQuadShapes;
   return core.kind == Core::Kind::kMatrix ? std::span<const Shape>(kMatrixShapes) : kPlainShapes;
-}
-
-// In clock cycles of one compute unit.
-double estimate_cost(const DeviceProfile& profile, const Core& core, const Problem& problem, const Tile& tile) {
-  const MatrixShape size = tile.elements(core);
-  const auto groups = static_cast<double>(tile.tiles(core, problem) * tile.splits);
-  const auto slabs = static_cast<double>(ceil_div(ceil_div(problem.depth, size.depth), tile.splits));
-  const double rounds = std::ceil(groups / profile.compute_units);
-  const double multiply = 1.0 * size.rows * size.columns * size.depth / (core.kind == Core::Kind::kPlain ? 100 : 1024);
-  const double fetch = 16.0 * (size.rows + size.columns) * size.depth / core.chunk_elements / 40;
-  const double resident = std::min(rounds, 2.0);
-  const double slab = std::max((multiply + fetch) * rounds, 900 * rounds / resident);
-  const double finish = size.rows * size.columns * (tile.workers.depth + 2.0 * (tile.splits - 1)) / 16 * rounds;
-  return slabs * slab + finish + (tile.splits > 1 ? 3000 : 0);
 }
 
 }  // namespace
@@ -172,13 +154,13 @@ std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core
 
 Tile choose_tile(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes) {
   return std::ranges::min(candidate_tiles(profile, core, problem, sizes), {},
-                          [&](const Tile& tile) { return estimate_cost(profile, core, problem, tile); });
+                          [&](const Tile& tile) { return estimate_time(profile, core, problem, tile); });
 }
 
 std::vector<Tile> promising_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem) {
-  constexpr size_t kMost = 24;
+  constexpr size_t kMost = 14;
   std::vector<Tile> tiles = candidate_tiles(profile, core, problem, Sizes::kFixed);
-  std::ranges::stable_sort(tiles, {}, [&](const Tile& tile) { return estimate_cost(profile, core, problem, tile); });
+  std::ranges::stable_sort(tiles, {}, [&](const Tile& tile) { return estimate_time(profile, core, problem, tile); });
   tiles.resize(std::min(tiles.size(), kMost));
   return tiles;
 }

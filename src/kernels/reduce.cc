@@ -18,7 +18,7 @@ using namespace ir;
 namespace {
 
 // A thread unrolls its loop, and keeps its part of the row in registers, up to these sizes.
-constexpr int64_t kMostUnrolled = 32;
+constexpr int64_t kMostUnrolled = 64;
 constexpr int64_t kMostCachedValues = 64;
 // Enough threads on a compute unit to hide the latency of memory.
 constexpr int64_t kBusyThreads = 512;
@@ -95,7 +95,7 @@ class ReduceKernel : public Kernel {
     const int64_t wanted = pumice::ceil_div(target_.profile.compute_units * kBusyThreads, std::max<int64_t>(rows, 1));
     // Along a row, neighbouring threads should read neighbouring memory however many rows there are.
     const int64_t coalescing = along_row_ ? std::min<int64_t>(pumice::ceil_div(length, 4), 256) : 1;
-    const int64_t useful = along_row_ ? length : length <= kMostUnrolled ? 1 : length / 4;
+    const int64_t useful = along_row_ ? length : length < 16 ? 1 : length / 4;
     auto slices =
         std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(std::min(std::max(wanted, coalescing), useful), 1)));
     // Free sizes get a coarse choice, since each choice is another shader.

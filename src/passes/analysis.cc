@@ -34,6 +34,12 @@ bool is_windowed(const Expr& load, const Node& node) {
   return std::ranges::any_of(load.dims(), [&](const Dim& at) { return uses(at, node.kept) && uses(at, node.reduced); });
 }
 
+bool is_weight(const Graph& graph, const Expr& operand) {
+  const std::vector<Expr> loads = loads_in({operand});
+  const auto is_known = [&](const Expr& load) { return graph.tensors[load.id()].is_known(); };
+  return !loads.empty() && std::ranges::all_of(loads, is_known) && !operand.dependence().symbols;
+}
+
 void merge_loops(Node& node, const std::vector<Index>& kept, const std::vector<Index>& reduced) {
   Rewriter rewriter;
   Index loops;

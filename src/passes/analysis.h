@@ -22,6 +22,9 @@ std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
 // Whether some coordinate of `load` slides over `node`'s reduced variables, as in a convolution.
 bool is_windowed(const ir::Expr& load, const ir::Node& node);
 
+// Whether `operand` reads constants and nothing else, so that it can be computed once.
+bool is_weight(const ir::Graph& graph, const ir::Expr& operand);
+
 // Replaces each group of the node's loops by one loop.
 void merge_loops(ir::Node& node, const std::vector<ir::Index>& kept, const std::vector<ir::Index>& reduced);
 

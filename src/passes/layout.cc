@@ -74,11 +74,7 @@ class LayoutChooser {
 
   Index order_product_loops(Node& node) {
     Contract& contract = *node.as<Contract>();
-    const auto is_weight = [&](const Expr& operand) {
-      return std::ranges::all_of(loads_in({operand}),
-                                 [&](const Expr& load) { return graph_.tensors[load.id()].is_known(); });
-    };
-    if (is_weight(contract.lhs) && !is_weight(contract.rhs)) std::swap(contract.lhs, contract.rhs);
+    if (is_weight(graph_, contract.lhs) && !is_weight(graph_, contract.rhs)) std::swap(contract.lhs, contract.rhs);
     if (const auto load = main_load(graph_, loads_in({contract.lhs}))) {
       const Index depth = node.reduced;
       sort_by_stride(node.reduced, graph_.offset_of(*load));

@@ -25,6 +25,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   if (options.fuse) run("attention", match_attention, profile);
   run("layout", choose_layouts);
   run("flatten", flatten_contractions);
+  if (options.fuse) run("siblings", merge_siblings);
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
   verify(graph);

@@ -24,7 +24,7 @@ class Packer {
 
   void place(Node node) {
     if (!graph_.tensors[node.output].is_known()) {
-      if (auto* contract = node.as<Contract>(); contract && is_weight(node, contract->rhs))
+      if (auto* contract = node.as<Contract>(); contract && is_packable(node, contract->rhs))
         pack_operand(node, *contract);
       Rewriter repack([&](const Expr& part) { return part.op() == Op::kLoad ? repacked(node, part) : std::nullopt; });
       node.rewrite(repack);
@@ -33,11 +33,8 @@ class Packer {
   }
 
  private:
-  bool is_weight(const Node& node, const Expr& operand) const {
-    const std::vector<Expr> loads = loads_in({operand});
-    const auto is_known = [&](const Expr& load) { return graph_.tensors[load.id()].is_known(); };
-    return !loads.empty() && std::ranges::all_of(loads, is_known) && !operand.dependence().symbols &&
-           is_static(extents_of({node.kept[0], node.kept[2], node.reduced[0]}));
+  bool is_packable(const Node& node, const Expr& operand) const {
+    return is_weight(graph_, operand) && is_static(extents_of({node.kept[0], node.kept[2], node.reduced[0]}));
   }
 
   // The digits of a column and of a depth, in the order that memory has them, outermost first.

@@ -45,6 +45,9 @@ void choose_layouts(ir::Graph& graph);
 // Gives each Contract exactly the loops (batch, row, column) and (depth).
 void flatten_contractions(ir::Graph& graph);
 
+// Makes one product of those that share their left operand.
+void merge_siblings(ir::Graph& graph);
+
 // Adds the folded copies of weights that the kernels read fastest.
 void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_precision);
 

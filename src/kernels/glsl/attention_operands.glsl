@@ -7,7 +7,7 @@ layout(local_size_x = THREADS) in;
 const int CHUNK = 8;  // Halves in 16 bytes.
 const int DEPTH_CHUNKS = DEPTH / CHUNK;
 const int WIDTH_CHUNKS = WIDTH / CHUNK;
-const int OWN_QUERY_CHUNKS = USES_QUADS != 0 ? 4 * QUERIES / THREADS : (QUERIES * DEPTH_CHUNKS + THREADS - 1) / THREADS;
+const int OWN_QUERY_CHUNKS = USES_QUADS != 0 ? 2 : (QUERIES * DEPTH_CHUNKS + THREADS - 1) / THREADS;
 const int OWN_KEY_CHUNKS = (KEYS * DEPTH_CHUNKS + THREADS - 1) / THREADS;
 const int OWN_VALUE_CHUNKS = (KEYS * WIDTH_CHUNKS + THREADS - 1) / THREADS;
 

@@ -2,7 +2,6 @@
 //
 // A quad shares a query. Keys are staged in an order that gives each of its threads 8 neighbouring ones out of every
 // 32, so a mask is read in whole vectors. Values are staged in the same order.
-const int QUERY_FRAGMENTS = OWN_QUERY_CHUNKS / 2;
 const int STEPS = DEPTH / 32;
 const int KEY_PITCH = DEPTH_CHUNKS | 4;  // Eight threads read 4 chunks of each of two lines at once.
 const int VALUE_PITCH = WIDTH_CHUNKS + 1;
@@ -11,16 +10,16 @@ shared uvec4 stage[VALUE_START + KEYS * VALUE_PITCH];
 
 int line_of(int key) { return key & ~30 | (key & 6) << 2 | (key & 24) >> 2; }
 
-// Each row is one of the thread's: every eighth of the worker's.
-uvec4 queries[STEPS][2 * QUERY_FRAGMENTS];
-float scores[QUERY_FRAGMENTS][KEYS / 16][8];
-float outputs[QUERY_FRAGMENTS][WIDTH / 16][8];
-float largest[2 * QUERY_FRAGMENTS];
-float total[2 * QUERY_FRAGMENTS];  // Of this thread's weights.
+// A thread has two rows, eight apart.
+uvec4 queries[STEPS][2];
+float scores[KEYS / 16][8];
+float outputs[WIDTH / 16][8];
+float largest[2];
+float total[2];  // Of this thread's weights.
 index_t first_query;
 
 // Of the 8 elements that a thread has of one row in two neighbouring fragments.
-#define IN_ROW(sums, row, pair, element) sums[row / 2][2 * pair + element / 4][element / 2 % 2 * 4 + row % 2 * 2 + element % 2]
+#define IN_ROW(sums, row, pair, element) sums[2 * pair + element / 4][element / 2 % 2 * 4 + row * 2 + element % 2]
 
 void stage_block() {
   FOR_OWN(KEYS, DEPTH_CHUNKS, stage[line_of(line) * KEY_PITCH + along] = next_keys[i])
@@ -30,14 +29,12 @@ void stage_block() {
 
 void multiply_keys() {
   UNROLL for (int j = 0; j < KEYS / 16; ++j) {
-    UNROLL for (int i = 0; i < 8 * QUERY_FRAGMENTS; ++i) scores[i / 8][j][i % 8] = 0.0;
+    UNROLL for (int i = 0; i < 8; ++i) scores[j][i] = 0.0;
     UNROLL for (int step = 0; step < STEPS; ++step) {
       const int first = (16 * j + quad) * KEY_PITCH + 4 * step + in_quad;
       const uvec4 upper = stage[first], lower = stage[first + 8 * KEY_PITCH];
-      UNROLL for (int i = 0; i < QUERY_FRAGMENTS; ++i) {
-        multiply_add(queries[step][2 * i], uvec4(upper.xy, lower.xy), scores[i][j]);
-        multiply_add(queries[step][2 * i + 1], uvec4(upper.zw, lower.zw), scores[i][j]);
-      }
+      multiply_add(queries[step][0], uvec4(upper.xy, lower.xy), scores[j]);
+      multiply_add(queries[step][1], uvec4(upper.zw, lower.zw), scores[j]);
     }
   }
 }
@@ -69,14 +66,12 @@ void weigh(index_t block, int row) {
 
 void multiply_values() {
   UNROLL for (int k = 0; k < KEYS / 16; ++k) {
-    uvec4 weights[QUERY_FRAGMENTS];
-    UNROLL for (int i = 0; i < 4 * QUERY_FRAGMENTS; ++i) {
-      weights[i / 4][i % 4] = pack_halves(vec2(scores[i / 4][k][i % 4 * 2], scores[i / 4][k][i % 4 * 2 + 1]));
-    }
+    uvec4 weights;
+    UNROLL for (int i = 0; i < 4; ++i) weights[i] = pack_halves(vec2(scores[k][2 * i], scores[k][2 * i + 1]));
     UNROLL for (int j = 0; j < WIDTH / 16; ++j) {
       uvec4 values;
       LOAD_RIGHT(values, stage, VALUE_START + 16 * k * VALUE_PITCH + 2 * j, VALUE_PITCH)
-      UNROLL for (int i = 0; i < QUERY_FRAGMENTS; ++i) multiply_add(weights[i], values, outputs[i][j]);
+      multiply_add(weights, values, outputs[j]);
     }
   }
 }
@@ -105,17 +100,15 @@ void main() {
   batch = quotient(group_index(), QUERY_BLOCKS);
   if (batch >= BATCH) return;
   const index_t worker = modulo(group_index(), QUERY_BLOCKS) * (THREADS / 32) + (thread_index() >> 5);
-  first_query = worker * (16 * QUERY_FRAGMENTS) + quad;
+  first_query = worker * 16 + quad;
 
   if (KEY_BLOCKS > 0) fetch_block(0);
   UNROLL for (int step = 0; step < STEPS; ++step) {
     const uvec4 rows[OWN_QUERY_CHUNKS] = fetch_queries(min(worker, WORKER_BLOCKS - 1), step, thread_index() & 31);
-    UNROLL for (int i = 0; i < 2 * QUERY_FRAGMENTS; i += 2) {
-      queries[step][i] = uvec4(rows[i].x, rows[i + 1].x, rows[i].y, rows[i + 1].y);
-      queries[step][i + 1] = uvec4(rows[i].z, rows[i + 1].z, rows[i].w, rows[i + 1].w);
-    }
+    queries[step][0] = uvec4(rows[0].x, rows[1].x, rows[0].y, rows[1].y);
+    queries[step][1] = uvec4(rows[0].z, rows[1].z, rows[0].w, rows[1].w);
   }
-  UNROLL for (int row = 0; row < 2 * QUERY_FRAGMENTS; ++row) {
+  UNROLL for (int row = 0; row < 2; ++row) {
     largest[row] = -INFINITY;
     total[row] = 0.0;
     UNROLL for (int e = 0; e < WIDTH / 4; ++e) IN_ROW(outputs, row, (e / 8), (e % 8)) = 0.0;
@@ -125,11 +118,11 @@ void main() {
   [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
     if (KEY_BLOCKS != 1) fetch_block(block + 1);
     multiply_keys();
-    UNROLL for (int row = 0; row < 2 * QUERY_FRAGMENTS; ++row) weigh(block, row);
+    UNROLL for (int row = 0; row < 2; ++row) weigh(block, row);
     multiply_values();
     if (KEY_BLOCKS == 1) break;
     barrier();
     stage_block();
   }
-  UNROLL for (int row = 0; row < 2 * QUERY_FRAGMENTS; ++row) finish_row(row);
+  UNROLL for (int row = 0; row < 2; ++row) finish_row(row);
 }

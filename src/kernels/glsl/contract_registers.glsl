@@ -88,7 +88,7 @@ void multiply() {
 #if SHARES_LHS
   stage_slab(0, next);
 #endif
-  [[dont_unroll]] for (index_t round = 0; round < last; ++round) {
+  ROUNDS_LOOP for (index_t round = 0; round < last; ++round) {
 #if SHARES_LHS
     next = fetch_slab(round + 1);
 #endif

@@ -1,0 +1,86 @@
+// A compute unit works through its share of the workgroups, as many at a time as its registers hold. Each costs work,
+// which they share the unit for, and latency, which those resident together hide from each other.
+#include "kernels/contract_cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/numbers.h"
+
+namespace pumice::kernels {
+namespace {
+
+// Microseconds on one compute unit of an H100, fitted to `benchmarks.kernels --alternatives`. Only their ratios
+// matter, and those differ less between GPUs than the rates do.
+struct Rates {
+  double multiply_add;
+  double fetched_byte;  // From the L2 cache.
+  double private_byte;  // Of lhs, where each worker fetches its own.
+  double finished_sum;
+  double exchanged_sum;  // Between workers along the depth.
+  double split_sum;      // Between workgroups.
+  double wave_latency;
+  double slab_latency;
+  double split_latency;
+  double idleness;  // How much longer work takes when only 128 threads are resident.
+};
+
+constexpr Rates kPlain{.multiply_add = 5.5e-6, .fetched_byte = 1.5e-5, .private_byte = 0, .finished_sum = 1.5e-4, .exchanged_sum = 1e-5, .split_sum = 7e-5, .wave_latency = 1.5, .slab_latency = 0.15, .split_latency = 1.5, .idleness = 0.5};
+constexpr Rates kMatrix{.multiply_add = 5.7e-07, .fetched_byte = 2.45e-05, .private_byte = 0, .finished_sum = 0.000265, .exchanged_sum = 2.63e-06, .split_sum = 7.97e-05, .wave_latency = 3.07, .slab_latency = 0.137, .split_latency = 1.57, .idleness = 0.143,};
+constexpr Rates kQuads{.multiply_add = 1.09e-07, .fetched_byte = 1.41e-06, .private_byte = 9.81e-07, .finished_sum = 9.11e-05, .exchanged_sum = 3.12e-05, .split_sum = 4.06e-05, .wave_latency = 1.35, .slab_latency = 0.393, .split_latency = 2.35, .idleness = 7.49,};
+
+constexpr double kRegistersPerUnit = 65536;
+constexpr double kThreadsPerUnit = 2048;
+constexpr double kRegistersPerThread = 255;
+
+double registers_needed(const Core& core, const Tile& tile) {
+  const MatrixShape size = tile.elements(core);
+  const double rows = tile.fragments.rows * core.fragment.rows;
+  const double columns = tile.fragments.columns * core.fragment.columns;
+  const double registers_per_depth = 4.0 / core.chunk_elements;
+  double in_flight = 0;
+  if (core.kind == Core::Kind::kQuads) {
+    const double own_lines = (columns + (tile.shares_lhs ? 0 : rows)) * tile.fragments.depth * core.fragment.depth / core.worker_threads;
+    const double staged = tile.shares_lhs ? 1.0 * size.rows * size.depth / tile.threads(core) + rows / 2 : 0;
+    in_flight = (own_lines + staged) * registers_per_depth;
+  } else {
+    in_flight = (1.0 * (size.rows + size.columns) * size.depth / tile.threads(core) +
+                 (rows + columns) * core.fragment.depth / core.worker_threads) * registers_per_depth;
+  }
+  // Compilers keep about half as much again as is in flight, and addresses.
+  return rows * columns / core.worker_threads + 1.5 * in_flight + 40;
+}
+
+}  // namespace
+
+double estimate_time(const DeviceProfile& profile, const Core& core, const Problem& problem, const Tile& tile) {
+  const bool quads = core.kind == Core::Kind::kQuads;
+  const Rates& rate = quads ? kQuads : core.kind == Core::Kind::kMatrix ? kMatrix : kPlain;
+  const MatrixShape size = tile.elements(core);
+  const int64_t slabs = ceil_div(ceil_div(problem.depth, size.depth), tile.splits);
+  // With quads, the last slab stops at the end of the depth.
+  const int64_t steps = round_up(ceil_div(problem.depth, tile.splits), int64_t{tile.workers.depth} * core.fragment.depth);
+  const auto depth = static_cast<double>(quads ? std::min(slabs * size.depth, steps) : slabs * size.depth);
+  const double line_bytes = depth * 16 / core.chunk_elements;
+  const double sums = 1.0 * size.rows * size.columns;
+  const double private_lines = quads && !tile.shares_lhs ? size.rows * tile.workers.columns : 0;
+
+  const double registers = registers_needed(core, tile);
+  const double spilling = 1 + std::max(registers - kRegistersPerThread, 0.0) / 50;
+  const double work = spilling * (std::hypot(sums * depth * rate.multiply_add, (size.rows + size.columns) * line_bytes * rate.fetched_byte,
+                                             private_lines * line_bytes * rate.private_byte) +
+                                  sums * (rate.finished_sum + (tile.workers.depth - 1) * rate.exchanged_sum));
+
+  const double threads = tile.threads(core);
+  const double fitting = std::floor(std::min(kRegistersPerUnit / std::min(registers, kRegistersPerThread), kThreadsPerUnit) / threads);
+  const double share = static_cast<double>(tile.tiles(core, problem) * tile.splits) / profile.compute_units;
+  const double groups = std::max(std::ceil(share), 1.0);
+  const double resident = std::clamp(fitting, 1.0, groups);
+  // A last, partial wave costs about half of what its number suggests.
+  const double waves = (std::ceil(groups / resident) + std::max(share / resident, 1.0)) / 2;
+  return groups * work * (1 + rate.idleness * 128 / (resident * threads)) +
+         waves * (rate.wave_latency + static_cast<double>(slabs) * rate.slab_latency) +
+         (tile.splits > 1 ? rate.split_latency + sums * tile.splits * rate.split_sum : 0);
+}
+
+}  // namespace pumice::kernels

@@ -1,0 +1,126 @@
+// Products of one input with several weights, such as attention's queries, keys and values, become one product with
+// the weights side by side. Their readers then read slices of its output.
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "base/hash.h"
+#include "passes/analysis.h"
+#include "passes/passes.h"
+
+namespace pumice::passes {
+
+using namespace ir;
+
+namespace {
+
+// Keeps every slice aligned for vector loads.
+constexpr int64_t kColumnMultiple = 8;
+constexpr size_t kMostSiblings = 8;
+
+struct Sibling {
+  const Node* node = nullptr;
+  int64_t columns = 0;
+  Expr bias;  // For each column.
+};
+
+std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
+  const auto* contract = node.as<Contract>();
+  const Tensor& output = graph.tensors[node.output];
+  if (!contract || output.role != Role::kIntermediate || node.kept[0] != 0 || !is_weight(graph, contract->rhs)) return std::nullopt;
+  const auto columns = extents_of(node.kept)[2].constant();
+  if (!columns || *columns == 0 || *columns % kColumnMultiple != 0) return std::nullopt;
+  if (output.offset_of(node.position) != node.kept[1] * *columns + node.kept[2]) return std::nullopt;
+
+  const Expr sum = Expr::result(0, DataType::kFloat32);
+  if (node.value == sum) return Sibling{&node, *columns, cast(0, DataType::kFloat32)};
+  if (node.value.op() != Op::kAdd || std::ranges::count(node.value.operands(), sum) != 1) return std::nullopt;
+  const Expr bias = node.value.operands()[node.value.operands()[0] == sum ? 1 : 0];
+  if (!is_weight(graph, bias) || bias.depends_on(node.kept[1]) || std::ranges::count(parts_of({bias}), sum) != 0) return std::nullopt;
+  return Sibling{&node, *columns, bias};
+}
+
+class Merger {
+ public:
+  explicit Merger(Graph& graph) : graph_(graph) {}
+
+  void merge(const std::vector<Sibling>& siblings) {
+    int64_t columns = 0;
+    for (const Sibling& sibling : siblings) columns += sibling.columns;
+    Node merged = *siblings[0].node;
+    const Dim column = merged.kept[2] = Dim::variable(2, columns);
+    merged.output = graph_.add_tensor(graph_.tensors[merged.output].type, extents_of({merged.kept[1], column}));
+    graph_.tensors[merged.output].storage = graph_.tensors[siblings[0].node->output].storage;
+    merged.position = {merged.kept[1], column};
+
+    Expr weight = 0;
+    Expr bias = 0;
+    int64_t first = 0;
+    for (const Sibling& sibling : siblings) {
+      Rewriter shift({sibling.node->kept[2]}, {column - first});
+      const Expr is_later = !below(column, first);
+      weight = branch(is_later, shift(sibling.node->as<Contract>()->rhs), weight);
+      bias = branch(is_later, shift(sibling.bias), bias);
+      slices_[sibling.node->output] = {merged.output, first, sibling.columns};
+      merged.absorb_origins(*sibling.node);
+      first += sibling.columns;
+    }
+    const TensorId biases = graph_.add_map(DataType::kFloat32, {columns}, Rewriter({column}, variables_over({columns}))(bias), merged.origins);
+    graph_.tensors[biases].role = Role::kFolded;
+    merged.as<Contract>()->rhs = weight;
+    merged.value = Expr::result(0, DataType::kFloat32) + graph_.load(biases, {column});
+    place(std::move(merged));
+  }
+
+  void place(Node node) {
+    Rewriter redirect([&](const Expr& part) -> std::optional<Expr> {
+      const auto found = part.op() == Op::kLoad ? slices_.find(part.id()) : slices_.end();
+      if (found == slices_.end()) return std::nullopt;
+      const auto& [tensor, first, columns] = found->second;
+      const Dim offset = graph_.offset_of(part);
+      return graph_.load(tensor, {floor_div(offset, columns), mod(offset, columns) + first});
+    });
+    node.rewrite(redirect);
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  bool has_merged(const Node& node) const { return slices_.contains(node.output); }
+
+ private:
+  struct Slice {
+    TensorId tensor = -1;
+    int64_t first = 0;
+    int64_t columns = 0;
+  };
+
+  Graph& graph_;
+  std::unordered_map<TensorId, Slice> slices_;
+};
+
+}  // namespace
+
+void merge_siblings(Graph& graph) {
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  // What runs once goes first, so that every sibling's weight exists where the first sibling stands.
+  std::ranges::stable_partition(nodes, [&](const Node& node) { return graph.tensors[node.output].is_known(); });
+  const auto family_of = [&](const Node& node) {
+    const Tensor& output = graph.tensors[node.output];
+    return hash_words({node.as<Contract>()->lhs.hash(), node.kept[1].hash(), node.reduced[0].hash(),
+                       node.as<Contract>()->half_operands, static_cast<uint64_t>(output.type), static_cast<uint64_t>(output.storage)});
+  };
+  std::map<uint64_t, std::vector<Sibling>> families;
+  for (const Node& node : nodes) {
+    const auto sibling = as_sibling(graph, node);
+    if (sibling && families[family_of(node)].size() < kMostSiblings) families[family_of(node)].push_back(*sibling);
+  }
+
+  Merger merger(graph);
+  for (const Node& node : nodes) {
+    const auto family = node.as<Contract>() ? families.find(family_of(node)) : families.end();
+    if (family != families.end() && family->second.size() > 1 && family->second[0].node == &node) merger.merge(family->second);
+    if (!merger.has_merged(node)) merger.place(node);
+  }
+}
+
+}  // namespace pumice::passes
