@@ -1,1 +1,5 @@
-"""Measures Pumice's speed and accuracy. Run `python -m benchmarks.export` once, then `run`, `shapes` or `accuracy`."""
+"""Measures Pumice's speed, memory and accuracy.
+
+Run `python -m benchmarks.export` once, then `run`, `kernels`, `shapes`, `startup`, `memory` or `accuracy`. `chart`
+draws the results of `run`.
+"""

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from benchmarks import models, modules, skeleton
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import WORKLOADS, Workload, add_workloads_argument, expand_groups
 
 OPSET = 20
 
@@ -58,9 +58,9 @@ def make_skeleton(workload: Workload) -> onnx.ModelProto:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    add_workloads_argument(parser, default=WORKLOADS)
     models.SKELETONS.mkdir(parents=True, exist_ok=True)
-    for name in parser.parse_args().workloads:
+    for name in expand_groups(parser.parse_args().workloads):
         size = models.skeleton_path(name).write_bytes(make_skeleton(WORKLOADS[name]).SerializeToString())
         print(f"{name}: {size / 1024:.0f} KiB", flush=True)
 

@@ -48,6 +48,11 @@ def trained_resnet50() -> Path:
     return cached(TRAINED_MODELS / "resnet50.a1_in1k.onnx", write)
 
 
+def stored(name: str, model: onnx.ModelProto) -> Path:
+    """A file for a model that was built in memory."""
+    return cached(SCRATCH / f"{name}-{digest(model.SerializeToString())}.onnx", lambda path: onnx.save(model, path))
+
+
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 

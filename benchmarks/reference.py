@@ -1,13 +1,17 @@
 """The results of ONNX Runtime's CPU provider, and how close to them a result must be."""
 
-from functools import cached_property
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
 from benchmarks import models
-from benchmarks.workloads import Array, Inputs
+from benchmarks.worker import in_fresh_process
+from benchmarks.workloads import WORKLOADS, Array, Inputs
 
 ERROR_LIMITS = {"fp32": 1e-4, "fp16": 1e-2}
 
@@ -40,3 +44,14 @@ class Reference:
         # Spinning threads would take cores from the work that runs beside this.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         return onnxruntime.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])
+
+
+def expected_output(workload: str) -> Array:
+    return Reference(models.filled_model(workload))(WORKLOADS[workload].inputs())
+
+
+def expected_outputs(workloads: Sequence[str]) -> dict[str, Array]:
+    """Also fills the models, side by side."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outputs = pool.map(in_fresh_process, [partial(expected_output, name) for name in workloads])
+        return dict(zip(workloads, outputs, strict=True))

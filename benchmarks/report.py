@@ -8,10 +8,17 @@ from dataclasses import dataclass
 from benchmarks.worker import in_fresh_process
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print()
-    for row in (header, ["---"] * len(header), *rows):
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Sequence[str]]:
+    """Prints each row as soon as it is made, and returns them all."""
+
+    def print_row(row: Sequence[str]) -> Sequence[str]:
         print("|", " | ".join(row), "|", flush=True)
+        return row
+
+    print()
+    print_row(header)
+    print_row(["---"] * len(header))
+    return [print_row(row) for row in rows]
 
 
 @dataclass(frozen=True)

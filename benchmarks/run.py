@@ -4,74 +4,56 @@ A time is the median of many runs from host arrays to a host array, after a warm
 `session.run`, with CPU fallback off. Every result is checked against ONNX Runtime's CPU provider, before and after
 it is timed. Each cell of the table has its own process. They are prepared side by side, and then timed one at a time
 while the rest are idle. Creation and first-run times therefore include some contention, unless --jobs is 1.
+
+ONNX Runtime's WebGPU plugin has its default options, so the nodes that it lacks run on the CPU. The standard and the
+held-out workloads have separate means. A workload with free axes is compared with the same model at fixed shapes,
+which is timed with it, and not with the peers.
 """
 
 import argparse
-import json
 import os
 import statistics
 import sys
 import textwrap
-import traceback
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import contender, models
-from benchmarks.provider import Provider
-from benchmarks.reference import ERROR_LIMITS, Reference
+from benchmarks import contender, models, results
+from benchmarks.provider import WEBGPU, Provider
+from benchmarks.reference import ERROR_LIMITS, expected_output
 from benchmarks.report import print_table
+from benchmarks.results import Cell
 from benchmarks.worker import Worker, in_fresh_process
-from benchmarks.workloads import STANDARD_WORKLOADS, WORKLOADS, Array
+from benchmarks.workloads import GROUPS, WORKLOADS, add_workloads_argument, expand_groups
 
 # Each with a precision, in the order in which they are usually ready.
-PEERS = [("graph", "fp32"), ("graph", "fp16"), ("compiled", "fp16")]
+TORCH_PEERS = [("graph", "fp32"), ("graph", "fp16"), ("compiled", "fp16")]
+WEBGPU_PEER = (WEBGPU.name, "fp32")
 
 
-@dataclass(eq=False)
-class Cell:
-    workload: str
-    engine: str
-    precision: str
-    measurement: contender.Measurement | None = None
-    failure: str | None = None
-
-    @property
-    def column(self) -> str:
-        return f"{self.engine} {self.precision}"
-
-    @property
-    def is_peer(self) -> bool:
-        return (self.engine, self.precision) in PEERS
-
-    @contextmanager
-    def recording_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.failure = str(error)
-            print(f"{self.workload}, {self.column}:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
-
-
-def plan(workloads: list[str], provider: Provider, precisions: list[str], peers: bool) -> list[Cell]:
-    cells = [Cell(name, provider.name, precision) for precision in precisions for name in workloads]
-    for engine, precision in PEERS:
+def plan(workloads: list[str], provider: Provider, precisions: list[str], peers: bool, webgpu: bool) -> list[Cell]:
+    twins = {name: twin for name in workloads if (twin := WORKLOADS[name].fixed_twin)}
+    own = dict.fromkeys([*workloads, *twins.values()])
+    compared = [name for name in workloads if name not in twins]
+    cells = [Cell(name, provider.name, precision) for precision in precisions for name in own]
+    if webgpu:
+        cells += [Cell(name, *WEBGPU_PEER) for name in compared]
+    for engine, precision in TORCH_PEERS:
         if peers and precision in precisions:
-            cells += [Cell(name, engine, precision) for name in workloads if WORKLOADS[name].architecture]
+            cells += [Cell(name, engine, precision) for name in compared if WORKLOADS[name].architecture]
     return cells
 
 
-def expected_output(workload: str) -> Array:
-    return Reference(models.filled_model(workload))(WORKLOADS[workload].inputs())
+def runs_on_torch(cell: Cell) -> bool:
+    return (cell.engine, cell.precision) in TORCH_PEERS
 
 
 def create_contender(cell: Cell, provider: Provider) -> contender.Contender:
     workload = WORKLOADS[cell.workload]
-    if not cell.is_peer:
-        return contender.OrtSession(provider, models.filled_model(cell.workload), workload.inputs(), cell.precision)
+    if not runs_on_torch(cell):
+        engine = WEBGPU if cell.engine == WEBGPU.name else provider
+        return contender.OrtSession(engine, models.filled_model(cell.workload), workload.inputs(), cell.precision)
     assert workload.architecture
     return contender.cuda_graph(workload.architecture, workload.inputs(), cell.precision, cell.engine == "compiled")
 
@@ -82,7 +64,7 @@ def measure_all(cells: list[Cell], provider: Provider, jobs: int, timeout_s: flo
     def prepare(cell: Cell) -> None:
         with cell.recording_failure():
             workers[cell] = Worker(timeout_s)
-            if not cell.is_peer:
+            if not runs_on_torch(cell):
                 expected[cell.workload].result()  # Its job also fills the model.
             workers[cell].call(partial(contender.prepare, partial(create_contender, cell, provider)))
 
@@ -109,8 +91,8 @@ def measure_all(cells: list[Cell], provider: Provider, jobs: int, timeout_s: flo
         worker.close()
 
 
-def print_details(cells: list[Cell]) -> None:
-    measured = [(cell, cell.measurement) for cell in cells if cell.measurement and not cell.is_peer]
+def print_details(cells: list[Cell], provider: Provider) -> None:
+    measured = [(cell, cell.measurement) for cell in cells if cell.measurement and cell.engine == provider.name]
     if measured:
         print_table(
             ["Workload", "Precision", "error", *(name.replace("_", " ") for name in measured[0][1].details)],
@@ -134,31 +116,36 @@ def print_times(cells: list[Cell]) -> None:
 
 
 def print_speed_ratios(cells: list[Cell], provider: Provider) -> None:
-    times = {
-        (cell.engine, cell.precision, cell.workload): cell.measurement.median_ms
-        for cell in cells
-        if cell.measurement and cell.failure is None
-    }
     rows = []
-    for engine, precision in PEERS:
-        ratios = {
-            name: times[engine, precision, name] / times[provider.name, precision, name]
-            for name in WORKLOADS
-            if (engine, precision, name) in times and (provider.name, precision, name) in times
-        }
-        if ratios:
-            mean = statistics.geometric_mean(ratios.values())
-            lowest, name = min((ratio, name) for name, ratio in ratios.items())
-            rows.append([f"{engine} {precision}", f"{mean:.2f}x", f"{lowest:.2f}x ({name})", str(len(ratios))])
+    for group, workloads in GROUPS.items():
+        for engine, precision in [WEBGPU_PEER, *TORCH_PEERS]:
+            peer = f"{engine} {precision}"
+            if ratios := results.speed_ratios(cells, f"{provider.name} {precision}", peer, workloads):
+                mean = statistics.geometric_mean(ratios.values())
+                lowest, name = min((ratio, name) for name, ratio in ratios.items())
+                count = f"{len(ratios)} of {len(workloads)} {group}"
+                rows.append([peer, f"{mean:.2f}x", f"{lowest:.2f}x ({name})", count])
     if rows:
         print_table([f"Speed of {provider.name} over", "Geometric mean", "Lowest", "Workloads"], rows)
 
 
+def print_cost_of_free_shapes(cells: list[Cell], provider: Provider) -> None:
+    rows = []
+    for precision in ERROR_LIMITS:
+        times = results.times_ms(cells, f"{provider.name} {precision}")
+        for name, free in times.items():
+            if (twin := WORKLOADS[name].fixed_twin) and (fixed := times.get(twin)):
+                rows.append([name, precision, f"{free:.3f}", f"{fixed:.3f}", f"{free / fixed:.2f}x"])
+    if rows:
+        print_table(["Workload", "Precision", "Free ms", "Fixed ms", "Time over fixed"], rows)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(STANDARD_WORKLOADS))
+    add_workloads_argument(parser, default=["standard"])
     parser.add_argument("--precision", nargs="+", choices=ERROR_LIMITS, default=list(ERROR_LIMITS))
     parser.add_argument("--peers", action="store_true", help="also time PyTorch on CUDA, in the same precisions")
+    parser.add_argument("--webgpu", action="store_true", help="also time ONNX Runtime's WebGPU plugin, in fp32")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many cells to prepare at once")
     parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="for each step of a cell")
@@ -166,17 +153,18 @@ def main() -> int:
     arguments = parser.parse_args()
 
     provider = Provider.from_arguments(arguments)
-    cells = plan(arguments.workloads, provider, arguments.precision, arguments.peers)
+    cells = plan(expand_groups(arguments.workloads), provider, arguments.precision, arguments.peers, arguments.webgpu)
     measure_all(cells, provider, arguments.jobs, arguments.timeout)
 
     failed = [cell for cell in cells if cell.failure is not None]
     for cell in failed:
         print(f"FAILED {cell.workload}, {cell.column}: {textwrap.shorten(cell.failure or '', 300)}")
-    print_details(cells)
+    print_details(cells, provider)
     print_times(cells)
     print_speed_ratios(cells, provider)
+    print_cost_of_free_shapes(cells, provider)
     if arguments.json:
-        arguments.json.write_text(json.dumps([asdict(cell) for cell in cells], indent=2))
+        results.save(cells, arguments.json)
     return 1 if failed else 0
 
 

@@ -49,8 +49,7 @@ def convolution_model() -> Path:
     model = onnx.parser.parse_model(CONVOLUTION)
     for name, shape in {"weight": (CHANNELS, CHANNELS, 3, 3), "bias": (CHANNELS,)}.items():
         model.graph.initializer.append(numpy_helper.from_array(noise(name, shape), name))
-    key = models.digest(model.SerializeToString())
-    return models.cached(models.SCRATCH / f"convolution-{key}.onnx", partial(onnx.save, model))
+    return models.stored("convolution", model)
 
 
 def worst_error(model: Path, feeds: Sequence[Inputs], outputs: Sequence[Array], precision: str) -> Figure:

@@ -5,7 +5,6 @@ import os
 import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -25,13 +24,17 @@ class Worker:
             os.kill(self._pid.result(), signal.SIGTERM)
             raise TimeoutError(f"no answer in {self._timeout_s} s") from None
 
-    def close(self) -> None:
-        self._pool.shutdown(wait=False)
+    def close(self, wait: bool = False) -> None:
+        self._pool.shutdown(wait)
 
 
 def in_fresh_process(work: Callable[[], Result]) -> Result:
-    with closing(Worker()) as worker:
+    """Returns once the process has ended, so that it disturbs nothing that is timed next."""
+    worker = Worker()
+    try:
         return worker.call(work)
+    finally:
+        worker.close(wait=True)
 
 
 def _with_plain_errors(work: Callable[[], Result]) -> Result:

@@ -1,6 +1,7 @@
 """The models that are measured, and their seeded inputs."""
 
-from collections.abc import Callable
+import argparse
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -37,6 +38,7 @@ class Workload:
     architecture: str | None  # A key of `modules.ARCHITECTURES`, or None for a graph that comes from the hub.
     inputs: Callable[[], Inputs]
     free_dims: tuple[str, ...] = ()  # Names for the leading axes of every input. The other axes are fixed.
+    fixed_twin: str | None = None  # The workload with the same model and inputs, and no free axis.
 
 
 STANDARD_WORKLOADS = {
@@ -51,7 +53,30 @@ STANDARD_WORKLOADS = {
     "upscaler": Workload("upscaler", partial(signal, 1, 3, 360, 640)),
 }
 
-WORKLOADS = STANDARD_WORKLOADS | {
-    "bert-base-free": Workload("bert-base", partial(tokens, 1, 128), free_dims=("batch", "length")),
+# These show whether the tuning carries over to other models, so nothing may be tuned on them.
+HELD_OUT_WORKLOADS = {
+    "convnext-tiny": Workload("convnext-tiny", partial(signal, 1, 3, 224, 224)),
+    "gpt2": Workload("gpt2", partial(tokens, 1, 256)),
+    "unet": Workload("unet", partial(signal, 1, 3, 256, 256)),
+}
+
+WORKLOADS = {
+    **STANDARD_WORKLOADS,
+    **HELD_OUT_WORKLOADS,
+    "bert-base-free": Workload("bert-base", partial(tokens, 1, 128), ("batch", "length"), fixed_twin="bert-base"),
     "hub-minilm": Workload(None, partial(hub_tokens, 2, 128)),
 }
+
+GROUPS = {"standard": STANDARD_WORKLOADS, "held-out": HELD_OUT_WORKLOADS}
+
+
+def add_workloads_argument(parser: argparse.ArgumentParser, default: Iterable[str]) -> None:
+    choices = [*GROUPS, *WORKLOADS]
+    parser.add_argument(
+        "--workloads", nargs="+", choices=choices, default=list(default), metavar="NAME", help=", ".join(choices)
+    )
+
+
+def expand_groups(names: Iterable[str]) -> list[str]:
+    """The workloads that the names stand for, each once."""
+    return list(dict.fromkeys(workload for name in names for workload in GROUPS.get(name, [name])))
