@@ -93,7 +93,8 @@ def session(
             providers.append(_CPU)
     if dims:
         _dims.override(sess_options, source, dims)
-    return ort.InferenceSession(source, sess_options, providers, enable_fallback=False)
+    with _library.opening_device(device_id):
+        return ort.InferenceSession(source, sess_options, providers, enable_fallback=False)
 
 
 def stats() -> dict[str, int]:

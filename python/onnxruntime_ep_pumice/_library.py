@@ -1,9 +1,11 @@
 """The plugin's shared library, and the internal functions that it exports for this package."""
 
+import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 PATH = (
@@ -25,6 +27,8 @@ def _load() -> ctypes.CDLL:
     library.PumiceStat.restype = ctypes.c_char_p
     library.PumiceChooseDevice.argtypes = [_Strings, _Strings, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_size_t]
     library.PumiceChooseDevice.restype = ctypes.c_int
+    library.PumiceOpenDevice.argtypes = [ctypes.c_size_t]
+    library.PumiceOpenDevice.restype = ctypes.c_bool
     return library
 
 
@@ -46,3 +50,14 @@ def choose_device(options: Mapping[str, str]) -> int:
     if result < 0:
         raise (ValueError if result == _BAD_OPTION else RuntimeError)(message.value.decode(errors="replace"))
     return result
+
+
+@contextlib.contextmanager
+def opening_device(index: int) -> Iterator[None]:
+    """Opens the device meanwhile, which takes about as long as ORT does to read a model."""
+    opener = threading.Thread(target=_load().PumiceOpenDevice, args=(index,))
+    opener.start()
+    try:
+        yield
+    finally:
+        opener.join()

@@ -13,6 +13,7 @@
 #include "ep/factory.h"
 #include "ep/ort.h"
 #include "ep/provider_options.h"
+#include "runtime/gpu.h"
 #include "vulkan/adapter.h"
 
 #ifdef _WIN32
@@ -72,5 +73,15 @@ PUMICE_EXPORT int PumiceChooseDevice(const char* const* keys, const char* const*
     message[std::string_view(error.what()).copy(message, capacity - 1)] = '\0';
     const auto* ours = dynamic_cast<const Error*>(&error);
     return ours != nullptr && ours->fault() == Fault::kInvalidArgument ? -1 : -2;
+  }
+}
+
+// Opens a device ahead of its first ORT session. A failure is left for that session to meet and report.
+PUMICE_EXPORT bool PumiceOpenDevice(size_t index) noexcept {
+  try {
+    runtime::Gpu::shared(index)->profile();
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
 }

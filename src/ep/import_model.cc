@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "ep/import_node.h"
 #include "ep/ort_graph.h"
 
@@ -32,13 +33,6 @@ std::optional<std::vector<ops::DeclaredAxis>> declared_shape(const OrtValueInfo*
   return shape;
 }
 
-// ORT loads external data here.
-ops::ConstantPtr import_initializer(const OrtValueInfo* value) {
-  const auto* tensor = get<const OrtValue*>(api().ValueInfo_GetInitializerValue, value);
-  ensure(tensor != nullptr, "an initializer has contents");
-  return import_tensor(tensor);
-}
-
 class Importer {
  public:
   ops::Model import(const OrtGraph* graph, const OrtNode* fused_node) && {
@@ -48,6 +42,8 @@ class Importer {
     }
     import_nodes(graph, model_);
     for (const OrtValueInfo* output : outputs_of(fused_node)) model_.outputs.push_back(resolve(output));
+    // Copying and hashing the weights is much of the time that a large model takes to open.
+    parallel_for(weights_.size(), [&](size_t i) { *weights_[i].second = import_tensor(weights_[i].first); });
     return std::move(model_);
   }
 
@@ -74,7 +70,7 @@ class Importer {
     auto body = std::make_shared<ops::Model>();
     scopes_.emplace_back();
     for (const OrtValueInfo* value : initializers_of(graph)) {
-      body->constants.emplace(define(value, scopes_.back()), import_initializer(value));
+      import_later(value, body->constants[define(value, scopes_.back())]);
     }
     import_nodes(graph, *body);
     for (const OrtValueInfo* output : outputs_of(graph)) body->outputs.push_back(resolve(output));
@@ -97,11 +93,19 @@ class Importer {
     // copied where it is first read.
     ensure(is_constant(value), "a value that a partition neither receives nor computes is a constant");
     std::string name = define(value, scopes_.front());
-    model_.constants.emplace(name, import_initializer(value));
+    import_later(value, model_.constants[name]);
     return name;
   }
 
+  // ORT loads external data here.
+  void import_later(const OrtValueInfo* value, ops::ConstantPtr& constant) {
+    const auto* tensor = get<const OrtValue*>(api().ValueInfo_GetInitializerValue, value);
+    ensure(tensor != nullptr, "an initializer has contents");
+    weights_.emplace_back(tensor, &constant);
+  }
+
   ops::Model model_;
+  std::vector<std::pair<const OrtValue*, ops::ConstantPtr*>> weights_;
   std::vector<Scope> scopes_;  // The partition's, then those of the bodies being imported.
   std::unordered_set<std::string> taken_;
   size_t renamed_ = 0;

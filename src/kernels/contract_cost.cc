@@ -25,9 +25,9 @@ struct Rates {
   double idleness;  // How much longer work takes when only 128 threads are resident.
 };
 
-constexpr Rates kPlain{.multiply_add = 5.5e-6, .fetched_byte = 1.5e-5, .private_byte = 0, .finished_sum = 1.5e-4, .exchanged_sum = 1e-5, .split_sum = 7e-5, .wave_latency = 1.5, .slab_latency = 0.15, .split_latency = 1.5, .idleness = 0.5};
+constexpr Rates kPlain{.multiply_add = 4.59e-06, .fetched_byte = 2.19e-05, .private_byte = 0, .finished_sum = 0.000318, .exchanged_sum = 2.68e-06, .split_sum = 9.54e-05, .wave_latency = 0.179, .slab_latency = 0.161, .split_latency = 0.918, .idleness = 0.887,};
 constexpr Rates kMatrix{.multiply_add = 5.7e-07, .fetched_byte = 2.45e-05, .private_byte = 0, .finished_sum = 0.000265, .exchanged_sum = 2.63e-06, .split_sum = 7.97e-05, .wave_latency = 3.07, .slab_latency = 0.137, .split_latency = 1.57, .idleness = 0.143,};
-constexpr Rates kQuads{.multiply_add = 1.09e-07, .fetched_byte = 1.41e-06, .private_byte = 9.81e-07, .finished_sum = 9.11e-05, .exchanged_sum = 3.12e-05, .split_sum = 4.06e-05, .wave_latency = 1.35, .slab_latency = 0.393, .split_latency = 2.35, .idleness = 7.49,};
+constexpr Rates kQuads{.multiply_add = 3.38e-07, .fetched_byte = 4.6e-06, .private_byte = 9.41e-06, .finished_sum = 0.000201, .exchanged_sum = 6e-05, .split_sum = 5.94e-05, .wave_latency = 0.14, .slab_latency = 0.223, .split_latency = 2.42, .idleness = 1.53,};
 
 constexpr double kRegistersPerUnit = 65536;
 constexpr double kThreadsPerUnit = 2048;

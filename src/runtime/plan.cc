@@ -75,15 +75,14 @@ class Placement {
 
 }  // namespace
 
-Plan Planner::plan(std::span<const Launch* const> launches, ir::Evaluator& sizes) const {
+std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> launches, ir::Evaluator& sizes) {
   std::vector<kernels::Dispatch> dispatches;
   dispatches.reserve(launches.size());
   for (const Launch* launch : launches) dispatches.push_back(launch->kernel().plan(sizes));
-  return plan(launches, dispatches, sizes);
+  return dispatches;
 }
 
-Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
-                   ir::Evaluator& sizes) const {
+std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const {
   if (launches.empty()) return {};
   const kernels::IndexWidth width = index_width(graph, graph.tensors[launches[0]->node().output].is_known(), sizes);
   std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
@@ -97,7 +96,15 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
     const size_t i = missing[n];
     shaders[i] = launches[i]->compile(dispatches[i], width, gpu, options);
   });
+  return shaders;
+}
 
+Plan Planner::plan(std::span<const Launch* const> launches, ir::Evaluator& sizes) const {
+  return plan(launches, choose_dispatches(launches, sizes), sizes);
+}
+
+Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const {
+  const std::vector<std::shared_ptr<const ShaderVariant>> shaders = compile(launches, dispatches, sizes);
   const Placement placement(graph, launches, dispatches, sizes);
   Plan plan{.table = placement.table, .arena_bytes = placement.end()};
   int64_t counters_in_level = 0;

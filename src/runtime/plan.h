@@ -37,6 +37,8 @@ struct Plan {
   std::vector<std::string> sites;  // The one numbered n in a FaultRecord is at n - 1.
 };
 
+std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> launches, ir::Evaluator& sizes);
+
 // What plans are made from.
 struct Planner {
   const ir::Graph& graph;
@@ -44,7 +46,10 @@ struct Planner {
   Gpu& gpu;
   const Options& options;
 
-  // `launches` are in order of level. Compiles, on all cores, the shaders that are missing.
+  // Compiles, on all cores, the shaders that are missing. A dispatch of no groups needs none.
+  std::vector<std::shared_ptr<const ShaderVariant>> compile(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const;
+
+  // `launches` are in order of level.
   Plan plan(std::span<const Launch* const> launches, ir::Evaluator& sizes) const;
   // The same with the dispatches given, one for each launch. One of no groups gets no step.
   Plan plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/stats.h"
 #include "ir/print.h"
 #include "passes/passes.h"
@@ -50,7 +51,13 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
                          [&](ir::TensorId id) { return graph_.tensors[id].is_known(); });
   }
   std::ranges::stable_sort(every_run_, {}, &Launch::level);
-  known_addresses_ = session.constants().provide(graph_, all, weights);
+  // Shaders compile while the weights travel.
+  const std::vector<int64_t> symbols = *symbols_for(facts);
+  parallel_for(2, [&](size_t task) {
+    ir::Evaluator sizes(symbols);
+    if (task == 0) known_addresses_ = session.constants().provide(graph_, all, weights);
+    if (task == 1) planner().compile(every_run_, choose_dispatches(every_run_, sizes), sizes);
+  });
   for (ir::Tensor& tensor : graph_.tensors) tensor.contents.reset();
 
   for (const ops::Result& result : interface_.results) {
