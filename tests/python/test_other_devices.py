@@ -1,0 +1,82 @@
+"""The paths that only other GPUs take. A process reads PUMICE_NARROW_PROFILE once, so each test starts its own."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime_ep_pumice as pumice
+import pytest
+from graph_support import EXACT, INF, NAN, Case, Graph, Weight, counting, normal, on_gpu, whole
+from provider_support import floats, run_script
+from test_attention import TOLERANCE, hidden, operands, scores
+
+
+def each_kernel() -> None:
+    for case in [
+        Case("Softmax", normal(3, 1000)),
+        Case("LayerNormalization", normal(5, 72), normal(72)),
+        Case("ReduceSum", whole(900, 8), [0]),
+        Case("NonZero", whole(50, 50)),
+        Case("Sum", *(whole(5, seed=seed) for seed in range(20))),
+        Case("MatMul", whole(2, 1024), Weight(whole(1024, 9))),
+        Case("Conv", whole(1, 3, 9, 9), Weight(whole(5, 3, 3, 3)), pads=[1] * 4),
+    ]:
+        case.check(free=[False])
+    Case("MatMul", whole(70, 9), whole(9, 70)).check(tolerance=EXACT, free=[True])
+
+
+def half_precision() -> None:
+    Case("MatMul", whole(19, 24), Weight(whole(24, 9))).check(tolerance=EXACT, free=[False], precision="fp16")
+
+
+def half_precision_layers() -> None:
+    for case in [
+        Case("Conv", whole(1, 3, 9, 7), Weight(whole(35, 3, 3, 3)), pads=[1] * 4),
+        Case("MatMul", whole(2, 2051), Weight(whole(2051, 9))),
+    ]:
+        case.check(tolerance=EXACT, free=[False], precision="fp16")
+    g = Graph()
+    query, key, value = operands(19, 70, 8, 8)
+    output = g.MatMul(g.Softmax(g.Where(hidden(19, 70), -INF, scores(g, query, key, 8))), value)
+    g.check(output, tolerance=TOLERANCE, free=[False], precision="fp16")
+
+
+def many_groups() -> None:
+    """More than 65,535 workgroups, of 128 threads with an element each, and then of one product each."""
+    g = Graph()
+    g.check(g.Add(counting(2897, 1, dtype="uint8"), whole(2899, dtype="uint8")), free=[False])
+    Case("MatMul", whole(65_539, 1, 2), whole(65_539, 2, 1, seed=1)).check(tolerance=EXACT, free=[False])
+
+
+def nan_passes_through() -> None:
+    x = floats(NAN, -INF, 1, -1)
+    Case("Relu", x, expected=floats(NAN, 0, 1, 0)).check(free=[False])
+    Case("Min", x[:, None], x, expected=np.minimum(x[:, None], x)).check(free=[False])
+    Case("ReduceMax", x, expected=floats(NAN)).check(free=[False])
+    Case("IsNaN", x).check(free=[False])
+
+
+def narrow_types_are_declined() -> None:
+    assert pumice.devices()[0].ep_metadata["float16"] == "0"
+    for dtype in ("bool", "int8", "int16", "float16", "float64"):
+        g = Graph()
+        with pytest.raises(Exception, match="fallback to CPU EP"):
+            on_gpu(g.model(g.Transpose(whole(2, 3, dtype=dtype)), False))
+
+
+@pytest.mark.parametrize(
+    ("restrictions", "checks"),
+    [
+        ("minimum_limits", [each_kernel, half_precision, many_groups]),
+        ("no_subgroups,no_float_controls", [each_kernel, half_precision, nan_passes_through]),
+        ("no_storage8,no_storage16,no_float64", [each_kernel, narrow_types_are_declined]),
+        ("no_quads", [half_precision, half_precision_layers]),
+        ("emulated_quads", [half_precision, half_precision_layers]),
+    ],
+    ids=["limits", "instructions", "types", "opaque_fragments", "known_fragments"],
+)
+def test_narrowed_profile(restrictions: str, checks: list) -> None:
+    calls = "".join(f"tests.{check.__name__}()\n" for check in checks)
+    code = (
+        f"import sys\nsys.path.append({str(Path(__file__).parent)!r})\nimport {__name__} as tests\n{calls}print('done')"
+    )
+    assert "done" in run_script(code, PUMICE_NARROW_PROFILE=restrictions).stdout

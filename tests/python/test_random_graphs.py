@@ -1,0 +1,23 @@
+"""Random graphs against the CPU provider. PUMICE_TEST_SEEDS=100:600 runs other seeds, and more."""
+
+import os
+
+import pytest
+from graph_support import assert_close, on_cpu, on_gpu
+from random_graph import RUNS, RandomGraph
+
+SEEDS = range(*map(int, os.environ.get("PUMICE_TEST_SEEDS", "36").split(":")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_graph(seed: int) -> None:
+    graph = RandomGraph(seed)
+    source = graph.model()
+    session, cpu = on_gpu(source, **graph.options), on_cpu(source)
+    for run in range(RUNS):
+        inputs = graph.inputs(run)
+        for value, actual, expected in zip(
+            graph.outputs, session.run(None, inputs), cpu.run(None, inputs), strict=True
+        ):
+            # Either side may be off by the bound.
+            assert_close([actual], [expected], (0, 2 * value.error), f"{value} in run {run}")
