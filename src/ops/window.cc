@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace pumice::ops {
-namespace {
 
 std::vector<int64_t> list_attribute(const Call& op, const char* name, size_t count, int64_t least) {
   auto values = op.find<std::vector<int64_t>>(name).value_or(std::vector<int64_t>{});
@@ -12,8 +11,6 @@ std::vector<int64_t> list_attribute(const Call& op, const char* name, size_t cou
   for (const int64_t value : values) op.require(value >= least && value <= INT32_MAX, "{} contains {}", name, value);
   return values;
 }
-
-}  // namespace
 
 Window::Window(Call& op, const Shape& input, const Shape& kernel) {
   const size_t rank = input.size();
