@@ -42,8 +42,8 @@ class Importer {
     }
     import_nodes(graph, model_);
     for (const OrtValueInfo* output : outputs_of(fused_node)) model_.outputs.push_back(resolve(output));
-    // Copying and hashing the weights is much of the time that a large model takes to open.
-    parallel_for(weights_.size(), [&](size_t i) { *weights_[i].second = import_tensor(weights_[i].first); });
+    // Hashing the weights is much of the time that a large model takes to open.
+    parallel_for(weights_.size(), [&](size_t i) { *weights_[i].second = import_tensor(weights_[i].first, ir::Constant::Bytes::kBorrow); });
     return std::move(model_);
   }
 
@@ -90,7 +90,7 @@ class Importer {
       if (const auto found = scope.find(name_of(value)); found != scope.end()) return found->second;
     }
     // What remains is a constant of the partition or of a graph around it. No list has all of those, so each is
-    // copied where it is first read.
+    // imported where it is first read.
     ensure(is_constant(value), "a value that a partition neither receives nor computes is a constant");
     std::string name = define(value, scopes_.front());
     import_later(value, model_.constants[name]);

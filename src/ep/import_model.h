@@ -6,7 +6,7 @@
 
 namespace pumice::ep {
 
-// The model's inputs and outputs are those of `fused_node`, in its order.
+// The model's inputs and outputs are those of `fused_node`, in its order. Its constants borrow their bytes from ORT.
 ops::Model import_model(const OrtGraph* graph, const OrtNode* fused_node);
 
 }  // namespace pumice::ep

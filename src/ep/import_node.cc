@@ -48,7 +48,7 @@ ops::Attribute read_attribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
     case ORT_OP_ATTR_STRINGS: return read_strings(attribute);
     case ORT_OP_ATTR_TENSOR: {
       const Owned<OrtValue> tensor(get<OrtValue*>(api().OpAttr_GetTensorAttributeAsOrtValue, attribute));
-      return import_tensor(tensor.get());
+      return import_tensor(tensor.get(), ir::Constant::Bytes::kCopy);
     }
     default: fail(Fault::kUnsupported, "it is sparse, a type or a list of tensors");
   }
@@ -81,11 +81,11 @@ ops::Node import_node(const OrtNode* node) {
   return result;
 }
 
-ops::ConstantPtr import_tensor(const OrtValue* tensor) {
+ops::ConstantPtr import_tensor(const OrtValue* tensor, ir::Constant::Bytes how) {
   const auto [onnx_type, shape] = header_of(tensor);
   const auto type = ir::from_onnx_type(onnx_type);
   if (!type) fail(Fault::kUnsupported, "Pumice lacks its element type");
-  return std::make_shared<const ir::Constant>(*type, std::vector(shape.begin(), shape.end()), host_bytes_of(tensor));
+  return std::make_shared<const ir::Constant>(*type, std::vector(shape.begin(), shape.end()), host_bytes_of(tensor), how);
 }
 
 }  // namespace pumice::ep

@@ -10,6 +10,6 @@ namespace pumice::ep {
 ops::Node import_node(const OrtNode* node);
 
 // `tensor` is in host memory.
-ops::ConstantPtr import_tensor(const OrtValue* tensor);
+ops::ConstantPtr import_tensor(const OrtValue* tensor, ir::Constant::Bytes how);
 
 }  // namespace pumice::ep

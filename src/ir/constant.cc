@@ -1,10 +1,13 @@
 #include "ir/constant.h"
 
+#include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <utility>
 
 #include "base/hash.h"
+#include "base/parallel.h"
 #include "ir/scalar.h"
 
 namespace pumice::ir {
@@ -25,11 +28,25 @@ bool any_exceeds_half(std::span<const std::byte> floats) {
 
 }  // namespace
 
-Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes)
-    : type_(type),
-      shape_(std::move(shape)),
-      bytes_(bytes.begin(), bytes.end()),
-      identity_(hash_bytes(bytes, hash_bytes(std::as_bytes(std::span(shape_)), static_cast<uint64_t>(type)))),
-      exceeds_half_(type == DataType::kFloat32 && any_exceeds_half(bytes)) {}
+Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, Bytes how)
+    : type_(type), shape_(std::move(shape)), bytes_(bytes) {
+  constexpr size_t kPieceBytes = size_t{1} << 20;
+  std::vector<uint64_t> hashes((bytes.size() + kPieceBytes - 1) / kPieceBytes);
+  std::atomic<bool> exceeds = false;
+  parallel_for(hashes.size(), [&](size_t i) {
+    const auto piece = bytes.subspan(i * kPieceBytes, std::min(kPieceBytes, bytes.size() - i * kPieceBytes));
+    hashes[i] = hash_bytes(piece);
+    if (type == DataType::kFloat32 && any_exceeds_half(piece)) exceeds = true;
+  });
+  identity_ = hash_bytes(std::as_bytes(std::span(hashes)), hash_bytes(std::as_bytes(std::span(shape_)), static_cast<uint64_t>(type)));
+  exceeds_half_ = exceeds;
+  if (how == Bytes::kCopy) keep();
+}
+
+void Constant::keep() const {
+  if (bytes_.data() == copy_.data()) return;
+  copy_.assign(bytes_.begin(), bytes_.end());
+  bytes_ = copy_;
+}
 
 }  // namespace pumice::ir

@@ -12,8 +12,13 @@ namespace pumice::ir {
 
 class Constant {
  public:
-  // Copies `bytes`, which are dense and row-major.
-  Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes);
+  enum class Bytes : bool { kCopy, kBorrow };
+  // `bytes` are dense and row-major. Borrowed ones must stay until `keep`, or until their last use.
+  Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, Bytes how = Bytes::kCopy);
+  Constant(const Constant&) = delete;
+
+  // Copies borrowed bytes. Call it before other threads can see the constant.
+  void keep() const;
 
   DataType type() const { return type_; }
   const std::vector<int64_t>& shape() const { return shape_; }
@@ -27,9 +32,10 @@ class Constant {
  private:
   DataType type_;
   std::vector<int64_t> shape_;
-  std::vector<std::byte> bytes_;
-  uint64_t identity_;
-  bool exceeds_half_;
+  mutable std::span<const std::byte> bytes_;
+  mutable std::vector<std::byte> copy_;
+  uint64_t identity_ = 0;
+  bool exceeds_half_ = false;
 };
 
 }  // namespace pumice::ir

@@ -9,7 +9,7 @@ namespace pumice::runtime {
 namespace {
 
 // Bounds the memory that sources take beside their packed copies.
-constexpr int64_t kBatchBytes = int64_t{64} << 20;
+constexpr int64_t kBatchBytes = int64_t{24} << 20;
 
 }  // namespace
 
@@ -90,7 +90,10 @@ std::unordered_map<ir::TensorId, uint64_t> ConstantStore::provide(const ir::Grap
                                                                   std::span<const ir::TensorId> wanted) {
   const std::scoped_lock lock(mutex_);
   Batch batch(*this, graph, launches);
-  for (const ir::TensorId id : wanted) batch.add(id);
+  // The largest first, while there is the most room for their sources.
+  std::vector<ir::TensorId> by_size(wanted.begin(), wanted.end());
+  std::ranges::stable_sort(by_size, std::greater(), [&](ir::TensorId id) { return graph.tensors[id].bytes().offset(); });
+  for (const ir::TensorId id : by_size) batch.add(id);
   batch.finish();
 
   std::unordered_map<ir::TensorId, uint64_t> addresses;

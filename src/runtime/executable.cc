@@ -5,6 +5,7 @@
 #include <shared_mutex>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "runtime/program.h"
 #include "runtime/temporary.h"
 
@@ -23,6 +24,15 @@ std::optional<std::vector<int64_t>> fixed_shape(const ops::Input& input) {
     sizes.push_back(std::get<int64_t>(axis));
   }
   return sizes;
+}
+
+void collect_constants(const ops::Model& model, std::vector<const ir::Constant*>& constants) {
+  for (const auto& [name, constant] : model.constants) constants.push_back(constant.get());
+  for (const ops::Node& node : model.nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* body = std::get_if<ops::ModelPtr>(&attribute)) collect_constants(**body, constants);
+    }
+  }
 }
 
 }  // namespace
@@ -56,7 +66,7 @@ class Executable::Stage {
     try {
       const Match match = find_or_build(facts);
       session_.borrow_frame()->prepare(match.instance->plan);
-      // No run can need another program, so the host's copy of the weights can go.
+      // No run can need another program, so the weights need no copy on the host.
       if (!match.branch->next && std::ranges::all_of(model_.inputs, &ops::Input::shape_is_enforced)) {
         model_ = {.inputs = model_.inputs};
         is_final_ = true;
@@ -66,6 +76,12 @@ class Executable::Stage {
       // Bad shapes are left for a run to report. This partition may be in a branch that none takes.
       if (error.fault() != Fault::kInvalidArgument) throw;
     }
+  }
+
+  void keep_constants() const {
+    std::vector<const ir::Constant*> constants;
+    collect_constants(model_, constants);
+    parallel_for(constants.size(), [&](size_t i) { constants[i]->keep(); });
   }
 
   void run(std::span<const Argument> inputs, const OutputAllocator& allocate_output) {
@@ -130,6 +146,7 @@ class Executable::Stage {
 Executable::Executable(std::shared_ptr<Session> session, ops::Model model)
     : session_(std::move(session)), first_stage_(std::make_unique<Stage>(*session_, std::move(model))) {
   first_stage_->compile_if_fixed();
+  first_stage_->keep_constants();
 }
 
 Executable::~Executable() = default;

@@ -29,7 +29,8 @@ using OutputAllocator = std::function<Handle(size_t index, std::span<const int64
 
 class Executable {
  public:
-  // A model whose input shapes are all fixed is compiled here, shaders and all.
+  // A model whose input shapes are all fixed is compiled here, shaders and all. Its constants may borrow their bytes
+  // until this returns: only those that a later program might need are copied.
   Executable(std::shared_ptr<Session> session, ops::Model model);
   ~Executable();
 

@@ -84,7 +84,8 @@ std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> 
 
 std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const {
   if (launches.empty()) return {};
-  const kernels::IndexWidth width = index_width(graph, graph.tensors[launches[0]->node().output].is_known(), sizes);
+  const bool is_folding = std::ranges::all_of(launches, [&](const Launch* launch) { return graph.tensors[launch->node().output].is_known(); });
+  const kernels::IndexWidth width = index_width(graph, is_folding, sizes);
   std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
   std::vector<size_t> missing;
   for (size_t i = 0; i < launches.size(); ++i) {

@@ -56,7 +56,7 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
   parallel_for(2, [&](size_t task) {
     ir::Evaluator sizes(symbols);
     if (task == 0) known_addresses_ = session.constants().provide(graph_, all, weights);
-    if (task == 1) planner().compile(every_run_, choose_dispatches(every_run_, sizes), sizes);
+    if (task == 1) planner().compile(all, choose_dispatches(all, sizes), sizes);
   });
   for (ir::Tensor& tensor : graph_.tensors) tensor.contents.reset();
 

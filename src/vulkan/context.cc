@@ -68,8 +68,8 @@ VmaAllocator create_allocator(VkPhysicalDevice physical_device, VkDevice device)
       .flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT,
       .physicalDevice = physical_device,
       .device = device,
-      // A quarter of VMA's default: it keeps one empty block, and the desktop may need that memory.
-      .preferredLargeHeapBlockSize = VkDeviceSize{64} << 20,
+      // A sixteenth of VMA's default: it keeps one empty block, and the desktop may need that memory.
+      .preferredLargeHeapBlockSize = VkDeviceSize{16} << 20,
       .pVulkanFunctions = &functions,
       .instance = instance.handle,
       .vulkanApiVersion = kApiVersion,
