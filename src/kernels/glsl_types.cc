@@ -69,7 +69,7 @@ std::string unwrapped(Op op, DataType type, DataType result, std::span<const std
     case Op::kAdd: return infix("+");
     case Op::kSub: return infix("-");
     case Op::kMul: return infix("*");
-    case Op::kDiv: return infix("/");
+    case Op::kDiv: return is_integer(type) && byte_size(type) == 8 ? call("divide") : infix("/");
     case Op::kPow: return call("power");
     case Op::kMin: return call(is_float(type) ? "minimum" : "min");
     case Op::kMax: return call(is_float(type) ? "maximum" : "max");

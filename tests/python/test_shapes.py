@@ -213,3 +213,9 @@ def test_indices_past_32_bits(free: bool) -> None:
         outputs += [g.Slice(flat, [start], [start + 100_000], [0], [1001]), g.Gather(flat, picks)]
         expected += [np.int32(coordinate(i)) for i in (start + np.arange(0, 100_000, 1001), picks % (rows * columns))]
     g.check(outputs, expected, free=[free])
+
+
+def test_gather_at_quotients_of_64_bit_integers() -> None:
+    g = Graph()
+    ids = int64s(3, 2**40 + 7, -(2**41), 5 * 2**38, 2**42 - 1, -1, 2**39, 11 * 2**37)
+    g.check(g.Gather(counting(40), g.Div(ids, 2**38)))

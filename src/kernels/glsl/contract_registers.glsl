@@ -80,7 +80,7 @@ void multiply_step(index_t round, int k, bool is_past_the_end) {
 }
 
 void multiply() {
-  const index_t last = (SLABS + SPLITS - 1) / SPLITS - 1;
+  const index_t last = quotient(SLABS + SPLITS - 1, SPLITS) - 1;
 #if SHARES_LHS
   uvec4 next[FETCHED] = fetch_slab(0);
 #endif

@@ -64,8 +64,25 @@ int thread_index() {
     if ((i + 1) * THREADS <= LINES * ACROSS || line < LINES) { body; }  \
   }
 
+// NVIDIA's driver 580 makes 64-bit division a call, and then takes loads at the results of different calls for one load.
+uint divide(uint a, uint divisor) { return a / divisor; }
+uint64_t divide(uint64_t a, uint64_t divisor) {
+  if ((a | divisor) >> 32 == 0) return uint(a) / uint(divisor);
+  uint64_t result = 0;
+  [[dont_unroll]] for (int bit = 63; bit >= 0; --bit) {
+    if (a >> bit < divisor) continue;
+    a -= divisor << bit;
+    result |= 1UL << bit;
+  }
+  return result;
+}
+int64_t divide(int64_t a, int64_t divisor) {
+  const int64_t magnitude = int64_t(divide(uint64_t(abs(a)), uint64_t(abs(divisor))));
+  return (a < 0) != (divisor < 0) ? -magnitude : magnitude;
+}
+
 // `quotient` is for a dividend that is not negative: unsigned division is much the cheaper.
-index_t quotient(index_t a, index_t divisor) { return index_t(unsigned_index_t(a) / unsigned_index_t(divisor)); }
+index_t quotient(index_t a, index_t divisor) { return index_t(divide(unsigned_index_t(a), unsigned_index_t(divisor))); }
 index_t modulo(index_t a, index_t divisor) { return a - quotient(a, divisor) * divisor; }
 index_t floor_quotient(index_t a, index_t divisor) { return a < 0 ? ~quotient(~a, divisor) : quotient(a, divisor); }
 
