@@ -22,6 +22,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from benchmarks import models
 from benchmarks.provider import CPU, Provider
@@ -43,14 +44,18 @@ class Start:
     output: Array
 
 
-def start_process(provider: Provider, workload: str, precision: str, folder: Path) -> Start:
+def with_external_data(model: Path, copy: Path) -> Path:
+    onnx.save(onnx.load(model), copy, save_as_external_data=True, location=f"{copy.name}.data")
+    return copy
+
+
+def start_process(provider: Provider, workload: str, model: Path, precision: str, folder: Path) -> Start:
     """Everything that the process caches goes into `folder`."""
     inputs, output, driver_cache = folder / "inputs.npz", folder / "output.npy", folder / "driver"
     np.savez(inputs, allow_pickle=False, **WORKLOADS[workload].inputs())
     driver_cache.mkdir(exist_ok=True)
     environment = os.environ | dict.fromkeys(DRIVER_CACHE_VARIABLES, str(driver_cache))
     provider = replace(provider, options=provider.options | {"cache_dir": str(folder / "pumice")})
-    model = models.filled_model(workload)
     model.read_bytes()  # Into the file cache.
     request = {"provider": asdict(provider), "model": str(model), "precision": precision}
     command = [sys.executable, "-m", "benchmarks.first_result", json.dumps(request), str(inputs), str(output)]
@@ -62,13 +67,13 @@ def start_process(provider: Provider, workload: str, precision: str, folder: Pat
     return Start(stages_s, report["shaders_compiled"], np.load(output))
 
 
-def measure(provider: Provider, workload: str, precision: str, expected: Array) -> Iterator[list[str]]:
+def measure(provider: Provider, workload: str, model: Path, precision: str, expected: Array) -> Iterator[list[str]]:
     """The rows of one workload in one precision."""
     with tempfile.TemporaryDirectory() as folder:
         for caches, limit_s in ({"": None} if provider is CPU else LIMITS_S).items():
             case = [workload, f"{provider.name} {precision}", caches]
             try:
-                start = start_process(provider, workload, precision, Path(folder))
+                start = start_process(provider, workload, model, precision, Path(folder))
             except subprocess.CalledProcessError:
                 yield [*case, *[""] * (len(HEADER) - len(case) - 1), "FAILED"]
                 return
@@ -83,6 +88,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_workloads_argument(parser, default=["resnet50", "bert-base"])
     parser.add_argument("--precision", nargs="+", choices=ERROR_LIMITS, default=list(ERROR_LIMITS))
+    parser.add_argument("--external-data", action="store_true", help="keep the weights in a file that ORT can map")
     Provider.add_arguments(parser)
     arguments = parser.parse_args()
 
@@ -91,13 +97,17 @@ def main() -> int:
     outputs = expected_outputs(expand_groups(arguments.workloads))
     # Brings the plugin and the driver into the file cache. It compiles no shader.
     in_fresh_process(provider.find_devices)
-    results = (
-        row
-        for name in outputs
-        for engine, precision in cases
-        for row in measure(engine, name, precision, outputs[name])
-    )
-    rows = print_table(HEADER, results)
+    with tempfile.TemporaryDirectory() as folder:
+        files = {name: models.filled_model(name) for name in outputs}
+        if arguments.external_data:
+            files = {name: with_external_data(file, Path(folder) / f"{name}.onnx") for name, file in files.items()}
+        results = (
+            row
+            for name in outputs
+            for engine, precision in cases
+            for row in measure(engine, name, files[name], precision, outputs[name])
+        )
+        rows = print_table(HEADER, results)
     return 0 if all(row[-1] == "ok" for row in rows) else 1
 
 
