@@ -43,7 +43,9 @@ class Importer {
     import_nodes(graph, model_);
     for (const OrtValueInfo* output : outputs_of(fused_node)) model_.outputs.push_back(resolve(output));
     // Hashing the weights is much of the time that a large model takes to open.
-    parallel_for(weights_.size(), [&](size_t i) { *weights_[i].second = import_tensor(weights_[i].first, ir::Constant::Bytes::kBorrow); });
+    parallel_for(weights_.size(), [&](size_t i) {
+      *weights_[i].second = import_tensor(weights_[i].first, ir::Constant::Bytes::kBorrow);
+    });
     return std::move(model_);
   }
 

@@ -38,7 +38,8 @@ Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const st
     hashes[i] = hash_bytes(piece);
     if (type == DataType::kFloat32 && any_exceeds_half(piece)) exceeds = true;
   });
-  identity_ = hash_bytes(std::as_bytes(std::span(hashes)), hash_bytes(std::as_bytes(std::span(shape_)), static_cast<uint64_t>(type)));
+  identity_ = hash_bytes(std::as_bytes(std::span(hashes)),
+                         hash_bytes(std::as_bytes(std::span(shape_)), static_cast<uint64_t>(type)));
   exceeds_half_ = exceeds;
   if (how == Bytes::kCopy) keep();
 }

@@ -17,8 +17,8 @@ namespace {
 constexpr int kChunk = 8;
 
 struct Block {
-  int workers = 0;          // Subgroups, each with one fragment of queries.
-  int key_fragments = 0;    // In one step of the online softmax.
+  int workers = 0;        // Subgroups, each with one fragment of queries.
+  int key_fragments = 0;  // In one step of the online softmax.
 };
 
 class AttentionKernel : public Kernel {
@@ -61,14 +61,16 @@ class AttentionKernel : public Kernel {
   int keys(const Block& block) const { return block.key_fragments * fragment_.columns; }
 
   bool fits(const Block& block) const {
-    return shared_bytes(block) <= target_.profile.shared_bytes && block.workers * worker_threads_ <= target_.profile.max_threads;
+    return shared_bytes(block) <= target_.profile.shared_bytes &&
+           block.workers * worker_threads_ <= target_.profile.max_threads;
   }
 
   // As the skeletons lay it out.
   int shared_bytes(const Block& block) const {
     const int keys_and_values = keys(block) * (depth_ / kChunk + 1 + width_ / kChunk + 1);
     if (quads_) return 16 * (keys_and_values + 3 * keys(block));
-    return 16 * std::max(keys_and_values + queries(block) * (keys(block) / 4 + 1), queries(block) * (depth_ / kChunk + 1));
+    return 16 *
+           std::max(keys_and_values + queries(block) * (keys(block) / 4 + 1), queries(block) * (depth_ / kChunk + 1));
   }
 
   Dispatch dispatch(Evaluator& sizes, const Block& block) const {
@@ -113,14 +115,14 @@ class AttentionKernel : public Kernel {
     const Expr scores = Point(score, score_axes, at)(attention_.score);
     score.assign("score", where(below(at[2], reduced_[0]), scores, lowest(DataType::kFloat32)));
 
-    const std::string operands =
-        fill("attention_operands.glsl",
-             {{"fetch_queries", quads_ ? write_fetch(shader, attention_.query, kChunk, 32, batch, own_queries, depth_step)
-                                       : write_fetch(shader, attention_.query, kChunk, threads, batch, query, depth)},
-              {"fetch_keys", write_fetch(shader, attention_.key, kChunk, threads, batch, key, depth)},
-              {"fetch_values", write_fetch(shader, attention_.values, kChunk, threads, batch, summed_key, column)},
-              {"score", score.finish()},
-              {"finish", write_finish(shader, node, 1, kChunk, std::array{batch, query, column})}});
+    const std::string operands = fill(
+        "attention_operands.glsl",
+        {{"fetch_queries", quads_ ? write_fetch(shader, attention_.query, kChunk, 32, batch, own_queries, depth_step)
+                                  : write_fetch(shader, attention_.query, kChunk, threads, batch, query, depth)},
+         {"fetch_keys", write_fetch(shader, attention_.key, kChunk, threads, batch, key, depth)},
+         {"fetch_values", write_fetch(shader, attention_.values, kChunk, threads, batch, summed_key, column)},
+         {"score", score.finish()},
+         {"finish", write_finish(shader, node, 1, kChunk, std::array{batch, query, column})}});
     return shader.finish(fmt::format("{}\n{}\n{}", operands, quads_ ? embedded_glsl("quads.glsl") : "",
                                      embedded_glsl(quads_ ? "attention_registers.glsl" : "attention_staged.glsl")));
   }

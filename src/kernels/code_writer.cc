@@ -171,7 +171,8 @@ Lanes CodeWriter::is_below_zero(const Dim& dim) {
 Lanes CodeWriter::choose(const Expr& branch) {
   // Padding around halves: with only the load behind the test, drivers predicate it, and many can be in flight.
   const Expr& chosen = branch.operands()[1];
-  if (chosen.op() == Op::kLoad && access_width(chosen.id()) == 8 && branch.operands()[2].is_constant(0) && !only_lane_ && evaluate(branch.operands()[0]).size() == 1) {
+  if (chosen.op() == Op::kLoad && access_width(chosen.id()) == 8 && branch.operands()[2].is_constant(0) &&
+      !only_lane_ && evaluate(branch.operands()[0]).size() == 1) {
     const std::string bits = new_name();
     line(fmt::format("uvec4 {};", bits));
     assign_packed(bits, branch);
@@ -231,7 +232,8 @@ Lanes CodeWriter::load(const Expr& load) {
   if (width == 8) return lanes_of(unpacked(declare("uvec4", elements(load.id(), 8, *first)[0])));
   std::vector<std::string> quads;
   for (int quad = 0; quad < lanes_ / 4; ++quad) {
-    quads.push_back(declare(register_type(storage, 4), from_storage(storage, 4, elements(load.id(), 4, *first + quad)[0])));
+    quads.push_back(
+        declare(register_type(storage, 4), from_storage(storage, 4, elements(load.id(), 4, *first + quad)[0])));
   }
   return lanes_of(quads);
 }

@@ -115,7 +115,8 @@ class ContractKernel : public Kernel {
   std::string write_staged(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
     const bool matrix_units = core_.kind == Core::Kind::kMatrix;
     const bool lhs_along_depth = lies_along_depth(contract_.lhs, axes.row.variable);
-    const bool rhs_along_depth = contract_.packed_rhs ? matrix_units : lies_along_depth(contract_.rhs, axes.column.variable);
+    const bool rhs_along_depth =
+        contract_.packed_rhs ? matrix_units : lies_along_depth(contract_.rhs, axes.column.variable);
     const int finish_lanes = vector_width(target_.graph.tensors[target_.node.output]);
     if (matrix_units) shader.use_matrices();
     shader.define({{"FRAGMENT_ROWS", core_.fragment.rows},
@@ -136,7 +137,8 @@ class ContractKernel : public Kernel {
                 {{"core", std::string(embedded_glsl(matrix_units ? "core_matrix.glsl" : "core_plain.glsl"))},
                  {"fetch_lhs", fetch(contract_.lhs, axes.row, lhs_along_depth, false)},
                  {"fetch_rhs", fetch(contract_.rhs, axes.column, rhs_along_depth, contract_.packed_rhs)},
-                 {"finish", write_finish(shader, target_.node, 0, finish_lanes, std::array{axes.batch, axes.row, axes.column})}});
+                 {"finish",
+                  write_finish(shader, target_.node, 0, finish_lanes, std::array{axes.batch, axes.row, axes.column})}});
   }
 
   std::string write_in_registers(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
@@ -144,7 +146,8 @@ class ContractKernel : public Kernel {
     shader.use_quads();
     const int64_t round_fragments = int64_t{tile.fragments.rows} * tile.fragments.columns * tile.fragments.depth;
     const auto rounds = ceil_div(axes.depth.blocks(), tile.splits).constant();
-    shader.define("ROUNDS_LOOP", rounds && *rounds * round_fragments <= kMostUnrolledFragments ? "[[unroll]]" : "[[dont_unroll]]");
+    shader.define("ROUNDS_LOOP",
+                  rounds && *rounds * round_fragments <= kMostUnrolledFragments ? "[[unroll]]" : "[[dont_unroll]]");
     shader.define({{"SHARES_LHS", tile.shares_lhs}, {"SUM_PASS_VECTORS", tile.sum_pass_vectors(core_)}});
     shader.define("PACKED", shader.parameter({.kind = Parameter::Kind::kAddress, .tensor = contract_.rhs.id()}));
     shader.define_size("PACKED_COLUMNS", packed[1]);
@@ -199,7 +202,8 @@ class ContractKernel : public Kernel {
       for (const Expr& load : loads) code.evaluate(load);
     }
     holes["prefetch"] = code.finish();
-    for (size_t own = 0; own < values.size(); ++own) write_store(code, target_.node, values[own], points[own], is_own[own]);
+    for (size_t own = 0; own < values.size(); ++own)
+      write_store(code, target_.node, values[own], points[own], is_own[own]);
     holes["finish"] = code.finish();
     return holes;
   }

@@ -25,9 +25,42 @@ struct Rates {
   double idleness;  // How much longer work takes when only 128 threads are resident.
 };
 
-constexpr Rates kPlain{.multiply_add = 4.59e-06, .fetched_byte = 2.19e-05, .private_byte = 0, .finished_sum = 0.000318, .exchanged_sum = 2.68e-06, .split_sum = 9.54e-05, .wave_latency = 0.179, .slab_latency = 0.161, .split_latency = 0.918, .idleness = 0.887,};
-constexpr Rates kMatrix{.multiply_add = 5.7e-07, .fetched_byte = 2.45e-05, .private_byte = 0, .finished_sum = 0.000265, .exchanged_sum = 2.63e-06, .split_sum = 7.97e-05, .wave_latency = 3.07, .slab_latency = 0.137, .split_latency = 1.57, .idleness = 0.143,};
-constexpr Rates kQuads{.multiply_add = 3.38e-07, .fetched_byte = 4.6e-06, .private_byte = 9.41e-06, .finished_sum = 0.000201, .exchanged_sum = 6e-05, .split_sum = 5.94e-05, .wave_latency = 0.14, .slab_latency = 0.223, .split_latency = 2.42, .idleness = 1.53,};
+constexpr Rates kPlain{
+    .multiply_add = 4.59e-06,
+    .fetched_byte = 2.19e-05,
+    .private_byte = 0,
+    .finished_sum = 0.000318,
+    .exchanged_sum = 2.68e-06,
+    .split_sum = 9.54e-05,
+    .wave_latency = 0.179,
+    .slab_latency = 0.161,
+    .split_latency = 0.918,
+    .idleness = 0.887,
+};
+constexpr Rates kMatrix{
+    .multiply_add = 5.7e-07,
+    .fetched_byte = 2.45e-05,
+    .private_byte = 0,
+    .finished_sum = 0.000265,
+    .exchanged_sum = 2.63e-06,
+    .split_sum = 7.97e-05,
+    .wave_latency = 3.07,
+    .slab_latency = 0.137,
+    .split_latency = 1.57,
+    .idleness = 0.143,
+};
+constexpr Rates kQuads{
+    .multiply_add = 3.38e-07,
+    .fetched_byte = 4.6e-06,
+    .private_byte = 9.41e-06,
+    .finished_sum = 0.000201,
+    .exchanged_sum = 6e-05,
+    .split_sum = 5.94e-05,
+    .wave_latency = 0.14,
+    .slab_latency = 0.223,
+    .split_latency = 2.42,
+    .idleness = 1.53,
+};
 
 constexpr double kRegistersPerUnit = 65536;
 constexpr double kThreadsPerUnit = 2048;
@@ -40,12 +73,14 @@ double registers_needed(const Core& core, const Tile& tile) {
   const double registers_per_depth = 4.0 / core.chunk_elements;
   double in_flight = 0;
   if (core.kind == Core::Kind::kQuads) {
-    const double own_lines = (columns + (tile.shares_lhs ? 0 : rows)) * tile.fragments.depth * core.fragment.depth / core.worker_threads;
+    const double own_lines =
+        (columns + (tile.shares_lhs ? 0 : rows)) * tile.fragments.depth * core.fragment.depth / core.worker_threads;
     const double staged = tile.shares_lhs ? 1.0 * size.rows * size.depth / tile.threads(core) + rows / 2 : 0;
     in_flight = (own_lines + staged) * registers_per_depth;
   } else {
     in_flight = (1.0 * (size.rows + size.columns) * size.depth / tile.threads(core) +
-                 (rows + columns) * core.fragment.depth / core.worker_threads) * registers_per_depth;
+                 (rows + columns) * core.fragment.depth / core.worker_threads) *
+                registers_per_depth;
   }
   // Compilers keep about half as much again as is in flight, and addresses.
   return rows * columns / core.worker_threads + 1.5 * in_flight + 40;
@@ -59,7 +94,8 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
   const MatrixShape size = tile.elements(core);
   const int64_t slabs = ceil_div(ceil_div(problem.depth, size.depth), tile.splits);
   // With quads, the last slab stops at the end of the depth.
-  const int64_t steps = round_up(ceil_div(problem.depth, tile.splits), int64_t{tile.workers.depth} * core.fragment.depth);
+  const int64_t steps =
+      round_up(ceil_div(problem.depth, tile.splits), int64_t{tile.workers.depth} * core.fragment.depth);
   const auto depth = static_cast<double>(quads ? std::min(slabs * size.depth, steps) : slabs * size.depth);
   const double line_bytes = depth * 16 / core.chunk_elements;
   const double sums = 1.0 * size.rows * size.columns;
@@ -67,12 +103,14 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
 
   const double registers = registers_needed(core, tile);
   const double spilling = 1 + std::max(registers - kRegistersPerThread, 0.0) / 50;
-  const double work = spilling * (std::hypot(sums * depth * rate.multiply_add, (size.rows + size.columns) * line_bytes * rate.fetched_byte,
+  const double work = spilling * (std::hypot(sums * depth * rate.multiply_add,
+                                             (size.rows + size.columns) * line_bytes * rate.fetched_byte,
                                              private_lines * line_bytes * rate.private_byte) +
                                   sums * (rate.finished_sum + (tile.workers.depth - 1) * rate.exchanged_sum));
 
   const double threads = tile.threads(core);
-  const double fitting = std::floor(std::min(kRegistersPerUnit / std::min(registers, kRegistersPerThread), kThreadsPerUnit) / threads);
+  const double fitting =
+      std::floor(std::min(kRegistersPerUnit / std::min(registers, kRegistersPerThread), kThreadsPerUnit) / threads);
   const double share = static_cast<double>(tile.tiles(core, problem) * tile.splits) / profile.compute_units;
   const double groups = std::max(std::ceil(share), 1.0);
   const double resident = std::clamp(fitting, 1.0, groups);

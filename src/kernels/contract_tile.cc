@@ -39,28 +39,19 @@ constexpr Shape kQuadShapes[] = {
 };
 
 constexpr Shape kMatrixShapes[] = {
-    {{.fragments = {4, 4, 2}, .workers = {2, 2, 1}}, true},
-    {{.fragments = {4, 4, 2}, .workers = {2, 4, 1}}},
-    {{.fragments = {4, 2, 4}, .workers = {2, 2, 1}}},
-    {{.fragments = {2, 2, 4}, .workers = {2, 2, 1}}, true},
-    {{.fragments = {2, 2, 4}, .workers = {2, 2, 2}}},
-    {{.fragments = {2, 2, 2}, .workers = {1, 2, 4}}},
-    {{.fragments = {2, 2, 1}, .workers = {1, 1, 4}}, true},
-    {{.fragments = {2, 1, 2}, .workers = {1, 1, 8}}},
-    {{.fragments = {1, 1, 2}, .workers = {1, 1, 8}}},
-    {{.fragments = {2, 2, 2}, .workers = {4, 1, 1}}},
+    {{.fragments = {4, 4, 2}, .workers = {2, 2, 1}}, true}, {{.fragments = {4, 4, 2}, .workers = {2, 4, 1}}},
+    {{.fragments = {4, 2, 4}, .workers = {2, 2, 1}}},       {{.fragments = {2, 2, 4}, .workers = {2, 2, 1}}, true},
+    {{.fragments = {2, 2, 4}, .workers = {2, 2, 2}}},       {{.fragments = {2, 2, 2}, .workers = {1, 2, 4}}},
+    {{.fragments = {2, 2, 1}, .workers = {1, 1, 4}}, true}, {{.fragments = {2, 1, 2}, .workers = {1, 1, 8}}},
+    {{.fragments = {1, 1, 2}, .workers = {1, 1, 8}}},       {{.fragments = {2, 2, 2}, .workers = {4, 1, 1}}},
     {{.fragments = {1, 1, 2}, .workers = {2, 1, 1}}},
 };
 
 constexpr Shape kPlainShapes[] = {
-    {{.fragments = {2, 2, 4}, .workers = {16, 16, 1}}, true},
-    {{.fragments = {2, 2, 4}, .workers = {16, 8, 1}}},
-    {{.fragments = {2, 2, 2}, .workers = {8, 8, 4}}},
-    {{.fragments = {2, 1, 4}, .workers = {8, 16, 1}}, true},
-    {{.fragments = {2, 1, 2}, .workers = {4, 8, 8}}},
-    {{.fragments = {1, 1, 4}, .workers = {8, 8, 4}}},
-    {{.fragments = {1, 1, 4}, .workers = {8, 8, 2}}, true},
-    {{.fragments = {1, 1, 4}, .workers = {32, 4, 1}}},
+    {{.fragments = {2, 2, 4}, .workers = {16, 16, 1}}, true}, {{.fragments = {2, 2, 4}, .workers = {16, 8, 1}}},
+    {{.fragments = {2, 2, 2}, .workers = {8, 8, 4}}},         {{.fragments = {2, 1, 4}, .workers = {8, 16, 1}}, true},
+    {{.fragments = {2, 1, 2}, .workers = {4, 8, 8}}},         {{.fragments = {1, 1, 4}, .workers = {8, 8, 4}}},
+    {{.fragments = {1, 1, 4}, .workers = {8, 8, 2}}, true},   {{.fragments = {1, 1, 4}, .workers = {32, 4, 1}}},
     {{.fragments = {1, 1, 1}, .workers = {1, 8, 16}}},
 };
 
@@ -98,7 +89,8 @@ int Tile::sum_pass_vectors(const Core& core) const {
 int Tile::shared_bytes(const Core& core) const {
   const MatrixShape size = elements(core);
   const auto chunks = [&](int lines) { return lines * size.depth / core.chunk_elements; };
-  int operands = chunks(size.rows + size.columns) + std::max(size.rows, size.depth) + std::max(size.columns, size.depth);
+  int operands =
+      chunks(size.rows + size.columns) + std::max(size.rows, size.depth) + std::max(size.columns, size.depth);
   int sums = workers.depth * workers.rows * core.fragment.rows * (size.columns / 4 + 1);
   if (core.kind == Core::Kind::kQuads) {
     operands = shares_lhs ? 2 * chunks(size.rows) : 0;

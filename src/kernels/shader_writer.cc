@@ -105,8 +105,9 @@ std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_vi
   const bool moves = source.role == ir::Role::kInput || source.role == ir::Role::kOutput;
   const std::string address = parameter({.kind = moves ? Kind::kAddressSlot : Kind::kAddress, .tensor = tensor});
   // In this form the displacement ends up in the instruction, and loads that differ only in it share an address.
-  return fmt::format("{}({} + uint64_t(unsigned_index_t({} * {})){}).at[0]", pointer, address, index, bytes,
-                     displacement == 0 ? "" : fmt::format(" {} {}UL", displacement < 0 ? '-' : '+', std::abs(displacement) * bytes));
+  return fmt::format(
+      "{}({} + uint64_t(unsigned_index_t({} * {})){}).at[0]", pointer, address, index, bytes,
+      displacement == 0 ? "" : fmt::format(" {} {}UL", displacement < 0 ? '-' : '+', std::abs(displacement) * bytes));
 }
 
 std::string ShaderWriter::parameter_block() const {
@@ -134,7 +135,7 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"SPILLED_PARAMETERS", shader.spills_parameters},
                {"SUBGROUP_SIZE", shader.subgroup_size},
                {"USES_MATRICES", matrices_},
-{"USES_QUADS", quads_},
+               {"USES_QUADS", quads_},
                {"USES_8_BITS", uses_size(1) && profile.storage8},
                {"USES_16_BITS", uses_size(2) && profile.storage16},
                {"USES_FLOAT16", types_.contains(DataType::kFloat16)},

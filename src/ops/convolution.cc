@@ -140,7 +140,8 @@ Outputs lower_conv_transpose(Call& op) {
   const Dim input_channel = group * inputs_per_group + node.reduce(inputs_per_group);
   const Expr sum = node.contract(branch(is_input, x(join({image, input_channel}, source)), 0),
                                  branch(is_tap, weight(join({input_channel, in_group}, tap)), 0), x.type);
-  const Value whole = node.store(x.type, uncropped, join({image, channel}, pixel), sum + bias_of(op, channel, channels));
+  const Value whole =
+      node.store(x.type, uncropped, join({image, channel}, pixel), sum + bias_of(op, channel, channels));
 
   Shape shape{x.shape[0], channels};
   for (const Spread& axis : spreads) shape.push_back(axis.output);

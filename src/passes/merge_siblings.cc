@@ -28,7 +28,8 @@ struct Sibling {
 std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
   const auto* contract = node.as<Contract>();
   const Tensor& output = graph.tensors[node.output];
-  if (!contract || output.role != Role::kIntermediate || node.kept[0] != 0 || !is_weight(graph, contract->rhs)) return std::nullopt;
+  if (!contract || output.role != Role::kIntermediate || node.kept[0] != 0 || !is_weight(graph, contract->rhs))
+    return std::nullopt;
   const auto columns = extents_of(node.kept)[2].constant();
   if (!columns || *columns == 0 || *columns % kColumnMultiple != 0) return std::nullopt;
   if (output.offset_of(node.position) != node.kept[1] * *columns + node.kept[2]) return std::nullopt;
@@ -37,7 +38,8 @@ std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
   if (node.value == sum) return Sibling{&node, *columns, cast(0, DataType::kFloat32)};
   if (node.value.op() != Op::kAdd || std::ranges::count(node.value.operands(), sum) != 1) return std::nullopt;
   const Expr bias = node.value.operands()[node.value.operands()[0] == sum ? 1 : 0];
-  if (!is_weight(graph, bias) || bias.depends_on(node.kept[1]) || std::ranges::count(parts_of({bias}), sum) != 0) return std::nullopt;
+  if (!is_weight(graph, bias) || bias.depends_on(node.kept[1]) || std::ranges::count(parts_of({bias}), sum) != 0)
+    return std::nullopt;
   return Sibling{&node, *columns, bias};
 }
 
@@ -66,7 +68,8 @@ class Merger {
       merged.absorb_origins(*sibling.node);
       first += sibling.columns;
     }
-    const TensorId biases = graph_.add_map(DataType::kFloat32, {columns}, Rewriter({column}, variables_over({columns}))(bias), merged.origins);
+    const TensorId biases = graph_.add_map(DataType::kFloat32, {columns},
+                                           Rewriter({column}, variables_over({columns}))(bias), merged.origins);
     graph_.tensors[biases].role = Role::kFolded;
     merged.as<Contract>()->rhs = weight;
     merged.value = Expr::result(0, DataType::kFloat32) + graph_.load(biases, {column});
@@ -107,7 +110,8 @@ void merge_siblings(Graph& graph) {
   const auto family_of = [&](const Node& node) {
     const Tensor& output = graph.tensors[node.output];
     return hash_words({node.as<Contract>()->lhs.hash(), node.kept[1].hash(), node.reduced[0].hash(),
-                       node.as<Contract>()->half_operands, static_cast<uint64_t>(output.type), static_cast<uint64_t>(output.storage)});
+                       node.as<Contract>()->half_operands, static_cast<uint64_t>(output.type),
+                       static_cast<uint64_t>(output.storage)});
   };
   std::map<uint64_t, std::vector<Sibling>> families;
   for (const Node& node : nodes) {
@@ -118,7 +122,8 @@ void merge_siblings(Graph& graph) {
   Merger merger(graph);
   for (const Node& node : nodes) {
     const auto family = node.as<Contract>() ? families.find(family_of(node)) : families.end();
-    if (family != families.end() && family->second.size() > 1 && family->second[0].node == &node) merger.merge(family->second);
+    if (family != families.end() && family->second.size() > 1 && family->second[0].node == &node)
+      merger.merge(family->second);
     if (!merger.has_merged(node)) merger.place(node);
   }
 }

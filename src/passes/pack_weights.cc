@@ -53,7 +53,10 @@ class Packer {
     }
     // Each fragment in one piece.
     if (const auto& matrix = profile_.matrix; contract.half_operands && matrix) {
-      return {{kColumn, matrix->columns}, {kDepth, matrix->depth}, {kColumn, 1, matrix->columns}, {kDepth, 1, matrix->depth}};
+      return {{kColumn, matrix->columns},
+              {kDepth, matrix->depth},
+              {kColumn, 1, matrix->columns},
+              {kDepth, 1, matrix->depth}};
     }
     // A vector holds neighbouring columns.
     const int64_t panel = columns >= 32 ? 32 : 4;
@@ -73,7 +76,8 @@ class Packer {
       shape.push_back(radix == 0 ? ceil_div(sizes[axis], place) : radix);
       source[axis] = source[axis] + variables_over(shape).back() * place;
     }
-    const Expr value = branch(below(source[1], sizes[1]) & below(source[2], sizes[2]), Rewriter(loops, source)(contract.rhs), 0);
+    const Expr value =
+        branch(below(source[1], sizes[1]) & below(source[2], sizes[2]), Rewriter(loops, source)(contract.rhs), 0);
     const DataType storage = contract.half_operands ? DataType::kFloat16 : DataType::kFloat32;
     contract.rhs = graph_.load(add_folded(node, shape, value, storage), in_packed);
     contract.packed_rhs = true;

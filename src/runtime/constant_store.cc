@@ -92,7 +92,8 @@ std::unordered_map<ir::TensorId, uint64_t> ConstantStore::provide(const ir::Grap
   Batch batch(*this, graph, launches);
   // The largest first, while there is the most room for their sources.
   std::vector<ir::TensorId> by_size(wanted.begin(), wanted.end());
-  std::ranges::stable_sort(by_size, std::greater(), [&](ir::TensorId id) { return graph.tensors[id].bytes().offset(); });
+  std::ranges::stable_sort(by_size, std::greater(),
+                           [&](ir::TensorId id) { return graph.tensors[id].bytes().offset(); });
   for (const ir::TensorId id : by_size) batch.add(id);
   batch.finish();
 

@@ -33,7 +33,8 @@ void Courier::send(const PooledBuffer& to, int64_t offset, std::span<const std::
     parallel_copy(copies, [&](size_t i) {
       auto& [source, destination, submission] = trips[i].front();
       const int64_t bytes = std::ssize(copies[i].from);
-      submission.commands.copy({to.get(), offset + static_cast<int64_t>(i * kChunkBytes), bytes}, {source.get(), 0, bytes});
+      submission.commands.copy({to.get(), offset + static_cast<int64_t>(i * kChunkBytes), bytes},
+                               {source.get(), 0, bytes});
       submission.submit();
       const std::scoped_lock lock(mutex_);
       under_way_.splice(under_way_.end(), trips[i]);

@@ -123,7 +123,8 @@ void Frame::run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_
   transfers_.finish();
 }
 
-std::vector<double> Frame::time_steps(const Plan& plan, std::span<const uint64_t> table, std::chrono::milliseconds warm_up) {
+std::vector<double> Frame::time_steps(const Plan& plan, std::span<const uint64_t> table,
+                                      std::chrono::milliseconds warm_up) {
   constexpr int kSamples = 7;
   make_room_for(plan);
   vulkan::Timestamps timestamps(device_, plan.steps.size() + 1);

@@ -9,11 +9,11 @@ std::shared_ptr<const ShaderVariant> Launch::find(const kernels::Dispatch& dispa
 }
 
 std::shared_ptr<const ShaderVariant> Launch::compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width,
-                                                      Gpu& gpu, const Options& options) const {
+                                                     Gpu& gpu, const Options& options) const {
   kernels::Shader shader = dispatch.write_shader(width);
   auto compiled = std::make_shared<const ShaderVariant>(
       ShaderVariant{std::move(shader.parameters), shader.spills_parameters,
-                     gpu.pipelines().get(shader.source, shader.subgroup_size, options.cache_dir)});
+                    gpu.pipelines().get(shader.source, shader.subgroup_size, options.cache_dir)});
   const std::scoped_lock lock(mutex_);
   return variants_[{dispatch.variant, width}] = std::move(compiled);
 }

@@ -33,7 +33,7 @@ class Launch {
   // Null if `compile` has not been called for this variant.
   std::shared_ptr<const ShaderVariant> find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const;
   std::shared_ptr<const ShaderVariant> compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width, Gpu& gpu,
-                                                const Options& options) const;
+                                               const Options& options) const;
 
  private:
   const ir::Node& node_;

@@ -82,9 +82,12 @@ std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> 
   return dispatches;
 }
 
-std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const {
+std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<const Launch* const> launches,
+                                                                   std::span<const kernels::Dispatch> dispatches,
+                                                                   ir::Evaluator& sizes) const {
   if (launches.empty()) return {};
-  const bool is_folding = std::ranges::all_of(launches, [&](const Launch* launch) { return graph.tensors[launch->node().output].is_known(); });
+  const bool is_folding = std::ranges::all_of(
+      launches, [&](const Launch* launch) { return graph.tensors[launch->node().output].is_known(); });
   const kernels::IndexWidth width = index_width(graph, is_folding, sizes);
   std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
   std::vector<size_t> missing;
@@ -104,7 +107,8 @@ Plan Planner::plan(std::span<const Launch* const> launches, ir::Evaluator& sizes
   return plan(launches, choose_dispatches(launches, sizes), sizes);
 }
 
-Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const {
+Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
+                   ir::Evaluator& sizes) const {
   const std::vector<std::shared_ptr<const ShaderVariant>> shaders = compile(launches, dispatches, sizes);
   const Placement placement(graph, launches, dispatches, sizes);
   Plan plan{.table = placement.table, .arena_bytes = placement.end()};

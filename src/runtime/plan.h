@@ -47,7 +47,9 @@ struct Planner {
   const Options& options;
 
   // Compiles, on all cores, the shaders that are missing. A dispatch of no groups needs none.
-  std::vector<std::shared_ptr<const ShaderVariant>> compile(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes) const;
+  std::vector<std::shared_ptr<const ShaderVariant>> compile(std::span<const Launch* const> launches,
+                                                            std::span<const kernels::Dispatch> dispatches,
+                                                            ir::Evaluator& sizes) const;
 
   // `launches` are in order of level.
   Plan plan(std::span<const Launch* const> launches, ir::Evaluator& sizes) const;

@@ -55,7 +55,8 @@ void write_profile(const Planner& planner, std::span<const Launch* const> launch
   std::ofstream file(std::getenv("PUMICE_PROFILE"), std::ios::app);
   for (size_t round = 0; round < rounds; ++round) {
     // A GPU lowers its clocks while shaders compile, and is slow to raise them.
-    const std::vector<double> microseconds = frame.time_steps(plans[round], table, std::chrono::milliseconds(round == 0 ? 600 : 0));
+    const std::vector<double> microseconds =
+        frame.time_steps(plans[round], table, std::chrono::milliseconds(round == 0 ? 600 : 0));
     auto time = microseconds.begin();
     for (size_t i = 0; i < launches.size(); ++i) {
       if (variants[i][0].groups == 0) continue;

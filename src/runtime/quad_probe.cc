@@ -15,7 +15,8 @@ DeviceProfile probed_profile(vulkan::Device& device) {
   if (profile.fragment_layout != FragmentLayout::kWorthProbing) return profile;
 
   constexpr int kThreads = 32;
-  const vulkan::Pipeline probe(device, vulkan::compile_glsl(std::string(kernels::embedded_glsl("probe_quads.glsl"))), kThreads);
+  const vulkan::Pipeline probe(device, vulkan::compile_glsl(std::string(kernels::embedded_glsl("probe_quads.glsl"))),
+                               kThreads);
   const vulkan::Buffer surprises(device, kThreads * sizeof(uint32_t), vulkan::Memory::kHost);
   const std::span bytes(surprises.mapped(), kThreads * sizeof(uint32_t));
   std::ranges::fill(bytes, std::byte{1});

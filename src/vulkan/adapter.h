@@ -39,8 +39,8 @@ const std::vector<Adapter>& adapters();
 std::string why_no_adapter();
 
 // Takes capabilities away, so that one machine can test the paths of lesser ones. `restrictions` is a comma list of
-// no_matrix, no_quads, emulated_quads, no_subgroups, no_float16, no_float64, no_storage8, no_storage16, no_float_controls and minimum_limits.
-// `adapters()` applies PUMICE_NARROW_PROFILE in this way.
+// no_matrix, no_quads, emulated_quads, no_subgroups, no_float16, no_float64, no_storage8, no_storage16,
+// no_float_controls and minimum_limits. `adapters()` applies PUMICE_NARROW_PROFILE in this way.
 DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions);
 
 }  // namespace pumice::vulkan

@@ -109,7 +109,8 @@ DeviceProfile profile_of(const Capabilities& device) {
 
   profile.subgroup_size = subgroup_size(device);
   if (profile.subgroup_size != 0 && profile.float16) profile.matrix = matrix_shape(device);
-  if (const auto& shape = profile.matrix; shape && shape->rows == 16 && shape->columns == 16 && shape->depth == 16 && profile.subgroup_size == 32) {
+  if (const auto& shape = profile.matrix;
+      shape && shape->rows == 16 && shape->columns == 16 && shape->depth == 16 && profile.subgroup_size == 32) {
     profile.fragment_layout = FragmentLayout::kWorthProbing;
   }
 
