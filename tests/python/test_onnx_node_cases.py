@@ -75,3 +75,9 @@ def test_operator(op: str) -> None:
                     np.testing.assert_array_equal(actual, expected, err_msg=case.name, strict=True)
         ran += 1
     assert ran > 0
+
+
+def test_the_docs_list_the_registered_operators() -> None:
+    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    rows = page.split("|---|---|\n")[1].split("\n\n")[0].splitlines()
+    assert sorted(name for row in rows for name in row.split("|")[2].strip().split(", ")) == REGISTERED
