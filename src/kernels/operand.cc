@@ -2,11 +2,22 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 namespace pumice::kernels {
 
 using namespace ir;
+
+namespace {
+
+bool checks_a_result(const Expr& value) {
+  return std::ranges::any_of(parts_of({value}), [](const Expr& part) {
+    return part.op() == Op::kCheck && std::ranges::count(parts_of({part}), Op::kResult, &Expr::op) != 0;
+  });
+}
+
+}  // namespace
 
 Point::Point(const CodeWriter& code, std::span<const Axis> axes, const Index& index) {
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -44,7 +55,8 @@ std::string write_fetch(ShaderWriter& shader, const Expr& operand, int lanes, in
 }
 
 void write_store(CodeWriter& code, const Node& node, const Expr& value, Point& point, const Expr& condition) {
-  code.evaluate(value);
+  // Past the edges a result is arbitrary, and as an index it would raise a false error.
+  if (!checks_a_result(value)) code.evaluate(value);
   code.store(node.output, point.position_of(node), value, point.in_bounds() & condition);
 }
 

@@ -40,6 +40,15 @@ def half_precision_layers() -> None:
     g.check(output, tolerance=TOLERANCE, free=[False], precision="fp16")
 
 
+def padding_is_no_index() -> None:
+    """Past the last column the sums are 0, which would be out of range here."""
+    g = Graph()
+    sums = g.MatMul(np.ones((3, 4), np.float32), Weight(np.ones((4, 5), np.float32)))
+    picked = g.Gather(Weight(counting(3)), g.Cast(g.Sub(sums, 4.0), to=7))
+    for precision in ("fp32", "fp16"):
+        g.check(picked, tolerance=EXACT, free=[False], precision=precision)
+
+
 def many_groups() -> None:
     """More than 65,535 workgroups, of 128 threads with an element each, and then of one product each."""
     g = Graph()
@@ -70,7 +79,7 @@ def narrow_types_are_declined() -> None:
         ("no_subgroups,no_float_controls", [each_kernel, half_precision, nan_passes_through]),
         ("no_storage8,no_storage16,no_float64", [each_kernel, narrow_types_are_declined]),
         ("no_quads", [half_precision, half_precision_layers]),
-        ("emulated_quads", [half_precision, half_precision_layers]),
+        ("emulated_quads", [half_precision, half_precision_layers, padding_is_no_index]),
     ],
     ids=["limits", "instructions", "types", "opaque_fragments", "known_fragments"],
 )
