@@ -24,6 +24,14 @@ bool is_scaled_load(const Expr& value) {
          is_modest(value.operands()[1]);
 }
 
+// Raw input, such as 16-bit samples, may fit fp16 only once it is scaled down.
+bool shrinks_an_input(const Graph& graph, const Expr& scaled) {
+  const Tensor& tensor = graph.tensors[scaled.operands()[0].id()];
+  const double factor = std::abs(scaled.operands()[1].constant()->real);
+  return tensor.role == Role::kInput && tensor.type != DataType::kFloat16 &&
+         (scaled.op() == Op::kMul ? factor < 1 : factor > 1);
+}
+
 }  // namespace
 
 void hoist_scales(Graph& graph) {
@@ -34,7 +42,7 @@ void hoist_scales(Graph& graph) {
     for (Expr* operand : {&contract->lhs, &contract->rhs}) {
       if (operand->op() != Op::kLoad || producers[operand->id()] < 0) continue;
       const Node& source = graph.nodes[producers[operand->id()]];
-      if (!source.is_formula() || !is_scaled_load(source.value)) continue;
+      if (!source.is_formula() || !is_scaled_load(source.value) || shrinks_an_input(graph, source.value)) continue;
       const Expr scaled = source.value_at(operand->dims());
       const Expr sum = Expr::result(0, scaled.type());
       *operand = scaled.operands()[0];

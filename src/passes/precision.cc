@@ -73,6 +73,9 @@ bool is_statistic(const Node& node) {
          (value.op() == Op::kMul && value.operands()[0] == value.operands()[1]);
 }
 
+// An outer product gains nothing from matrix units, and is how rotary embeddings turn positions into angles.
+bool is_matrix_product(const Node& node) { return node.as<Contract>() && element_count(extents_of(node.reduced)) != 1; }
+
 }  // namespace
 
 void choose_precision(Graph& graph, bool half_precision) {
@@ -84,7 +87,7 @@ void choose_precision(Graph& graph, bool half_precision) {
   // grid of coordinates, is left alone.
   std::vector<bool> activation(graph.tensors.size());
   for (const Node& node : graph.nodes) {
-    if (const auto* contract = node.as<Contract>()) {
+    if (const auto* contract = node.as<Contract>(); is_matrix_product(node)) {
       for (const Expr& load : loads_in({contract->lhs, contract->rhs})) activation[load.id()] = true;
     }
   }
@@ -95,13 +98,13 @@ void choose_precision(Graph& graph, bool half_precision) {
     wide[node.output] = ranges.is_wide(node.value);
     if (auto* contract = node.as<Contract>()) {
       const bool fits = !ranges.is_wide(contract->lhs) && !ranges.is_wide(contract->rhs);
-      contract->half_operands = (contract->half_operands || half_precision) && fits;
+      contract->half_operands = (contract->half_operands || (half_precision && is_matrix_product(node))) && fits;
     }
     if (output.role != Role::kIntermediate) continue;
 
     const auto is_half = [&](TensorId input) { return graph.tensors[input].storage == DataType::kFloat16; };
     const bool is_activation =
-        activation[node.output] || node.as<Contract>() || std::ranges::any_of(node.inputs(), is_half);
+        activation[node.output] || is_matrix_product(node) || std::ranges::any_of(node.inputs(), is_half);
     if (output.type == DataType::kFloat16 && is_statistic(node)) output.storage = DataType::kFloat32;
     if (output.type == DataType::kFloat32 && half_precision && is_activation && !wide[node.output] &&
         !is_statistic(node)) {

@@ -5,7 +5,7 @@ The operands are small whole numbers, so every core must give exactly the CPU pr
 
 import numpy as np
 import pytest
-from graph_support import EXACT, INF, NAN, Case, Graph, Weight, normal, on_gpu, reference, whole
+from graph_support import EXACT, INF, NAN, Case, Graph, Weight, int64s, normal, on_gpu, reference, whole
 
 
 def weight(*shape: int) -> Weight:
@@ -122,3 +122,18 @@ def test_a_classic_resnet_block(options: dict[str, object], tolerance: float) ->
     source = g.model(g.Softmax(g.Gemm(features, Weight(normal(10, 16) / 4), Weight(normal(10)), transB=1)), False)
     (actual,), (expected,) = on_gpu(source, **options).run(None, g.inputs), reference(source, g.inputs)
     assert np.linalg.norm(actual - expected) < tolerance * np.linalg.norm(expected)
+
+
+def test_an_input_that_fits_half_precision_once_it_is_scaled() -> None:
+    g = Graph()
+    samples = np.full((2, 4), 2**17, np.float32)
+    g.check(g.MatMul(g.Div(samples, 256.0), weight(4, 8)), tolerance=EXACT, free=[False], precision="fp16")
+
+
+def test_rotary_angles_keep_single_precision() -> None:
+    g = Graph()
+    frequencies = Weight(np.float32([1, 0.1, 0.01]).reshape(1, 3, 1))
+    positions = g.Cast(g.Unsqueeze(int64s(1001, 3001, 70001)[None], [1]), to=1)
+    angles = g.Transpose(g.MatMul(frequencies, positions), perm=[0, 2, 1])
+    both = g.Concat(angles, angles, axis=2)
+    g.check([g.Cos(both), g.Sin(both)], tolerance=(0, 1e-3), precision="fp16")
