@@ -6,7 +6,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-WARM_UP_MS = 200  # An idle GPU lowers its clocks, and takes a while to raise them.
+WARM_UP_MS = 700  # An idle GPU lowers its clocks. An H100 can take over 300 ms to raise them.
 MEASURE_MS = 300
 
 

@@ -183,7 +183,7 @@ void parallel_copy(std::span<const Copy> copies, const std::function<void(size_t
     const auto [i, offset] = pieces[piece];
     const size_t bytes = std::min(kPieceBytes, copies[i].from.size() - offset);
     std::memcpy(copies[i].to + offset, copies[i].from.data() + offset, bytes);
-    if ((bytes_left[i] -= bytes) == 0) on_copied(i);
+    if (bytes_left[i].fetch_sub(bytes) == bytes) on_copied(i);
   });
 }
 

@@ -31,6 +31,15 @@ Lanes lanes_of(const std::vector<std::string>& quads) {
   return values;
 }
 
+std::optional<Expr> argument_of_one_plus_erf(const Expr& expr) {
+  if (expr.op() != Op::kAdd) return std::nullopt;
+  for (const int one : {0, 1}) {
+    const Expr& other = expr.operands()[1 - one];
+    if (expr.operands()[one].is_constant(1) && other.op() == Op::kErf) return other.operands()[0];
+  }
+  return std::nullopt;
+}
+
 // Bytes stand for bools.
 std::string from_storage(DataType storage, int lanes, std::string_view text) {
   if (storage == DataType::kBool)
@@ -89,6 +98,10 @@ Lanes CodeWriter::compute(const Expr& expr) {
                      [&](const auto& x) { return fmt::format("checked({}, {}, {}, {})", x[0], extent, record, site); });
     }
     default: break;
+  }
+  if (const auto argument = argument_of_one_plus_erf(expr)) {
+    return declare("float", {evaluate(*argument)},
+                   [](const auto& x) { return fmt::format("one_plus_error_function({})", x[0]); });
   }
   ensure(!expr.operands().empty(), "a skeleton provides every result");
   std::vector<Lanes> operands;

@@ -11,7 +11,7 @@ Value elementwise(Call& op, const std::vector<Value>& inputs, DataType like,
   std::vector<Expr> elements;
   elements.reserve(inputs.size());
   for (const Value& input : inputs) elements.push_back(op.broadcast_to(input, shape)(variables_over(shape)));
-  const Expr value = expression(elements);
+  Expr value = expression(elements);
   return op.map(value.type() == DataType::kBool ? DataType::kBool : like, shape, [&](const Index&) { return value; });
 }
 

@@ -81,14 +81,25 @@ float hyperbolic_tangent(float x) {
   return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;
 }
 
-// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7, and the series where that is not small beside the result.
+// 1 - erf |x|, by Abramowitz and Stegun's formula 7.1.26. It is good to 1.5e-7.
+float error_tail(float x) {
+  const float t = 1.0 / fma(abs(x), 0.3275911, 1.0);
+  const float sum = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+  return sum * exp2(x * (x * -1.44269504));
+}
+
+// Near 0 that error is not small beside the result, so the series takes over.
 float error_function(float x) {
   const float x2 = x * x;
   const float near_zero = x * (1.12837917 + x2 * (-0.376126389 + x2 * (0.112837917 + x2 * -0.0268661706)));
-  const float t = 1.0 / fma(abs(x), 0.3275911, 1.0);
-  const float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
-  const float far = 1.0 - tail * exp(-x2);
+  const float far = 1.0 - error_tail(x);
   return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;
+}
+
+// The heart of Gelu needs no series, and does not cancel for a negative x.
+float one_plus_error_function(float x) {
+  const float tail = error_tail(x);
+  return x < 0.0 ? tail : 2.0 - tail;
 }
 
 // The built-in is undefined for a base that is not positive.
