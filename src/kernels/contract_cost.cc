@@ -10,8 +10,9 @@
 namespace pumice::kernels {
 namespace {
 
-// Microseconds on one compute unit of an H100, fitted to `benchmarks.kernels --alternatives`. Only their ratios
-// matter, and those differ less between GPUs than the rates do.
+// Fitted to the timings of `benchmarks.kernels --alternatives` on an H100: by least squares on their logarithms, and
+// then by a search for the rates whose choices lose the least. So they rank tiles better than they predict
+// microseconds. Only their ratios matter, and other GPUs are assumed to have similar ones.
 struct Rates {
   double multiply_add;
   double fetched_byte;  // From the L2 cache.
