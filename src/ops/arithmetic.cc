@@ -41,6 +41,23 @@ Outputs lower_cast(Call& op) {
   return cast_to(op, *type);
 }
 
+Expr is_inf(Call& op, const Expr& x) {
+  return (ir::truth(op.flag("detect_positive", true)) & equal(x, highest(x.type()))) |
+         (ir::truth(op.flag("detect_negative", true)) & equal(x, lowest(x.type())));
+}
+
+// Zero and NaN are their own signs.
+Expr sign(const Expr& x) { return where(less(0, x), 1, where(less(x, 0), -1, x)); }
+
+// Without `fmod` the remainder takes the divisor's sign.
+Outputs lower_mod(Call& op) {
+  return binary([truncates = op.flag("fmod")](const Expr& a, const Expr& b) {
+    const Expr rest = a - a / b * b;
+    const Expr keeps = ir::truth(truncates) | equal(rest, 0) | equal(less(rest, 0), less(b, 0));
+    return where(keeps, rest, rest + b);
+  })(op);
+}
+
 }  // namespace
 
 Operators arithmetic_operators() {
@@ -59,6 +76,7 @@ Operators arithmetic_operators() {
       {"Floor", 6, kReals, unary(Op::kFloor)},
       {"Greater", 7, kNumbers, binary([](const Expr& a, const Expr& b) { return less(b, a); })},
       {"GreaterOrEqual", 12, kNumbers, binary([](const Expr& a, const Expr& b) { return less_equal(b, a); })},
+      {"IsInf", 10, kReals, unary(is_inf)},
       {"IsNaN", 9, kReals, unary(Op::kIsNan)},
       {"Less", 7, kNumbers, binary(Op::kLess)},
       {"LessOrEqual", 12, kNumbers, binary(Op::kLessEqual)},
@@ -66,6 +84,7 @@ Operators arithmetic_operators() {
       {"Max", 6, kNumbers, binary(Op::kMax)},
       {"Mean", 6, kReals, lower_mean},
       {"Min", 6, kNumbers, binary(Op::kMin)},
+      {"Mod", 10, kIntegers, lower_mod},
       {"Mul", 7, kNumbers, binary(Op::kMul)},
       {"Neg", 6, kNumbers, unary(Op::kNeg)},
       {"Not", 1, kBools, unary(Op::kNot)},
@@ -73,6 +92,7 @@ Operators arithmetic_operators() {
       {"Pow", 7, kFloats | kIntegers, binary(power)},
       {"Reciprocal", 6, kReals, unary([](const Expr& x) { return 1 / x; })},
       {"Round", 11, kReals, unary(Op::kRound)},
+      {"Sign", 9, kNumbers, unary(sign)},
       {"Sin", 7, kFloats, unary(Op::kSin)},
       {"Sqrt", 6, kReals, unary(Op::kSqrt)},
       {"Sub", 7, kNumbers, binary(Op::kSub)},

@@ -59,6 +59,23 @@ Outputs lower_gather_nd(Call& op) {
       });
 }
 
+// An index out of range selects nothing.
+Outputs lower_one_hot(Call& op) {
+  const Value& indices = op.input(0);
+  const Value& values = op.input(2);
+  const int axis = op.axis(op.integer("axis", -1), indices.rank() + 1);
+  const Dim depth = Dim::of(cast(op.host_scalar(1), DataType::kInt64));
+  op.require(op.at_most(1, depth), "depth is {}", op.value_of(depth));
+  op.require(values.rank() == 1 && op.equals(values.shape[0], 2), "values must have two elements");
+  Shape shape = indices.shape;
+  shape.insert(shape.begin() + axis, depth);
+  return op.map(values.type, shape, [&](const Index& i) {
+    const Expr index = cast(indices(join(slice(i, 0, axis), slice(i, axis + 1))), DataType::kInt64);
+    const Expr hot = where(less(index, 0), index + Expr::size(depth), index);
+    return where(equal(hot, Expr::size(i[axis])), values({1}), values({0}));
+  });
+}
+
 }  // namespace
 
 Operators gather_operators() {
@@ -66,6 +83,7 @@ Operators gather_operators() {
       {"Gather", 1, kAnyType, lower_gather},
       {"GatherElements", 11, kAnyType, lower_gather_elements},
       {"GatherND", 11, kAnyType, lower_gather_nd},
+      {"OneHot", 9, kNumbers, lower_one_hot},
   };
 }
 

@@ -108,13 +108,59 @@ std::optional<std::string> old_training_form(const Node& node) {
   return "before version 14, ONNX does not define the training outputs";
 }
 
+// Normalises each group of an image's channels. Instance normalisation has a group for each channel.
+Value normalize_groups(Call& op, const Dim& groups, bool scales_groups) {
+  const Value& x = op.input(0);
+  const Dim group_size = groups == x.shape[1] ? 1 : floor_div(x.shape[1], groups);
+  op.require(op.equals(group_size * groups, x.shape[1]), "the channels do not divide into {} groups",
+             op.value_of(groups));
+  for (const size_t input : {1, 2}) {
+    op.require(op.input(input).rank() == 1, "input {} must have rank 1", input);
+    op.unify(op.input(input).shape[0], scales_groups ? groups : x.shape[1], "the channel counts");
+  }
+  NodeBuilder node(op);
+  const Dim image = node.keep(x.shape[0]);
+  const Dim group = node.keep(groups);
+  const Dim channel = group * group_size + node.reduce(group_size);
+  const Index i = join({image, channel}, node.reduce(slice(x.shape, 2)));
+  const auto [mean, variance] = moments(node, x(i));
+  const Index scaled{scales_groups ? group : channel};
+  const Expr gain = op.input(1)(scaled) / sqrt(variance + op.real("epsilon", 1e-5F));
+  return node.store(x.type, x.shape, i, (x(i) - mean) * gain + op.input(2)(scaled));
+}
+
+Outputs lower_instance_normalization(Call& op) {
+  op.require(op.input(0).rank() >= 2, "the input must have rank 2 or more");
+  return normalize_groups(op, op.input(0).shape[1], false);
+}
+
+Outputs lower_group_normalization(Call& op) {
+  const int64_t groups = op.get<int64_t>("num_groups");
+  op.require(op.input(0).rank() >= 2, "the input must have rank 2 or more");
+  op.require(groups > 0 && groups <= INT32_MAX, "num_groups is {}", groups);
+  return normalize_groups(op, groups, op.version() < 21);
+}
+
+Outputs lower_rms_normalization(Call& op) {
+  const Value& x = op.input(0);
+  const Value& scale = op.input(1);
+  NodeBuilder node(op);
+  const Index i = node.loop_over(x.shape, axes_from(op.axis(op.integer("axis", -1), x.rank()), x.rank()));
+  const Expr mean_square = node.sum(x(i) * x(i)) / node.count(x(i).type());
+  const Expr normalized = x(i) * (1 / sqrt(mean_square + op.real("epsilon", 1e-5F)));
+  return node.store(scale.type, i, cast(normalized, evaluated_as(scale.type)) * op.broadcast_to(scale, x.shape)(i));
+}
+
 }  // namespace
 
 Operators normalization_operators() {
   return {
       {"BatchNormalization", 7, kReals, lower_batch_normalization, old_training_form},
+      {"GroupNormalization", 18, kReals, lower_group_normalization},
+      {"InstanceNormalization", 6, kReals, lower_instance_normalization},
       {"LayerNormalization", 1, kReals, lower_layer_normalization},
       {"LogSoftmax", 1, kFloats, softmax(true)},
+      {"RMSNormalization", 23, kReals, lower_rms_normalization},
       {"Softmax", 1, kFloats, softmax(false)},
   };
 }

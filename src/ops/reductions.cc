@@ -10,20 +10,24 @@ namespace {
 // The result for one output, given one of its elements.
 using Reduction = Expr (*)(NodeBuilder& node, const Expr& x);
 
-Value reduce_axes(Call& op, const std::vector<int>& axes, bool keep_axes, Reduction reduction) {
-  const Value& x = op.input(0);
-  NodeBuilder node(op);
-  const Index index = node.loop_over(x.shape, axes);
+Index position_after(const Index& index, const std::vector<int>& axes, bool keep_axes) {
   Index position;
-  for (int axis = 0; axis < x.rank(); ++axis) {
+  for (int axis = 0; axis < std::ssize(index); ++axis) {
     if (std::ranges::count(axes, axis) == 0) {
       position.push_back(index[axis]);
     } else if (keep_axes) {
       position.emplace_back(0);
     }
   }
+  return position;
+}
+
+Value reduce_axes(Call& op, const std::vector<int>& axes, bool keep_axes, Reduction reduction) {
+  const Value& x = op.input(0);
+  NodeBuilder node(op);
+  const Index index = node.loop_over(x.shape, axes);
   const Expr element = x.type == DataType::kBool ? cast(x(index), DataType::kUint8) : x(index);
-  return node.store(x.type, position, reduction(node, element));
+  return node.store(x.type, position_after(index, axes, keep_axes), reduction(node, element));
 }
 
 Lowering over_axes(Reduction reduction) {
@@ -56,14 +60,69 @@ Expr mean(NodeBuilder& node, const Expr& x) {
   return node.sum(cast(x, wide)) / maximum(node.count(wide), 1);
 }
 
+Expr sum_of_magnitudes(NodeBuilder& node, const Expr& x) { return node.sum(ir::apply(Op::kAbs, {x})); }
+Expr sum_of_squares(NodeBuilder& node, const Expr& x) { return node.sum(x * x); }
+Expr length(NodeBuilder& node, const Expr& x) { return sqrt(node.sum(x * x)); }
+Expr log_sum(NodeBuilder& node, const Expr& x) { return log(node.sum(x)); }
+
+// Shifted by the largest element, unless that is infinite and would cancel to NaN.
+Expr log_sum_exp(NodeBuilder& node, const Expr& x) {
+  const Expr top = largest(node, x);
+  const Expr shift = where(less(ir::apply(Op::kAbs, {top}), highest(x.type())), top, 0);
+  return shift + log(node.sum(exp(x - shift)));
+}
+
+// A NaN wins, as in NumPy.
+Lowering place_of(Op extremum) {
+  return [=](Call& op) {
+    const Value& x = op.input(0);
+    const int axis = op.axis(op.integer("axis", 0), x.rank());
+    op.require(op.at_most(1, x.shape[axis]), "axis {} is empty", axis);
+    NodeBuilder node(op);
+    const Index i = node.loop_over(x.shape, {axis});
+    Expr wins = equal(x(i), node.combine(extremum, x(i)));
+    if (is_float(x.type)) wins = wins | is_nan(x(i));
+    const bool last = op.flag("select_last_index");
+    const Expr place = where(wins, Expr::size(i[axis]), Expr::size(last ? 0 : x.shape[axis] - 1));
+    return node.store(DataType::kInt64, position_after(i, {axis}, op.flag("keepdims", true)),
+                      node.combine(last ? Op::kMax : Op::kMin, place));
+  };
+}
+
+Outputs lower_cum_sum(Call& op) {
+  const Value& x = op.input(0);
+  const int axis = op.axis(op.pin(Dim::of(cast(op.host_scalar(1), DataType::kInt64))), x.rank());
+  NodeBuilder node(op);
+  const Index loops = node.loop_over(x.shape, {axis});
+  const auto at_step = [&](const Dim& step) {
+    Index i = loops;
+    i[axis] = op.flag("reverse") ? x.shape[axis] - 1 - step : step;
+    return i;
+  };
+  const Dim step = loops[axis] - (op.flag("exclusive") ? 1 : 0);
+  return node.store(x.type, x.shape, at_step(loops[axis]),
+                    node.running_sum(branch(below(step, 0), 0, x(at_step(step)))));
+}
+
 }  // namespace
 
 Operators reduction_operators() {
   return {
-      {"GlobalAveragePool", 1, kReals, over_space(mean)}, {"GlobalMaxPool", 1, kReals, over_space(largest)},
-      {"ReduceMax", 1, kAnyType, over_axes(largest)},     {"ReduceMean", 1, kNumbers, over_axes(mean)},
-      {"ReduceMin", 1, kAnyType, over_axes(smallest)},    {"ReduceProd", 1, kNumbers, over_axes(product)},
+      {"ArgMax", 1, kNumbers, place_of(Op::kMax)},
+      {"ArgMin", 1, kNumbers, place_of(Op::kMin)},
+      {"CumSum", 11, kNumbers, lower_cum_sum},
+      {"GlobalAveragePool", 1, kReals, over_space(mean)},
+      {"GlobalMaxPool", 1, kReals, over_space(largest)},
+      {"ReduceL1", 1, kNumbers, over_axes(sum_of_magnitudes)},
+      {"ReduceL2", 1, kReals, over_axes(length)},
+      {"ReduceLogSum", 1, kFloats, over_axes(log_sum)},
+      {"ReduceLogSumExp", 1, kFloats, over_axes(log_sum_exp)},
+      {"ReduceMax", 1, kAnyType, over_axes(largest)},
+      {"ReduceMean", 1, kNumbers, over_axes(mean)},
+      {"ReduceMin", 1, kAnyType, over_axes(smallest)},
+      {"ReduceProd", 1, kNumbers, over_axes(product)},
       {"ReduceSum", 1, kNumbers, over_axes(sum)},
+      {"ReduceSumSquare", 1, kNumbers, over_axes(sum_of_squares)},
   };
 }
 

@@ -14,8 +14,8 @@ Table all_operators() {
   Table table;
   for (const auto family :
        {activation_operators, arithmetic_operators, control_flow_operators, convolution_operators, gather_operators,
-        generator_operators, matmul_operators, nonzero_operators, normalization_operators, pooling_operators,
-        reduction_operators, reshape_operators, slicing_operators}) {
+        generator_operators, matmul_operators, nonzero_operators, normalization_operators, padding_operators,
+        pooling_operators, reduction_operators, reshape_operators, slicing_operators}) {
     for (const Operator& row : family()) {
       ensure(table.emplace(std::pair(row.domain, row.name), row).second, "an operator is registered once");
     }

@@ -66,6 +66,7 @@ Operators generator_operators();
 Operators matmul_operators();
 Operators nonzero_operators();
 Operators normalization_operators();
+Operators padding_operators();
 Operators pooling_operators();
 Operators reduction_operators();
 Operators reshape_operators();

@@ -99,12 +99,17 @@ Outputs lower_expand(Call& op) {
   return op.map(x.type, shape, op.broadcast_to(x, shape));
 }
 
+int64_t block_size(const Call& op) {
+  const int64_t block = op.get<int64_t>("blocksize");
+  op.require(op.input(0).rank() == 4, "the input must have rank 4");
+  op.require(block > 0 && block <= INT32_MAX, "blocksize {} is out of range", block);
+  return block;
+}
+
 Outputs lower_depth_to_space(Call& op) {
   const Value& x = op.input(0);
-  const int64_t block = op.get<int64_t>("blocksize");
+  const int64_t block = block_size(op);
   const std::string mode = op.text("mode", "DCR");
-  op.require(x.rank() == 4, "the input must have rank 4");
-  op.require(block > 0 && block <= INT32_MAX, "blocksize {} is out of range", block);
   op.require(mode == "DCR" || mode == "CRD", "mode is '{}', not 'DCR' or 'CRD'", mode);
   const Dim channels = floor_div(x.shape[1], block * block);
   op.require(op.equals(channels * block * block, x.shape[1]), "the channels do not divide by {}", block * block);
@@ -112,6 +117,18 @@ Outputs lower_depth_to_space(Call& op) {
     const Dim in_block = mod(i[2], block) * block + mod(i[3], block);
     const Dim channel = mode == "DCR" ? in_block * channels + i[1] : i[1] * block * block + in_block;
     return x({i[0], channel, floor_div(i[2], block), floor_div(i[3], block)});
+  });
+}
+
+Outputs lower_space_to_depth(Call& op) {
+  const Value& x = op.input(0);
+  const int64_t block = block_size(op);
+  const Shape shape{x.shape[0], x.shape[1] * block * block, floor_div(x.shape[2], block), floor_div(x.shape[3], block)};
+  op.require(op.equals(shape[2] * block, x.shape[2]) && op.equals(shape[3] * block, x.shape[3]),
+             "the height and width must divide by {}", block);
+  return op.map(x.type, shape, [&](const Index& i) {
+    const Index at = unflatten(i[1], {block, block, x.shape[1]});
+    return x({i[0], at[2], i[2] * block + at[0], i[3] * block + at[1]});
   });
 }
 
@@ -124,6 +141,7 @@ Operators reshape_operators() {
       {"Flatten", 1, kAnyType, lower_flatten},
       {"Identity", 1, kAnyType, [](Call& op) { return op.input(0); }},
       {"Reshape", 5, kAnyType, lower_reshape},
+      {"SpaceToDepth", 1, kAnyType, lower_space_to_depth},
       {"Squeeze", 1, kAnyType, lower_squeeze},
       {"Transpose", 1, kAnyType, lower_transpose},
       {"Unsqueeze", 1, kAnyType, lower_unsqueeze},
