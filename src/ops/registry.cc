@@ -12,10 +12,45 @@ using Table = std::map<std::pair<std::string_view, std::string_view>, Operator>;
 
 Table all_operators() {
   Table table;
-  for (const auto family :
-       {activation_operators, arithmetic_operators, control_flow_operators, convolution_operators, gather_operators,
-        generator_operators, matmul_operators, nonzero_operators, normalization_operators, padding_operators,
-        pooling_operators, reduction_operators, reshape_operators, slicing_operators}) {
+  for (const auto family : {activation_operators,
+                            arithmetic_operators,
+                            attention_operators,
+                            bitwise_operators,
+                            cast_operators,
+                            control_flow_operators,
+                            convolution_operators,
+                            einsum_operators,
+                            fourier_operators,
+                            fused_operators,
+                            gather_operators,
+                            generator_operators,
+                            image_operators,
+                            linear_algebra_operators,
+                            local_normalization_operators,
+                            loss_operators,
+                            matmul_operators,
+                            nonzero_operators,
+                            normalization_operators,
+                            padding_operators,
+                            pooling_operators,
+                            quantize_operators,
+                            quantized_layer_operators,
+                            quantized_product_operators,
+                            random_operators,
+                            recurrent_operators,
+                            reduction_operators,
+                            region_operators,
+                            reshape_operators,
+                            resize_operators,
+                            sampling_operators,
+                            scan_operators,
+                            scatter_operators,
+                            slicing_operators,
+                            sorting_operators,
+                            suppression_operators,
+                            text_operators,
+                            transformer_operators,
+                            trigonometry_operators}) {
     for (const Operator& row : family()) {
       ensure(table.emplace(std::pair(row.domain, row.name), row).second, "an operator is registered once");
     }

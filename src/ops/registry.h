@@ -39,6 +39,7 @@ constexpr TypeSet kAnyType = kNumbers | kBools;
 
 // The newest opset whose changes the lowerings know.
 constexpr int kNewestOpset = 26;
+constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 // The domain of the pieces that lowerings split an operator into. No model can name it.
 constexpr std::string_view kInternalDomain = "\npumice";
 
@@ -59,17 +60,42 @@ const Operator* find_operator(std::string_view domain, std::string_view name);
 
 Operators activation_operators();
 Operators arithmetic_operators();
+Operators attention_operators();
+Operators bitwise_operators();
+Operators cast_operators();
 Operators control_flow_operators();
 Operators convolution_operators();
+Operators einsum_operators();
+Operators fourier_operators();
+Operators fused_operators();
 Operators gather_operators();
 Operators generator_operators();
+Operators image_operators();
+Operators linear_algebra_operators();
+Operators local_normalization_operators();
+Operators loss_operators();
 Operators matmul_operators();
 Operators nonzero_operators();
 Operators normalization_operators();
 Operators padding_operators();
 Operators pooling_operators();
+Operators quantize_operators();
+Operators quantized_layer_operators();
+Operators quantized_product_operators();
+Operators random_operators();
+Operators recurrent_operators();
 Operators reduction_operators();
+Operators region_operators();
 Operators reshape_operators();
+Operators resize_operators();
+Operators sampling_operators();
+Operators scan_operators();
+Operators scatter_operators();
 Operators slicing_operators();
+Operators sorting_operators();
+Operators suppression_operators();
+Operators text_operators();
+Operators transformer_operators();
+Operators trigonometry_operators();
 
 }  // namespace pumice::ops
