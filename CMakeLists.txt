@@ -14,7 +14,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/CompilerSettings.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cc)
-file(GLOB_RECURSE ep_sources CONFIGURE_DEPENDS src/ep/*.cc)
+file(GLOB_RECURSE ep_sources CONFIGURE_DEPENDS src/api/*.cc src/ep/*.cc)
 # These need no ONNX Runtime, so they go where the C++ tests reach them.
 list(FILTER ep_sources EXCLUDE REGEX "/(device_choice|partition|provider_options)\\.cc$")
 list(REMOVE_ITEM core_sources ${ep_sources})

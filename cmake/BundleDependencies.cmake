@@ -10,7 +10,8 @@ install(CODE "
   set(LIBDIR \"${CMAKE_INSTALL_LIBDIR}\")")
 install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/InstallShaderCompiler.cmake)
 
-foreach(package fmt glslang libstdc++ libvulkan-headers onnxruntime-cpp spirv-tools vulkan-memory-allocator xxhash)
+foreach(package fmt glslang libstdc++ libvulkan-headers nlohmann_json onnxruntime-cpp spirv-tools
+                vulkan-memory-allocator xxhash)
   # build-ci has the notices for ONNX Runtime's binary, of which we ship nothing.
   install(DIRECTORY ${PUMICE_FETCHED_PREFIX}/share/licenses/${package} DESTINATION licenses
           PATTERN build-ci EXCLUDE)

@@ -4,6 +4,7 @@ set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(fmt 11 CONFIG REQUIRED)
 find_package(glslang 16 CONFIG REQUIRED)
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(VulkanHeaders 1.3.255 CONFIG REQUIRED)
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h REQUIRED PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 find_path(VMA_INCLUDE_DIR vk_mem_alloc.h REQUIRED PATH_SUFFIXES vma)
@@ -16,6 +17,7 @@ target_link_libraries(pumice::dependencies INTERFACE
   fmt::fmt-header-only
   glslang::glslang
   glslang::glslang-default-resource-limits
+  nlohmann_json::nlohmann_json
   Threads::Threads
   Vulkan::Headers
   ${CMAKE_DL_LIBS})

@@ -4,8 +4,8 @@
 function(pumice_system_has_dependencies result)
   set(${result} FALSE PARENT_SCOPE)
   # Headers rather than find_package, which would need a compiler and would cache a partial answer.
-  foreach(header fmt/format.h glslang/Public/resource_limits_c.h onnxruntime_ep_c_api.h vk_mem_alloc.h
-                 vulkan/vulkan_core.h xxhash.h)
+  foreach(header fmt/format.h glslang/Public/resource_limits_c.h nlohmann/json.hpp onnxruntime_ep_c_api.h
+                 vk_mem_alloc.h vulkan/vulkan_core.h xxhash.h)
     unset(directory)
     find_path(directory ${header} NO_CACHE PATH_SUFFIXES onnxruntime onnxruntime/core/session vma)
     if(NOT directory)

@@ -10,6 +10,7 @@
 #include "ep/allocator.h"
 #include "ep/data_transfer.h"
 #include "ep/device_choice.h"
+#include "ep/journals.h"
 #include "ep/provider.h"
 #include "ep/provider_options.h"
 #include "runtime/gpu.h"
@@ -50,13 +51,12 @@ Owned<OrtKeyValuePairs> make_metadata(const vulkan::Adapter& adapter) {
 }
 
 // Provider options arrive among the session's configuration entries.
-ProviderOptions read_options(const OrtSessionOptions* session_options) {
+ProviderOptions read_options(const OrtKeyValuePairs* entries) {
   constexpr std::string_view kPrefix = "ep.pumiceexecutionprovider.";
-  const Owned<OrtKeyValuePairs> entries(get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, session_options));
   const char* const* keys = nullptr;
   const char* const* values = nullptr;
   size_t count = 0;
-  api().GetKeyValuePairs(entries.get(), &keys, &values, &count);
+  api().GetKeyValuePairs(entries, &keys, &values, &count);
 
   std::vector<Setting> settings;
   for (size_t i = 0; i < count; ++i) {
@@ -128,10 +128,13 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
   ensure(picked != devices_.end(), "ONNX Runtime picks a device that Pumice listed");
   const auto index = static_cast<size_t>(picked - devices_.begin());
 
-  const ProviderOptions options = read_options(session_options);
+  const Owned<OrtKeyValuePairs> entries(get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, session_options));
+  const ProviderOptions options = read_options(entries.get());
   check_pick(index, options.device, vulkan::adapters());
   check_capabilities(options.engine, vulkan::adapters()[index].profile);
-  return new Provider(runtime::Gpu::shared(index), options.engine, logger);
+  auto provider = std::make_unique<Provider>(runtime::Gpu::shared(index), options.engine, logger);
+  if (const char* name = api().GetKeyValue(entries.get(), kJournalEntry)) name_journal(name, provider->journal());
+  return provider.release();
 }
 
 }  // namespace pumice::ep

@@ -45,8 +45,8 @@ void FallbackReport::publish() {
   std::map<std::string, Tally> operators;
   for (const Declined& node : declined_) {
     const std::string op = node.domain.empty() ? node.op : fmt::format("{}.{}", node.domain, node.op);
-    ++operators.try_emplace(op, Tally{0, node.reason}).first->second.count;
-    const std::string line = fmt::format("Pumice declines the {} node '{}': {}", op, node.name, node.reason);
+    ++operators.try_emplace(op, Tally{0, node.note}).first->second.count;
+    const std::string line = fmt::format("Pumice declines the {} node '{}': {}", op, node.name, node.note);
     log(*logger_, ORT_LOGGING_LEVEL_INFO, line.c_str());
   }
 

@@ -7,6 +7,7 @@
 
 #include "base/device_profile.h"
 #include "ep/ort.h"
+#include "runtime/journal.h"
 
 namespace pumice::ep {
 
@@ -14,9 +15,13 @@ namespace pumice::ep {
 // last. So the report is kept up to date, and published when partitioning is known to be over.
 class FallbackReport {
  public:
+  using Declined = runtime::Journal::Node;
+
   explicit FallbackReport(const OrtLogger& logger) : logger_(&logger) {}
 
   void update(const OrtGraph* main_graph, const DeviceProfile& profile);
+
+  const std::vector<Declined>& declined() const { return declined_; }
 
   // Whether some declined node may be a function of the model's own, which ORT has yet to inline.
   bool may_change() const;
@@ -25,13 +30,6 @@ class FallbackReport {
   void publish();
 
  private:
-  struct Declined {
-    std::string domain;
-    std::string op;
-    std::string name;
-    std::string reason;
-  };
-
   void add_nodes(const OrtGraph* graph, const DeviceProfile& profile);
 
   const OrtLogger* logger_;

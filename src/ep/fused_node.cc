@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "ep/ort_tensor.h"
+#include "ops/call.h"
 
 namespace pumice::ep {
 namespace {
@@ -36,14 +37,23 @@ class HostInputs {
   std::vector<Handle> handles_;
 };
 
+runtime::Journal::Partition describe(const ops::Model& model) {
+  runtime::Journal::Partition partition{.outputs = model.outputs};
+  for (const ops::Input& input : model.inputs) partition.inputs.push_back(input.name);
+  for (const ops::Node& node : model.nodes)
+    partition.nodes.push_back({node.domain, node.op, node.name, ops::describe(node)});
+  return partition;
+}
+
 }  // namespace
 
-FusedNode::FusedNode(std::shared_ptr<runtime::Session> session, ops::Model model, runtime::TensorHeap& heap,
-                     FallbackReport& report)
+FusedNode::FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report)
     : OrtNodeComputeInfo{},
       input_count_(model.inputs.size()),
-      executable_(std::move(session), std::move(model)),
-      heap_(&heap),
+      journal_(&session->journal()),
+      number_(journal_->is_on() ? journal_->add_partition(describe(model)) : 0),
+      executable_(session, std::move(model)),
+      heap_(&session->gpu().heap()),
       report_(&report) {
   ort_version_supported = kApiVersion;
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
@@ -58,6 +68,7 @@ FusedNode::FusedNode(std::shared_ptr<runtime::Session> session, ops::Model model
 }
 
 void FusedNode::compute(OrtKernelContext* context) {
+  if (journal_->is_on()) runtime::Journal::enter(number_);
   HostInputs host_inputs(*heap_);
   std::vector<runtime::Argument> arguments(input_count_);
   for (size_t i = 0; i < input_count_; ++i) {

@@ -8,19 +8,21 @@
 #include "ep/ort.h"
 #include "ops/model.h"
 #include "runtime/executable.h"
+#include "runtime/session.h"
 
 namespace pumice::ep {
 
 class FusedNode : public OrtNodeComputeInfo {
  public:
-  // `heap` is that of the session's GPU. It and `report` outlive the node.
-  FusedNode(std::shared_ptr<runtime::Session> session, ops::Model model, runtime::TensorHeap& heap,
-            FallbackReport& report);
+  // `report` outlives the node.
+  FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report);
 
  private:
   void compute(OrtKernelContext* context);
 
   size_t input_count_;
+  runtime::Journal* journal_;
+  size_t number_;  // In the journal.
   runtime::Executable executable_;
   runtime::TensorHeap* heap_;
   FallbackReport* report_;

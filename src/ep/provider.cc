@@ -51,6 +51,7 @@ void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
   if (parent_of(graph) != nullptr) return;
   for (const OrtValueInfo* input : inputs_of(graph)) model_inputs_.emplace(name_of(input));
   report_.update(graph, profile);
+  if (session_->journal().is_on()) session_->journal().set_declined(report_.declined());
   // Otherwise the first partition publishes it.
   if (!has_partitions_ && !report_.may_change()) report_.publish();
 }
@@ -60,7 +61,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std
   for (size_t i = 0; i < nodes.size(); ++i) {
     ops::Model model = import_model(graphs[i], fused_nodes[i]);
     for (ops::Input& input : model.inputs) input.shape_is_enforced = model_inputs_.contains(input.name);
-    nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), gpu_->heap(), report_);
+    nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), report_);
   }
   for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();
 }

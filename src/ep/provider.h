@@ -9,14 +9,16 @@
 #include "base/options.h"
 #include "ep/fallback_report.h"
 #include "ep/ort.h"
-#include "runtime/executable.h"
 #include "runtime/gpu.h"
+#include "runtime/session.h"
 
 namespace pumice::ep {
 
 class Provider : public OrtEp {
  public:
   Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger);
+
+  std::shared_ptr<runtime::Journal> journal() const { return {session_, &session_->journal()}; }
 
  private:
   void get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support);

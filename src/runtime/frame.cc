@@ -123,6 +123,17 @@ void Frame::run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_
   transfers_.finish();
 }
 
+std::vector<double> Frame::run_timed(const Plan& plan, std::span<const uint64_t> table) {
+  make_room_for(plan);
+  vulkan::Timestamps timestamps(device_, plan.steps.size() + 1);
+  vulkan::CommandBuffer commands(pool_);
+  record(plan, commands, &timestamps);
+  submit(plan, commands, table);
+  transfers_.finish();
+  const std::vector<double> clock = timestamps.microseconds();
+  return {clock.begin() + 1, clock.end()};
+}
+
 std::vector<double> Frame::time_steps(const Plan& plan, std::span<const uint64_t> table,
                                       std::chrono::milliseconds warm_up) {
   constexpr int kSamples = 7;

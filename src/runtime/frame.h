@@ -25,6 +25,8 @@ class Frame {
   const vulkan::CommandBuffer& prepare(const std::shared_ptr<const Plan>& plan);
   // One submission and one wait: the uploads, the plan, the readbacks. `table` has an address for each of the plan's.
   void run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_t> table);
+  // The same with the steps one after another. Returns the microseconds from the start of the first to the end of each.
+  std::vector<double> run_timed(const Plan& plan, std::span<const uint64_t> table);
   // The median microseconds of each step, run alone, on the inputs and outputs of the last run.
   std::vector<double> time_steps(const Plan& plan, std::span<const uint64_t> table, std::chrono::milliseconds warm_up);
 

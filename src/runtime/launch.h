@@ -13,7 +13,11 @@
 
 namespace pumice::runtime {
 
+class Launch;
+
 struct ShaderVariant {
+  const Launch* launch = nullptr;  // Lives as long as its program.
+  std::string name;
   std::vector<kernels::Parameter> parameters;
   bool spills_parameters = false;
   std::shared_ptr<const vulkan::Pipeline> pipeline;
@@ -29,6 +33,7 @@ class Launch {
   const std::vector<ir::TensorId>& inputs() const { return inputs_; }
   const kernels::Kernel& kernel() const { return *kernel_; }
   int level() const { return level_; }
+  const char* primitive() const;
 
   // Null if `compile` has not been called for this variant.
   std::shared_ptr<const ShaderVariant> find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const;

@@ -8,20 +8,16 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "runtime/plan_report.h"
 
 namespace pumice::runtime {
 namespace {
 
 // Tab-separated: loops, floating-point operations of the products, bytes that must move, nodes.
 std::string describe(const ir::Graph& graph, const Launch& launch, ir::Evaluator& sizes) {
-  const ir::Node& node = launch.node();
-  const std::vector<int64_t> kept = sizes(ir::extents_of(node.kept));
-  const std::vector<int64_t> reduced = sizes(ir::extents_of(node.reduced));
-  int64_t flops = node.as<ir::Contract>() ? 2 * kept[0] * kept[1] * kept[2] * reduced[0] : 0;
-  if (node.as<ir::Attention>()) flops = 2 * kept[0] * kept[1] * reduced[0] * (reduced[1] + kept[2]);
-  int64_t bytes = graph.tensors[node.output].bytes(sizes);
-  for (const ir::TensorId input : launch.inputs()) bytes += graph.tensors[input].bytes(sizes);
-  return fmt::format("{}\t{}\t{}\t{}\t{}", fmt::join(kept, "x"), fmt::join(reduced, "x"), flops, bytes, node.origins);
+  const auto [kept, reduced, flops, bytes] = work_of(graph, launch, sizes);
+  return fmt::format("{}\t{}\t{}\t{}\t{}", fmt::join(kept, "x"), fmt::join(reduced, "x"), flops, bytes,
+                     launch.node().origins);
 }
 
 }  // namespace

@@ -132,14 +132,28 @@ void Program::run(const Instance& instance, std::span<const Argument> inputs, co
     if (!std::holds_alternative<ops::PassedInput>(interface_.results[i]))
       results[i] = allocate_result(i, instance.result_shapes[i]);
   }
-  if (!instance.plan->steps.empty()) run_on_device(instance, inputs, results);
+  std::optional<Journal::Run> entry;
+  if (session_.journal().is_on()) entry = {.start = Journal::Clock::now()};
+  if (!instance.plan->steps.empty()) run_on_device(instance, inputs, results, entry ? &*entry : nullptr);
+  if (entry) {
+    entry->end = Journal::Clock::now();
+    session_.journal().add_run(instance.plan, [&] { return describe(instance, inputs); }, *std::move(entry));
+  }
   for (size_t i = 0; i < results.size(); ++i) {
     if (!instance.host_results[i].empty()) session_.gpu().heap().upload(results[i], instance.host_results[i]);
   }
 }
 
-void Program::run_on_device(const Instance& instance, std::span<const Argument> inputs,
-                            std::span<const Handle> results) {
+Journal::Program Program::describe(const Instance& instance, std::span<const Argument> inputs) const {
+  ir::Evaluator sizes(instance.symbols);
+  Journal::Program program{.pins = interface_.pins, .plan = report_of(*instance.plan, graph_, sizes)};
+  for (const Argument& input : inputs) program.input_shapes.push_back(input.shape);
+  for (const ir::Expr& guard : interface_.guards) program.guards.push_back(to_string(guard));
+  return program;
+}
+
+void Program::run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results,
+                            Journal::Run* entry) {
   const auto input_bytes = [&](size_t i) { return byte_count(graph_.tensors[i].type, inputs[i].shape); };
   TensorHeap& heap = session_.gpu().heap();
   // An output that shares memory with an input is written elsewhere first, since kernels read and write in any order.
@@ -170,7 +184,11 @@ void Program::run_on_device(const Instance& instance, std::span<const Argument> 
       reject("a tensor on the device must be aligned to {} bytes", kTensorAlignment);
   }
 
-  frame->run(instance.plan, table);
+  if (entry != nullptr && session_.journal().wants_times()) {
+    entry->microseconds = frame->run_timed(*instance.plan, table);
+  } else {
+    frame->run(instance.plan, table);
+  }
   if (profiling())
     std::call_once(profiled_, [&] { write_profile(planner(), every_run_, instance.symbols, *frame, table); });
   for (const Detour& detour : detours) heap.copy(detour.to, detour.through.handle(), detour.bytes);

@@ -45,7 +45,9 @@ class Program {
  private:
   std::optional<std::vector<int64_t>> symbols_for(const RunFacts& facts) const;
   Instance instantiate(std::vector<int64_t> symbols, const RunFacts& facts) const;
-  void run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results);
+  void run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results,
+                     Journal::Run* entry);
+  Journal::Program describe(const Instance& instance, std::span<const Argument> inputs) const;
   Planner planner() const { return {graph_, known_addresses_, session_.gpu(), session_.options()}; }
 
   Session& session_;

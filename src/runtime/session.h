@@ -10,6 +10,7 @@
 #include "runtime/budget.h"
 #include "runtime/constant_store.h"
 #include "runtime/frame.h"
+#include "runtime/journal.h"
 
 namespace pumice::runtime {
 
@@ -25,6 +26,7 @@ class Session {
   const DeviceProfile& profile() const { return profile_; }
   Budget& budget() { return budget_; }
   ConstantStore& constants() { return constants_; }
+  Journal& journal() { return journal_; }
 
   // It goes back to the pool when the borrower lets go of it.
   using BorrowedFrame = std::unique_ptr<Frame, std::function<void(Frame*)>>;
@@ -36,6 +38,7 @@ class Session {
   DeviceProfile profile_;
   Budget budget_;
   ConstantStore constants_;
+  Journal journal_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Frame>> idle_frames_;
 };

@@ -1,0 +1,53 @@
+#include "runtime/journal.h"
+
+#include <utility>
+
+namespace pumice::runtime {
+namespace {
+
+// As many events as ORT's own profile keeps. Later runs are dropped, so a journal that nobody reads stops growing.
+constexpr size_t kMaxRuns = 1'000'000;
+
+thread_local size_t current_partition = 0;
+thread_local int next_stage = 0;
+
+}  // namespace
+
+size_t Journal::add_partition(Partition partition) {
+  const std::scoped_lock lock(mutex_);
+  contents_.partitions.push_back(std::move(partition));
+  return contents_.partitions.size() - 1;
+}
+
+void Journal::set_declined(std::vector<Node> nodes) {
+  const std::scoped_lock lock(mutex_);
+  contents_.declined = std::move(nodes);
+}
+
+void Journal::enter(size_t partition) {
+  current_partition = partition;
+  next_stage = 0;
+}
+
+void Journal::add_run(const std::shared_ptr<const Plan>& plan, const std::function<Program()>& describe, Run run) {
+  const int stage = next_stage++;
+  const std::scoped_lock lock(mutex_);
+  if (contents_.runs.size() == kMaxRuns) return;
+  std::shared_ptr<const Program>& known = programs_[plan];
+  if (!known) {
+    Program program = describe();
+    program.partition = current_partition;
+    program.stage = stage;
+    known = std::make_shared<const Program>(std::move(program));
+  }
+  run.program = known;
+  contents_.runs.push_back(std::move(run));
+}
+
+Journal::Contents Journal::take() {
+  const std::scoped_lock lock(mutex_);
+  programs_.clear();
+  return {contents_.partitions, contents_.declined, std::exchange(contents_.runs, {})};
+}
+
+}  // namespace pumice::runtime

@@ -1,0 +1,84 @@
+// What an ORT session did, as plain values, for `pumice explain`, `pumice profile` and ORT's own profile.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "runtime/plan_report.h"
+
+namespace pumice::runtime {
+
+// Thread-safe. While it is off, a run pays one load for it.
+class Journal {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  enum class Detail : uint8_t { kOff, kPrograms, kTimes };
+
+  struct Node {
+    std::string domain;
+    std::string op;
+    std::string name;
+    std::string note;  // In a partition, how dispatches refer to it. Otherwise, why it was declined.
+  };
+
+  struct Partition {
+    std::vector<std::string> inputs;
+    std::vector<std::string> outputs;
+    std::vector<Node> nodes;
+  };
+
+  // A program at one set of sizes.
+  struct Program {
+    size_t partition = 0;
+    int stage = 0;
+    std::vector<std::vector<int64_t>> input_shapes;
+    std::vector<std::string> guards;
+    std::vector<std::string> pins;
+    PlanReport plan;
+  };
+
+  struct Run {
+    std::shared_ptr<const Program> program;
+    Clock::time_point start;
+    Clock::time_point end;             // When the host saw the GPU finish.
+    std::vector<double> microseconds;  // If timed: from the start of the first dispatch to the end of each.
+  };
+
+  struct Contents {
+    std::vector<Partition> partitions;
+    std::vector<Node> declined;
+    std::vector<Run> runs;  // Those since the last `take`, as they ended.
+  };
+
+  bool is_on() const { return detail_.load(std::memory_order_relaxed) != Detail::kOff; }
+  bool wants_times() const { return detail_.load(std::memory_order_relaxed) == Detail::kTimes; }
+  void set_detail(Detail detail) { detail_ = detail; }
+
+  // Returns its number.
+  size_t add_partition(Partition partition);
+  void set_declined(std::vector<Node> nodes);
+
+  // The programs that this thread runs next are that partition's stages.
+  static void enter(size_t partition);
+  // `describe` is called unless `plan` has run since the last `take`.
+  void add_run(const std::shared_ptr<const Plan>& plan, const std::function<Program()>& describe, Run run);
+
+  Contents take();
+
+ private:
+  std::atomic<Detail> detail_ = Detail::kOff;
+  std::mutex mutex_;
+  Contents contents_;
+  std::map<std::shared_ptr<const Plan>, std::shared_ptr<const Program>> programs_;
+};
+
+}  // namespace pumice::runtime
