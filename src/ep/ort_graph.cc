@@ -1,6 +1,5 @@
 #include "ep/ort_graph.h"
 
-#include <array>
 #include <string>
 
 #include "base/error.h"
@@ -11,12 +10,12 @@ namespace {
 using Value = const OrtValueInfo*;
 
 std::string name_of_missing_type(ONNXTensorElementDataType type) {
-  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) return "string";
-  // In the order of TensorProto.DataType, which has these last.
-  constexpr auto kNames = std::to_array({"complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
-                                         "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1"});
-  const auto index = static_cast<size_t>(type - ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX64);
-  return index < kNames.size() ? kNames[index] : fmt::format("number {}", static_cast<int>(type));
+  switch (type) {
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING: return "string";
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX64: return "complex64";
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX128: return "complex128";
+    default: return fmt::format("number {}", static_cast<int>(type));
+  }
 }
 
 }  // namespace

@@ -34,6 +34,8 @@ struct Dependence {
   Dependence& operator|=(const Dependence& other);
 };
 constexpr int kMaxVariables = 64;
+constexpr int kStepSymbol = -1;
+constexpr int kMaxSteps = 1 << 20;
 
 struct Term {
   int64_t coefficient = 0;
@@ -46,6 +48,8 @@ class Dim {
 
   // A number that is fixed during a run: the size of an input's axis, or an element of a small input.
   static Dim symbol(int id, Range range);
+  // The number of the step that a repeated node is in. It is uniform, but may not decide an extent.
+  static Dim step() { return symbol(kStepSymbol, {0, kMaxSteps}); }
   // A node's loop counter, in [0, extent). The constant 0 if that is its only value.
   static Dim variable(int id, const Dim& extent);
   // The value of an integer expression.

@@ -26,7 +26,7 @@ std::vector<int64_t> Evaluator::operator()(const Shape& shape) {
 
 int64_t Evaluator::value_of(const Atom& atom) {
   ensure(atom.dependence.is_uniform(), "the host evaluates only uniform values");
-  if (atom.kind == Atom::Kind::kSymbol) return symbols_[atom.id];
+  if (atom.kind == Atom::Kind::kSymbol) return atom.id == kStepSymbol ? step_ : symbols_[atom.id];
   if (atom.computed) return (*this)(*atom.computed).integer;
   if (const auto known = atoms_.find(atom.hash); known != atoms_.end()) return known->second;
 

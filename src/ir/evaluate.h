@@ -14,7 +14,8 @@ namespace pumice::ir {
 class Evaluator {
  public:
   // `symbols` is indexed by a symbol's id, and must outlive this.
-  explicit Evaluator(std::span<const int64_t> symbols) : symbols_(symbols) {}
+  explicit Evaluator(std::span<const int64_t> symbols, int64_t step = 0) : symbols_(symbols), step_(step) {}
+  Evaluator at_step(int64_t step) const { return Evaluator(symbols_, step); }
 
   int64_t operator()(const Dim& dim);
   std::vector<int64_t> operator()(const Shape& shape);
@@ -25,6 +26,7 @@ class Evaluator {
   Scalar compute(const Expr& expr);
 
   std::span<const int64_t> symbols_;
+  int64_t step_;
   std::unordered_map<uint64_t, int64_t> atoms_;
   std::unordered_map<uint64_t, Scalar> exprs_;
 };

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "ir/codes.h"
 
 namespace pumice::ir {
 
@@ -89,10 +90,13 @@ std::optional<Expr> fold_identity(const Expr::Parts& parts) {
   };
   switch (parts.op) {
     case Op::kCast: return fold_cast(a, parts.type);
+    case Op::kBitCast: return a.op() == Op::kBitCast ? std::optional(a.operands()[0]) : std::nullopt;
     case Op::kRoundHalf: return a.op() == Op::kRoundHalf ? std::optional(a) : std::nullopt;
     case Op::kNot: return a.op() == Op::kNot ? std::optional(a.operands()[0]) : std::nullopt;
     case Op::kAdd: return unless_neutral(0);
     case Op::kMul: return unless_neutral(1);
+    case Op::kShiftLeft:
+    case Op::kShiftRight:
     case Op::kSub: return b.is_constant(0) ? std::optional(a) : std::nullopt;
     case Op::kDiv: return b.is_constant(1) ? std::optional(a) : std::nullopt;
     case Op::kPow: return fold_power(a, b);
@@ -202,7 +206,17 @@ Expr apply(Op op, std::vector<Expr> operands) {
 
 Expr cast(const Expr& a, DataType type) {
   const Expr converted = Expr::make({.op = Op::kCast, .type = evaluated_as(type), .operands = {a}});
+  if (is_coded(type)) return decode(type, encode(type, converted));
   return type == DataType::kFloat16 ? apply(Op::kRoundHalf, {converted}) : converted;
+}
+
+Expr bit_cast(const Expr& a, DataType type) { return Expr::make({.op = Op::kBitCast, .type = type, .operands = {a}}); }
+
+Expr operator&(const Expr& a, const Expr& b) {
+  return apply(a.type() == DataType::kBool ? Op::kAnd : Op::kBitAnd, {a, b});
+}
+Expr operator|(const Expr& a, const Expr& b) {
+  return apply(a.type() == DataType::kBool ? Op::kOr : Op::kBitOr, {a, b});
 }
 
 Expr truth(bool value) { return Scalar::from_integer(DataType::kBool, value ? 1 : 0); }

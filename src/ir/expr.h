@@ -1,7 +1,7 @@
 // Scalar expressions: what a kernel computes for one element.
 //
-// Expressions are immutable and share their operands. They fold as they are built. None has the type fp16: halves
-// are evaluated in fp32, and round at a store or at kRoundHalf.
+// Expressions are immutable and share their operands. They fold as they are built. None has a narrow type such as
+// fp16: those are evaluated in a wider one, and round at a store or a cast.
 #pragma once
 
 #include <cstdint>
@@ -71,8 +71,12 @@ inline Expr operator-(const Expr& a, const Expr& b) { return apply(Op::kSub, {a,
 inline Expr operator*(const Expr& a, const Expr& b) { return apply(Op::kMul, {a, b}); }
 inline Expr operator/(const Expr& a, const Expr& b) { return apply(Op::kDiv, {a, b}); }
 inline Expr operator!(const Expr& a) { return apply(Op::kNot, {a}); }
-inline Expr operator&(const Expr& a, const Expr& b) { return apply(Op::kAnd, {a, b}); }
-inline Expr operator|(const Expr& a, const Expr& b) { return apply(Op::kOr, {a, b}); }
+// Logical for bools, and otherwise bitwise.
+Expr operator&(const Expr& a, const Expr& b);
+Expr operator|(const Expr& a, const Expr& b);
+inline Expr operator^(const Expr& a, const Expr& b) { return apply(Op::kBitXor, {a, b}); }
+inline Expr operator<<(const Expr& a, const Expr& b) { return apply(Op::kShiftLeft, {a, b}); }
+inline Expr operator>>(const Expr& a, const Expr& b) { return apply(Op::kShiftRight, {a, b}); }
 inline Expr equal(const Expr& a, const Expr& b) { return apply(Op::kEqual, {a, b}); }
 inline Expr less(const Expr& a, const Expr& b) { return apply(Op::kLess, {a, b}); }
 inline Expr less_equal(const Expr& a, const Expr& b) { return apply(Op::kLessEqual, {a, b}); }
@@ -87,8 +91,9 @@ inline Expr branch(const Expr& condition, const Expr& a, const Expr& b) {
   return apply(Op::kBranch, {condition, a, b});
 }
 
-// A cast to fp16 rounds, and has the type fp32.
+// A cast to a narrow type rounds or wraps, and has the type that it is evaluated as.
 Expr cast(const Expr& a, DataType type);
+Expr bit_cast(const Expr& a, DataType type);
 Expr truth(bool value);
 
 // Comparisons of indices, which shaders make in their index type.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/codes.h"
 
 namespace pumice::ir {
 namespace {
@@ -24,6 +25,7 @@ void for_each_expression(NodeType& node, Visit visit) {
     for (auto* expr : {&attention->query, &attention->key, &attention->score, &attention->values}) visit(*expr);
   }
   if (auto* scan = node.template as<Scan>()) visit(scan->element);
+  if (auto* sort = node.template as<Sort>()) visit(sort->key);
   visit(node.value);
 }
 
@@ -33,7 +35,7 @@ Dim Tensor::offset_of(const Index& index) const {
   return flatten(select(index, axis_order), select(shape, axis_order));
 }
 
-Dim Tensor::bytes() const { return element_count(shape) * byte_size(storage); }
+Dim Tensor::bytes() const { return ceil_div(element_count(shape) * bit_size(storage), 8); }
 
 int64_t Tensor::bytes(Evaluator& sizes) const {
   // Sizes can come from data, so the product is checked before it is taken exactly.
@@ -41,12 +43,12 @@ int64_t Tensor::bytes(Evaluator& sizes) const {
   double estimate = byte_size(storage);
   for (const Dim& size : shape) estimate *= static_cast<double>(std::max<int64_t>(sizes(size), 1));
   if (estimate > kMostBytes) reject("a tensor of shape {} is above the limit of 2^52 bytes", sizes(shape));
-  int64_t exact = byte_size(storage);
-  for (const Dim& size : shape) exact *= sizes(size);
-  return exact;
+  int64_t bits = bit_size(storage);
+  for (const Dim& size : shape) bits *= sizes(size);
+  return (bits + 7) / 8;
 }
 
-bool Node::is_formula() const { return as<Map>() && !as<Map>()->condition; }
+bool Node::is_formula() const { return as<Map>() && !as<Map>()->condition && updated < 0; }
 
 Expr Node::value_at(const Index& index) const { return Rewriter(position, index)(value); }
 
@@ -68,6 +70,7 @@ std::vector<Expr> Node::loads() const { return loads_in(expressions()); }
 
 std::vector<TensorId> Node::inputs() const {
   std::vector<TensorId> ids;
+  if (updated >= 0) ids.push_back(updated);
   for (const Expr& load : loads()) {
     if (std::ranges::find(ids, load.id()) == ids.end()) ids.push_back(load.id());
   }
@@ -117,12 +120,19 @@ TensorId Graph::add_map(DataType type, const Shape& shape, const Expr& value, st
 Expr Graph::load(TensorId tensor, const Index& index) const {
   const Tensor& source = tensors[tensor];
   if (source.contents && is_static(index)) {
-    const int64_t offset = source.offset_of(index).offset() * byte_size(source.type);
+    const int64_t position = source.offset_of(index).offset();
     // Out of bounds on the side of a branch that is never taken.
-    const bool inside = offset >= 0 && offset < std::ssize(source.contents->bytes());
-    return inside ? Scalar::read(source.type, &source.contents->bytes()[offset]) : Scalar::from_integer(source.type, 0);
+    if (position < 0 || position >= element_count(source.shape).offset()) return Scalar::from_integer(source.type, 0);
+    const std::byte* at = &source.contents->bytes()[position * bit_size(source.type) / 8];
+    if (bit_size(source.type) >= 8) return Scalar::read(source.type, at);
+    return decode(source.type, code_in_byte(source.type, Scalar::read(DataType::kUint8, at), position));
   }
   return Expr::load(tensor, source.type, index);
+}
+
+TensorId Graph::home_of(TensorId tensor) const {
+  while (tensors[tensor].becomes >= 0) tensor = tensors[tensor].becomes;
+  return tensor;
 }
 
 std::vector<int> Graph::producers() const {

@@ -35,6 +35,10 @@ struct Tensor {
   std::shared_ptr<const Constant> contents;  // Of a kConstant.
   uint64_t identity = 0;                     // Stands for the bytes of a kConstant or a kFolded.
 
+  // An update takes over the memory of the tensor that it starts from. Both are marked, and stay row-major.
+  bool in_place = false;
+  TensorId becomes = -1;
+
   bool is_known() const { return role == Role::kConstant || role == Role::kFolded; }
   Dim offset_of(const Index& index) const;  // In elements.
   Dim bytes() const;
@@ -45,6 +49,8 @@ struct Tensor {
 struct Map {
   // Where set, only some points store, and `position` may come from data: a scatter.
   std::optional<Expr> condition;
+  // Points may store at one position, and the largest uint32 stays, of theirs and the one that was there.
+  bool keeps_largest = false;
 };
 
 // Reductions over the reduced variables, one after another.
@@ -61,7 +67,7 @@ struct Reduce {
 // Result 0 is the sum of lhs * rhs over the reduced variables. A kept variable that only lhs uses is a row, one that
 // only rhs uses is a column, and one that both use is a batch.
 struct Contract {
-  Expr lhs;
+  Expr lhs;  // Both are fp32, or both int32.
   Expr rhs;
   bool half_operands = false;  // They may be rounded to fp16.
   bool packed_rhs = false;     // rhs loads a packed weight, which holds zeros past the last column and depth.
@@ -77,9 +83,23 @@ struct Attention {
   bool nan_rows_are_zero = false;  // The model replaces the NaNs of a softmax whose keys are all masked.
 };
 
-// Result 0 is the sum of `element` over the reduced points up to this one. The node stores at each.
+// Result 0 combines `element` over the reduced points up to this one. The node stores at each.
 struct Scan {
+  Op combine{};  // As in Reduce.
   Expr element;
+};
+
+// Result 0, an int32, is the number of the reduced point that comes to this one when they are ordered by `key`, and
+// equal keys by their number. The node stores at each.
+struct Sort {
+  static constexpr int64_t kLongestRow = 1024;  // Fits the least shared memory that a device may have.
+  Expr key;                                     // A uint32 or a uint64.
+};
+
+// Consecutive nodes that run again and again, with Dim::step() counting. A step hands on its results by updates: what
+// the loop reads from the tensor that it updates is what the earlier steps have left there.
+struct Loop {
+  Dim steps;
 };
 
 // For each point of its variables, stores `value` at `position` in `output`.
@@ -87,10 +107,12 @@ struct Node {
   std::vector<std::string> origins;  // The ONNX nodes that it came from.
   Index kept;                        // Variables, outermost first.
   Index reduced;
-  std::variant<Map, Reduce, Contract, Attention, Scan> primitive;
+  std::variant<Map, Reduce, Contract, Attention, Scan, Sort> primitive;
   TensorId output = -1;
   Index position;
   Expr value;
+  TensorId updated = -1;  // If set, the output is that tensor wherever the node does not store.
+  int loop = -1;          // Its place among the graph's loops, if it is repeated.
 
   template <typename Primitive>
   const Primitive* as() const {
@@ -111,7 +133,7 @@ struct Node {
 
   std::vector<Expr> expressions() const;
   std::vector<Expr> loads() const;
-  // The distinct tensors that it reads.
+  // The distinct tensors that it reads or updates.
   std::vector<TensorId> inputs() const;
   // Replaces each of its expressions, and its position.
   void rewrite(Rewriter& rewriter);
@@ -122,6 +144,7 @@ struct Node {
 struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;  // Producers come first, and a tensor has at most one.
+  std::vector<Loop> loops;
 
   TensorId add_tensor(DataType type, Shape shape, Role role = Role::kIntermediate);
   TensorId add_constant(std::shared_ptr<const Constant> contents);
@@ -132,6 +155,9 @@ struct Graph {
   Expr load(TensorId tensor, const Index& index) const;
   // Where a load reads, in elements from the start of its tensor.
   Dim offset_of(const Expr& load) const { return tensors[load.id()].offset_of(load.dims()); }
+
+  // The tensor whose memory this one lives in: itself, or the last of its updates.
+  TensorId home_of(TensorId tensor) const;
 
   // For each tensor, the place in `nodes` of its producer, or -1.
   std::vector<int> producers() const;

@@ -72,8 +72,13 @@ class Printer {
     }
     if (const auto* scan = node.as<Scan>()) {
       primitive = "scan";
-      lines += line("element =", scan->element);
+      lines += line(fmt::format("result0 = running {} of", name_of(scan->combine)), scan->element);
     }
+    if (const auto* sort = node.as<Sort>()) {
+      primitive = "sort";
+      lines += line("key =", sort->key);
+    }
+    if (node.updated >= 0) lines += fmt::format("  t{} updates t{}\n", node.output, node.updated);
     lines += line(fmt::format("t{}[{}] =", node.output, list(node.position)), node.value);
     return fmt::format("{} ({}) over ({}) from {}\n{}", primitive, loops(node.kept), loops(node.reduced), node.origins,
                        lines);
@@ -85,7 +90,7 @@ class Printer {
       return dim.constant() || dim.as_atom() ? text(dim) : fmt::format("({})", text(dim));
     };
     switch (atom.kind) {
-      case Atom::Kind::kSymbol: return fmt::format("s{}", atom.id);
+      case Atom::Kind::kSymbol: return atom.id == kStepSymbol ? "step" : fmt::format("s{}", atom.id);
       case Atom::Kind::kVariable: return fmt::format("i{}", atom.id);
       case Atom::Kind::kFloorDiv: return fmt::format("({} / {})", operand(atom.left), operand(atom.right));
       case Atom::Kind::kMod: return fmt::format("({} % {})", operand(atom.left), operand(atom.right));
@@ -146,6 +151,8 @@ std::string to_string(const Graph& graph) {
     for (const TensorId id : join(node.inputs(), {node.output})) {
       if (declared.insert(id).second) text += declaration(id, graph.tensors[id]);
     }
+    if (node.loop >= 0)
+      text += fmt::format("in loop {}, for step < {}: ", node.loop, to_string(graph.loops[node.loop].steps));
     text += Printer().text(node) + "\n";
   }
   return text;

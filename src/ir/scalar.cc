@@ -9,37 +9,16 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "ir/codes.h"
 
 namespace pumice::ir {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// C++20 has no fp16 type. A half is a whole number of steps, each 2^-10 of its binade, or 2^-24 among the subnormals.
-int half_step_exponent(double value) { return std::max(std::ilogb(value), -14) - 10; }
-
 double round_to_half(double value) {
-  if (value == 0 || !std::isfinite(value)) return value;
-  if (std::abs(value) >= kHalfOverflow) return std::copysign(kInfinity, value);
-  const int step = half_step_exponent(value);
-  return std::ldexp(std::nearbyint(std::ldexp(value, -step)), step);
-}
-
-double decode_half(int64_t bits) {
-  const int exponent = static_cast<int>(bits >> 10) & 31;
-  const auto fraction = static_cast<double>(bits & 1023);
-  double magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? kInfinity : std::numeric_limits<double>::quiet_NaN();
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
-
-int64_t encode_half(double value) {
-  const double magnitude = std::abs(round_to_half(value));
-  const int64_t sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(magnitude)) return sign | (std::isnan(magnitude) ? 0x7e00 : 0x7c00);
-  if (magnitude == 0) return sign;
-  const int step = half_step_exponent(magnitude);
-  return sign | (((step + 24) << 10) + static_cast<int64_t>(std::ldexp(magnitude, -step)));
+  const Expr code = encode(DataType::kFloat16, Scalar::from_real(DataType::kFloat32, value));
+  return decode(DataType::kFloat16, code).constant()->real;
 }
 
 Scalar from_bits(DataType type, int64_t bits) { return {.type = type, .real = std::bit_cast<double>(bits)}; }
@@ -66,7 +45,9 @@ Scalar apply_real(Op op, DataType type, double a, double b) {
     case Op::kAdd: return real(a + b);
     case Op::kSub: return real(a - b);
     case Op::kMul: return real(a * b);
-    case Op::kDiv: return real(a / b);
+    case Op::kDiv:
+    case Op::kExactDiv: return real(a / b);
+    case Op::kRemainder: return real(std::fmod(a, b));
     case Op::kPow: return real(std::pow(a, b));
     case Op::kMin: return real(std::isnan(b) ? b : std::min(a, b));
     case Op::kMax: return real(std::isnan(b) ? b : std::max(a, b));
@@ -107,6 +88,12 @@ Scalar apply_integer(Op op, DataType type, int64_t a, int64_t b) {
     case Op::kMax: return integer(less(a, b) ? b : a);
     case Op::kAnd: return boolean(a != 0 && b != 0);
     case Op::kOr: return boolean(a != 0 || b != 0);
+    case Op::kBitAnd: return integer(a & b);
+    case Op::kBitOr: return integer(a | b);
+    case Op::kBitXor: return integer(a ^ b);
+    case Op::kShiftLeft: return integer(a << (b & 63));
+    case Op::kShiftRight:
+      return integer(is_unsigned(type) ? static_cast<int64_t>(static_cast<uint64_t>(a) >> (b & 63)) : a >> (b & 63));
     case Op::kEqual: return boolean(a == b);
     case Op::kLess: return boolean(less(a, b));
     case Op::kLessEqual: return boolean(!less(b, a));
@@ -118,10 +105,12 @@ Scalar apply_integer(Op op, DataType type, int64_t a, int64_t b) {
 
 std::string_view name_of(Op op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"constant", "size",  "below",  "load", "result",     "cast",   "from_bits", "round_half", "check", "neg",
-       "abs",      "not",   "sqrt",   "exp",  "log",        "sin",    "cos",       "tanh",       "erf",   "floor",
-       "ceil",     "round", "is_nan", "add",  "sub",        "mul",    "div",       "pow",        "min",   "max",
-       "and",      "or",    "equal",  "less", "less_equal", "select", "branch"});
+      {"constant",   "size",  "below",      "load",    "result",    "cast",      "bit_cast",   "from_bits",
+       "round_half", "check", "neg",        "abs",     "not",       "sqrt",      "exp",        "log",
+       "sin",        "cos",   "tanh",       "erf",     "floor",     "ceil",      "round",      "is_nan",
+       "add",        "sub",   "mul",        "div",     "exact_div", "remainder", "pow",        "min",
+       "max",        "and",   "or",         "bit_and", "bit_or",    "bit_xor",   "shift_left", "shift_right",
+       "equal",      "less",  "less_equal", "select",  "branch"});
   static_assert(kNames.size() == static_cast<size_t>(Op::kBranch) + 1);
   return kNames[static_cast<size_t>(op)];
 }
@@ -130,9 +119,9 @@ Scalar Scalar::from_integer(DataType type, int64_t value) {
   if (type == DataType::kBool) return {.type = type, .integer = value != 0 ? 1 : 0};
   if (type == DataType::kFloat64) return from_real(type, static_cast<double>(value));
   if (is_float(type)) return from_real(type, static_cast<float>(value));
-  const int unused = 64 - 8 * byte_size(type);
+  const int unused = 64 - bit_size(type);
   const uint64_t top = static_cast<uint64_t>(value) << unused;
-  return {.type = type,
+  return {.type = evaluated_as(type),
           .integer = is_unsigned(type) ? static_cast<int64_t>(top >> unused) : static_cast<int64_t>(top) >> unused};
 }
 
@@ -150,14 +139,14 @@ Scalar Scalar::read(DataType stored, const std::byte* from) {
   static_assert(std::endian::native == std::endian::little);
   int64_t bits = 0;
   std::memcpy(&bits, from, byte_size(stored));
-  if (stored == DataType::kFloat16) return from_real(stored, decode_half(bits));
+  if (evaluated_as(stored) != stored) return *decode(stored, from_integer(unsigned_like(stored), bits)).constant();
   if (stored == DataType::kFloat32) return from_real(stored, std::bit_cast<float>(static_cast<uint32_t>(bits)));
   return stored == DataType::kFloat64 ? from_bits(stored, bits) : from_integer(stored, bits);
 }
 
 void Scalar::write(DataType stored, std::byte* to) const {
   int64_t raw = bits();
-  if (stored == DataType::kFloat16) raw = encode_half(real);
+  if (evaluated_as(stored) != stored) raw = encode(stored, *this).constant()->integer;
   if (stored == DataType::kFloat32) raw = std::bit_cast<uint32_t>(static_cast<float>(real));
   std::memcpy(to, &raw, byte_size(stored));
 }
@@ -176,6 +165,11 @@ Scalar apply(Op op, DataType type, std::span<const Scalar> operands) {
     case Op::kSelect:
     case Op::kBranch: return operands[a.integer != 0 ? 1 : 2];
     case Op::kFromBits: return from_bits(type, a.integer);
+    case Op::kBitCast: {
+      std::array<std::byte, 8> bytes{};
+      a.write(a.type, bytes.data());
+      return Scalar::read(type, bytes.data());
+    }
     case Op::kCast: {
       const bool is_real = is_float(a.type) || (a.type == DataType::kUint64 && is_float(type));
       return is_real ? Scalar::from_real(type, a.as_real()) : Scalar::from_integer(type, a.integer);
@@ -193,7 +187,7 @@ Scalar lowest(DataType type) {
 
 Scalar highest(DataType type) {
   if (is_float(type)) return Scalar::from_real(type, kInfinity);
-  return Scalar::from_integer(type, is_unsigned(type) ? -1 : INT64_MAX >> (64 - 8 * byte_size(type)));
+  return Scalar::from_integer(type, is_unsigned(type) ? -1 : INT64_MAX >> (64 - bit_size(type)));
 }
 
 }  // namespace pumice::ir

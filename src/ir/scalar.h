@@ -19,6 +19,7 @@ enum class Op : uint8_t {
   kResult,  // A finished sum or other reduction of the node.
   // One operand.
   kCast,
+  kBitCast,    // Between a float and the unsigned integer of its size.
   kFromBits,   // The float whose bits are in an int64.
   kRoundHalf,  // To the nearest fp16 value, keeping the type.
   kCheck,      // An index that came from data: wraps a negative one, and fails the run on one out of range.
@@ -40,12 +41,19 @@ enum class Op : uint8_t {
   kAdd,
   kSub,
   kMul,
-  kDiv,  // Integers truncate.
+  kDiv,        // Integers truncate.
+  kExactDiv,   // Of fp32 values, correctly rounded. A shader's own division is only near.
+  kRemainder,  // Of floats, exactly, with the sign of the dividend.
   kPow,
   kMin,  // NaN passes through.
   kMax,
   kAnd,
   kOr,
+  kBitAnd,
+  kBitOr,
+  kBitXor,
+  kShiftLeft,  // By less than the type's bits.
+  kShiftRight,
   kEqual,
   kLess,
   kLessEqual,
@@ -64,7 +72,7 @@ struct Scalar {
   // These wrap or round to `type`.
   static Scalar from_integer(DataType type, int64_t value);
   static Scalar from_real(DataType type, double value);
-  // Between a scalar and its bytes in a tensor of type `stored`.
+  // Between a scalar and its bytes in a tensor of type `stored`, whose elements fill whole bytes.
   static Scalar read(DataType stored, const std::byte* from);
   void write(DataType stored, std::byte* to) const;
 

@@ -26,7 +26,8 @@ class NodeVerifier {
       require(reduced == 0, "a Map reduces nothing");
       final.results = 0;
       if (map->condition) check(*map->condition, final);
-      require(map->condition || node_.position == variables_over(output().shape), "a formula stores at its own index");
+      require(!node_.is_formula() || node_.position == variables_over(output().shape),
+              "a formula stores at its own index");
     } else if (const auto* reduce = node_.as<Reduce>()) {
       for (const Reduce::Step& step : reduce->steps) {
         check(step.term, inner);
@@ -45,6 +46,9 @@ class NodeVerifier {
     } else if (const auto* scan = node_.as<Scan>()) {
       check(scan->element, inner);
       final.variables = inner.variables;
+    } else if (const auto* sort = node_.as<Sort>()) {
+      check(sort->key, inner);
+      final.variables = inner.variables;
     }
     check(node_.value, final);
     for (const Dim& coordinate : node_.position) check(Expr::size(coordinate), final);
@@ -54,6 +58,13 @@ class NodeVerifier {
     require(node_.value.type() == evaluated_as(output().type), "a store has its tensor's type");
     require(std::ranges::is_permutation(output().axis_order, iota(output().shape.size())),
             "a layout orders every axis");
+    if (node_.updated >= 0) {
+      const Tensor& before = graph_.tensors[node_.updated];
+      require(written_[node_.updated] && before.becomes == node_.output,
+              "an update follows the tensor that it replaces");
+      require(before.storage == output().storage && before.axis_order == output().axis_order,
+              "an update keeps the layout");
+    }
     if (output().role == Role::kOutput) {
       require(output().storage == output().type && std::ranges::is_sorted(output().axis_order), "an output is dense");
     }

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "ir/codes.h"
 #include "ir/rewrite.h"
 #include "kernels/glsl_types.h"
 
@@ -32,7 +33,7 @@ Lanes lanes_of(const std::vector<std::string>& quads) {
 }
 
 std::optional<Expr> argument_of_one_plus_erf(const Expr& expr) {
-  if (expr.op() != Op::kAdd) return std::nullopt;
+  if (expr.op() != Op::kAdd || expr.type() != DataType::kFloat32) return std::nullopt;
   for (const int one : {0, 1}) {
     const Expr& other = expr.operands()[1 - one];
     if (expr.operands()[one].is_constant(1) && other.op() == Op::kErf) return other.operands()[0];
@@ -235,18 +236,30 @@ Lanes CodeWriter::elements(TensorId tensor, int width, const Dim& at) {
 Lanes CodeWriter::load(const Expr& load) {
   const DataType storage = shader_.graph().tensors[load.id()].storage;
   const Dim offset = shader_.graph().offset_of(load);
-  const int width = access_width(load.id());
+  if (!is_coded(storage)) return read(load.id(), offset);
+
+  // Stands for what was read. No node has a result with a negative number.
+  const Expr word = Expr::result(-++next_name_, in_memory(storage));
+  const int per_word = 8 * byte_size(storage) / bit_size(storage);
+  Lanes words = read(load.id(), floor_div(offset, per_word));
+  scopes_.back()[word.hash()] = std::move(words);
+  return evaluate(decode(storage, per_word == 1 ? word : code_in_byte(storage, word, offset)));
+}
+
+Lanes CodeWriter::read(TensorId tensor, const Dim& offset) {
+  const DataType storage = in_memory(shader_.graph().tensors[tensor].storage);
+  const int width = access_width(tensor);
   const auto first = vector_index(offset, width);
   if (!first) {
-    return declare(register_type(storage), {elements(load.id(), 1, offset)},
+    return declare(register_type(storage), {elements(tensor, 1, offset)},
                    [&](const auto& x) { return from_storage(storage, 1, x[0]); });
   }
 
-  if (width == 8) return lanes_of(unpacked(declare("uvec4", elements(load.id(), 8, *first)[0])));
+  if (width == 8) return lanes_of(unpacked(declare("uvec4", elements(tensor, 8, *first)[0])));
   std::vector<std::string> quads;
   for (int quad = 0; quad < lanes_ / 4; ++quad) {
     quads.push_back(
-        declare(register_type(storage, 4), from_storage(storage, 4, elements(load.id(), 4, *first + quad)[0])));
+        declare(register_type(storage, 4), from_storage(storage, 4, elements(tensor, 4, *first + quad)[0])));
   }
   return lanes_of(quads);
 }
@@ -287,35 +300,70 @@ void CodeWriter::assign_packed(const std::string& name, const Expr& value) {
   }
   const Lanes values = evaluate(value);
   if (lanes_ == 8) return line(fmt::format("{} = {};", name, packed_halves(values)));
-  line(fmt::format("{} = floatBitsToUint(vec4({}));", name, fmt::join(values, ", ")));
+  const std::string whole = fmt::format("{}({})", register_type(value.type(), 4), fmt::join(values, ", "));
+  line(fmt::format("{} = {}({});", name, is_float(value.type()) ? "floatBitsToUint" : "uvec4", whole));
+}
+
+void CodeWriter::only_if(const Expr& condition, const std::function<void()>& body) {
+  if (condition.is_constant(1)) return body();
+  for_each_distinct(evaluate(condition), [&](const std::string& holds) {
+    line(fmt::format("if ({}) {{", holds));
+    code_ += nested(body);
+    line("}");
+  });
 }
 
 void CodeWriter::store(TensorId tensor, const Index& position, const Expr& value, const Expr& condition) {
-  if (!condition.is_constant(1)) {
-    return for_each_distinct(evaluate(condition), [&](const std::string& holds) {
-      line(fmt::format("if ({}) {{", holds));
-      code_ += nested([&] { store(tensor, position, value); });
-      line("}");
-    });
-  }
   const Tensor& target = shader_.graph().tensors[tensor];
   const Dim offset = target.offset_of(position);
-  const auto write = [&](const std::string& element, const std::string& text) {
+  const Expr stored = is_coded(target.storage) ? encode(target.storage, value) : value;
+  only_if(condition, [&] {
+    if (bit_size(target.storage) < 8) return write_part_of_byte(tensor, offset, stored);
+    write(tensor, offset, evaluate(stored));
+  });
+}
+
+void CodeWriter::store_largest(TensorId tensor, const Index& position, const Expr& value, const Expr& condition) {
+  ensure(lanes_ == 1, "a scatter has one lane");
+  only_if(condition, [&] {
+    const Lanes words = index(shader_.graph().tensors[tensor].offset_of(position));
+    line(shader_.keep_largest(tensor, words[0], evaluate(value)[0]));
+  });
+}
+
+void CodeWriter::write(TensorId tensor, const Dim& offset, Lanes values) {
+  const DataType storage = in_memory(shader_.graph().tensors[tensor].storage);
+  const auto set = [&](const std::string& element, const std::string& text) {
     line(fmt::format("{} = {};", element, text));
   };
-  Lanes values = evaluate(value);
   const int width = access_width(tensor);
   if (const auto first = vector_index(offset, width)) {
-    if (width == 8) return write(elements(tensor, 8, *first)[0], packed_halves(values));
+    if (width == 8) return set(elements(tensor, 8, *first)[0], packed_halves(values));
     values.resize(lanes_, values[0]);
     for (int quad = 0; quad < lanes_ / 4; ++quad) {
-      write(elements(tensor, 4, *first + quad)[0], to_storage(target.storage, slice(values, 4 * quad, 4 * quad + 4)));
+      set(elements(tensor, 4, *first + quad)[0], to_storage(storage, slice(values, 4 * quad, 4 * quad + 4)));
     }
     return;
   }
   const Lanes targets = elements(tensor, 1, offset);
   for (int lane = 0; lane < std::ssize(targets); ++lane) {
-    write(targets[lane], to_storage(target.storage, std::span(&at_lane(values, lane), 1)));
+    set(targets[lane], to_storage(storage, std::span(&at_lane(values, lane), 1)));
+  }
+}
+
+// Other threads may be writing the rest of the byte. The last element also clears what is left of its own.
+void CodeWriter::write_part_of_byte(TensorId tensor, const Dim& offset, const Expr& code) {
+  const Tensor& target = shader_.graph().tensors[tensor];
+  const int bits = bit_size(target.storage);
+  const auto word = [](const Dim& value) { return cast(Expr::size(value), DataType::kUint32); };
+  const Expr shift = word(mod(offset, 32 / bits) * bits);
+  const Expr own =
+      where(below(offset + 1, element_count(target.shape)), word((1 << bits) - 1), word(255) >> (shift & 7));
+  const Lanes words = index(floor_div(offset, 32 / bits));
+  const Lanes masks = evaluate(own << shift);
+  const Lanes codes = evaluate(cast(code, DataType::kUint32) << shift);
+  for (int lane = 0; lane < std::max(std::ssize(words), std::ssize(masks)); ++lane) {
+    line(shader_.set_bits(tensor, at_lane(words, lane), at_lane(masks, lane), at_lane(codes, lane)));
   }
 }
 

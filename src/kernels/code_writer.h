@@ -35,11 +35,14 @@ class CodeWriter {
   Lanes evaluate(const ir::Expr& expr);
   // Sets each lane of the array or vector `name`.
   void assign(const std::string& name, const ir::Expr& value);
-  // Sets the uvec4 `name` to the bits of 8 halves or 4 floats.
+  // Sets the uvec4 `name` to the bits of 8 halves, or 4 floats or integers.
   void assign_packed(const std::string& name, const ir::Expr& value);
   // Evaluates nothing for a lane where `condition` is false.
   void store(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value,
              const ir::Expr& condition = ir::truth(true));
+
+  // Stores a uint32, unless a larger one is there or another thread stores a larger one.
+  void store_largest(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value, const ir::Expr& condition);
 
   // The code since the last call. Later code may use what it declares.
   std::string finish();
@@ -54,6 +57,11 @@ class CodeWriter {
   Lanes is_below_zero(const ir::Dim& dim);
   Lanes choose(const ir::Expr& branch);
   Lanes load(const ir::Expr& load);
+  // These move what is in memory: for a coded type, whole bytes of codes.
+  Lanes read(ir::TensorId tensor, const ir::Dim& offset);
+  void write(ir::TensorId tensor, const ir::Dim& offset, Lanes values);
+  void write_part_of_byte(ir::TensorId tensor, const ir::Dim& offset, const ir::Expr& code);
+  void only_if(const ir::Expr& condition, const std::function<void()>& body);
   // In units of `width` elements, if all lanes at `offset` lie in whole, aligned vectors.
   std::optional<ir::Dim> vector_index(const ir::Dim& offset, int width);
   // For each lane, the GLSL for the vector of `width` elements at `at`.

@@ -87,7 +87,8 @@ class ContractKernel : public Kernel {
                    {"COLUMN_WORKERS", tile.workers.columns},
                    {"DEPTH_WORKERS", tile.workers.depth},
                    {"THREADS", tile.threads(core_)},
-                   {"SPLITS", tile.splits}});
+                   {"SPLITS", tile.splits},
+                   {"INTEGER_SUMS", is_integer(contract_.lhs.type())}});
     shader.define_size("BATCH", extents_[0]);
     shader.define_size("ROW_TILES", axes.row.blocks());
     shader.define_size("COLUMN_TILES", axes.column.blocks());
@@ -133,8 +134,9 @@ class ContractKernel : public Kernel {
       if (is_padded) along.readable_to = core_.chunk_elements;
       return write_fetch(shader, operand, core_.chunk_elements, tile.threads(core_), axes.batch, lines, along);
     };
+    const char* plain = is_integer(contract_.lhs.type()) ? "core_integer.glsl" : "core_plain.glsl";
     return fill("contract_staged.glsl",
-                {{"core", std::string(embedded_glsl(matrix_units ? "core_matrix.glsl" : "core_plain.glsl"))},
+                {{"core", std::string(embedded_glsl(matrix_units ? "core_matrix.glsl" : plain))},
                  {"fetch_lhs", fetch(contract_.lhs, axes.row, lhs_along_depth, false)},
                  {"fetch_rhs", fetch(contract_.rhs, axes.column, rhs_along_depth, contract_.packed_rhs)},
                  {"finish",

@@ -22,7 +22,7 @@ struct Spelling {
   std::string_view memory_vector;
 };
 
-// In the order of DataType.
+// In the order of DataType, without the coded types.
 constexpr auto kSpellings = std::to_array<Spelling>({
     {"bool", "bvec4", "uint8_t", "u8vec4"},
     {"int", "ivec4", "int8_t", "i8vec4"},
@@ -38,7 +38,11 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"double", "dvec4", "double", "dvec4"},
 });
 
-const Spelling& spelling(DataType type) { return kSpellings[static_cast<size_t>(type)]; }
+const Spelling& spelling(DataType type) {
+  ensure(!is_coded(type), "shaders have no coded types");
+  const auto after = [&](DataType first) { return static_cast<size_t>(type) - static_cast<size_t>(first); };
+  return kSpellings[is_float(type) ? 9 + after(DataType::kFloat16) : is_integer(type) ? 1 + after(DataType::kInt8) : 0];
+}
 
 std::string unwrapped(Op op, DataType type, DataType result, std::span<const std::string> x) {
   const auto infix = [&](const char* sign) { return fmt::format("{} {} {}", x[0], sign, x[1]); };
@@ -51,12 +55,15 @@ std::string unwrapped(Op op, DataType type, DataType result, std::span<const std
       // A negative float has no unsigned value in a shader, but wraps on a CPU.
       if (is_float(type) && is_unsigned(result) && byte_size(result) < 4) return fmt::format("uint(int({}))", x[0]);
       return fmt::format("{}({})", register_type(result), x[0]);
+    case Op::kBitCast:
+      if (byte_size(type) == 8) return call(is_float(type) ? "doubleBitsToUint64" : "uint64BitsToDouble");
+      return call(is_float(type) ? "floatBitsToUint" : "uintBitsToFloat");
     case Op::kRoundHalf: return call("round_to_half");
     case Op::kNeg: return "-" + x[0];
     case Op::kAbs: return is_unsigned(type) ? x[0] : call("abs");
     case Op::kNot: return "!" + x[0];
     case Op::kSqrt: return call("sqrt");
-    case Op::kExp: return call("exp");
+    case Op::kExp: return call(type == DataType::kFloat64 ? "exponential" : "exp");
     case Op::kLog: return call("logarithm");
     case Op::kSin: return call("sine");
     case Op::kCos: return call("cosine");
@@ -70,11 +77,18 @@ std::string unwrapped(Op op, DataType type, DataType result, std::span<const std
     case Op::kSub: return infix("-");
     case Op::kMul: return infix("*");
     case Op::kDiv: return is_integer(type) && byte_size(type) == 8 ? call("divide") : infix("/");
+    case Op::kExactDiv: return call("exact_quotient");
+    case Op::kRemainder: return call("remainder");
     case Op::kPow: return call("power");
     case Op::kMin: return call(is_float(type) ? "minimum" : "min");
     case Op::kMax: return call(is_float(type) ? "maximum" : "max");
     case Op::kAnd: return infix("&&");
     case Op::kOr: return infix("||");
+    case Op::kBitAnd: return infix("&");
+    case Op::kBitOr: return infix("|");
+    case Op::kBitXor: return infix("^");
+    case Op::kShiftLeft: return infix("<<");
+    case Op::kShiftRight: return infix(">>");
     case Op::kEqual: return infix("==");
     case Op::kLess: return infix("<");
     case Op::kLessEqual: return infix("<=");
@@ -109,6 +123,7 @@ std::string literal(const ir::Scalar& value) {
   const auto bits = static_cast<uint64_t>(value.integer);
   const bool is_long = byte_size(value.type) == 8;
   if (is_unsigned(value.type)) return fmt::format("{}{}", bits, is_long ? "UL" : "u");
+  if (value.integer == INT32_MIN && !is_long) return "int(0x80000000u)";
   if (value.integer == INT64_MIN) return fmt::format("int64_t({:#x}UL)", bits);
   const std::string digits = fmt::format("{}{}", value.integer, is_long ? "L" : "");
   return value.integer < 0 ? fmt::format("({})", digits) : digits;

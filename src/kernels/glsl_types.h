@@ -9,6 +9,9 @@
 
 namespace pumice::kernels {
 
+// The type that a shader loads and stores: for a coded type, its codes.
+inline ir::DataType in_memory(ir::DataType type) { return is_coded(type) ? unsigned_like(type) : type; }
+
 // The type that a value has in a register. Integers narrower than 32 bits are widened, and wrapped by hand.
 std::string_view register_type(ir::DataType type);
 // The type of `lanes` elements in a register, or in memory. `lanes` is 1 or 4.

@@ -7,6 +7,7 @@ std::unique_ptr<Kernel> make_kernel(const Target& target) {
   if (target.node.as<ir::Contract>()) return make_contract_kernel(target);
   if (target.node.as<ir::Attention>()) return make_attention_kernel(target);
   if (target.node.as<ir::Scan>()) return make_scan_kernel(target);
+  if (target.node.as<ir::Sort>()) return make_sort_kernel(target);
   return make_map_kernel(target);
 }
 

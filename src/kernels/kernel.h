@@ -50,6 +50,7 @@ std::unique_ptr<Kernel> make_reduce_kernel(const Target& target);
 std::unique_ptr<Kernel> make_contract_kernel(const Target& target);
 std::unique_ptr<Kernel> make_attention_kernel(const Target& target);
 std::unique_ptr<Kernel> make_scan_kernel(const Target& target);
+std::unique_ptr<Kernel> make_sort_kernel(const Target& target);
 
 // The elements in 16 bytes of a tensor's storage, but from 4 to 8.
 int vector_width(const ir::Tensor& tensor);

@@ -2,9 +2,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/numbers.h"
 #include "ir/rewrite.h"
+#include "ir/strides.h"
 #include "kernels/code_writer.h"
 
 namespace pumice::kernels {
@@ -13,40 +15,103 @@ using namespace ir;
 
 namespace {
 
+// A transposition walks tiles of this many lines by this many vectors, and in each 32 threads take a quarter of the
+// lines and half of the vectors. So every read and every write covers whole 32-byte sectors.
+constexpr int64_t kTileLines = 32;
+constexpr int64_t kTileVectors = 8;
+
 class MapKernel : public Kernel {
  public:
   explicit MapKernel(const Target& target)
       : target_(target),
-        count_(element_count(extents_of(target.node.kept))),
+        map_(*target.node.as<Map>()),
+        loops_(target.node.kept),
+        count_(element_count(extents_of(loops_))),
         threads_(std::min(256, target.profile.max_threads)),
-        widest_(target.node.is_formula() ? vector_width(target.graph.tensors[target.node.output]) : 1) {}
+        widest_(map_.keeps_largest || !map_.condition.value_or(truth(true)).is_constant(1)
+                    ? 1
+                    : vector_width(target.graph.tensors[target.node.output])) {
+    std::erase(loops_, Dim(0));
+    if (target.node.is_formula()) read_along_ = loop_that_reads_across();
+  }
 
   Dispatch plan(Evaluator& sizes) const override {
-    const int64_t count = sizes(count_);
-    const int lanes = count % widest_ == 0 ? widest_ : 1;
-    return {.variant = fmt::format("map x{}", lanes),
-            .write_shader = [this, lanes](IndexWidth width) { return write(lanes, width); },
-            .groups = pumice::ceil_div(count / lanes, threads_)};
+    const bool tiled = read_along_ && sizes(extents_of({*read_along_})[0]) >= kTileLines &&
+                       sizes(extents_of(loops_).back()) >= kTileVectors * widest_;
+    const int lanes = sizes(tiled ? extents_of(loops_).back() : count_) % widest_ == 0 ? widest_ : 1;
+    const int64_t vectors = tiled ? sizes(element_count(tiled_extents(lanes))) : sizes(count_) / lanes;
+    return {.variant = fmt::format("map x{}{}", lanes, tiled ? " tiled" : ""),
+            .write_shader = [this, lanes, tiled](IndexWidth width) { return write(lanes, tiled, width); },
+            .groups = pumice::ceil_div(vectors, threads_)};
   }
 
  private:
-  Shader write(int lanes, IndexWidth width) const {
+  // The loop that walks the main input's memory, if the innermost one, which walks the output's, jumps through it.
+  std::optional<Dim> loop_that_reads_across() const {
+    const std::vector<Expr> loads = target_.node.loads();
+    if (loads.empty() || loops_.size() < 2) return std::nullopt;
+    const Dim offset = target_.graph.offset_of(
+        std::ranges::max(loads, {}, [](const Expr& load) { return std::popcount(load.dependence().variables); }));
+    const Dim nearest = std::ranges::min(loops_, {}, [&](const Dim& loop) { return typical_stride(offset, loop); });
+    const bool jumps = !offset.dependence().device && offset.depends_on(loops_.back()) &&
+                       typical_stride(offset, loops_.back()) >= kTileLines;
+    return jumps && typical_stride(offset, nearest) == 1 ? std::optional(nearest) : std::nullopt;
+  }
+
+  Index outer_loops() const {
+    Index outer = slice(loops_, 0, loops_.size() - 1);
+    std::erase(outer, *read_along_);
+    return outer;
+  }
+
+  Shape tiled_extents(int lanes) const {
+    const Shape plane = extents_of({*read_along_, loops_.back()});
+    return {element_count(extents_of(outer_loops())),
+            ceil_div(plane[0], kTileLines),
+            ceil_div(plane[1], kTileVectors * lanes),
+            4,
+            2,
+            kTileLines / 4,
+            kTileVectors / 2};
+  }
+
+  Shader write(int lanes, bool tiled, IndexWidth width) const {
     ShaderWriter shader(target_, width);
-    const Dim vectors = floor_div(count_, lanes);
+    const Dim vectors = tiled ? element_count(tiled_extents(lanes)) : floor_div(count_, lanes);
     shader.define({{"THREADS", threads_}});
     shader.define_size("VECTORS", vectors);
 
     CodeWriter code(shader, lanes);
-    Node node = target_.node;
-    node.rewrite(Rewriter().bind_flat(node.kept, code.vector_argument("vector", vectors)));
-    code.store(node.output, node.position, node.value, node.as<Map>()->condition.value_or(truth(true)));
+    Rewriter loops;
+    Expr inside = truth(true);
+    if (tiled) {
+      const Index at = unflatten(code.argument("vector", vectors), tiled_extents(lanes));
+      const Dim line = at[1] * kTileLines + at[3] * (kTileLines / 4) + at[5];
+      const Dim first = (at[2] * kTileVectors + at[4] * (kTileVectors / 2) + at[6]) * lanes;
+      const Shape plane = extents_of({*read_along_, loops_.back()});
+      loops.bind_flat(outer_loops(), at[0]).bind({*read_along_, loops_.back()}, {line, first + code.lane()});
+      inside = below(line, plane[0]) & below(first, plane[1]);
+    } else {
+      loops.bind_flat(loops_, code.vector_argument("vector", vectors));
+    }
+
+    const Node& node = target_.node;
+    const Expr condition = inside & loops(map_.condition.value_or(truth(true)));
+    if (map_.keeps_largest) {
+      code.store_largest(node.output, loops(node.position), loops(node.value), condition);
+    } else {
+      code.store(node.output, loops(node.position), loops(node.value), condition);
+    }
     return shader.finish(fill("map.glsl", {{"store", code.finish()}}));
   }
 
   Target target_;
+  const Map& map_;
+  Index loops_;
   Dim count_;
   int threads_;
   int widest_;
+  std::optional<Dim> read_along_;
 };
 
 }  // namespace

@@ -73,7 +73,8 @@ Index element_arguments(CodeWriter& code, std::span<const Axis> axes) {
 std::string write_finish(ShaderWriter& shader, const Node& node, int result, int lanes, std::span<const Axis> axes) {
   CodeWriter code(shader, lanes);
   Point point(code, axes, element_arguments(code, axes));
-  code.assume(Expr::result(result, DataType::kFloat32), "sum", lanes);
+  const auto* contract = node.as<Contract>();
+  code.assume(Expr::result(result, contract ? contract->lhs.type() : DataType::kFloat32), "sum", lanes);
   write_store(code, node, point(node.value), point);
   return code.finish();
 }

@@ -93,21 +93,39 @@ std::string ShaderWriter::value(const ir::Expr& uniform) {
 }
 
 std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_view index, int64_t displacement) {
-  const ir::Tensor& source = graph().tensors[tensor];
-  use(source.storage);
-  const std::string type = lanes == 8 ? "uvec4" : storage_type(source.storage, lanes);
-  const int bytes = lanes * byte_size(source.storage);
+  const DataType storage = in_memory(graph().tensors[tensor].storage);
+  use(storage);
+  const std::string type = lanes == 8 ? "uvec4" : storage_type(storage, lanes);
+  const int bytes = lanes * byte_size(storage);
   const bool written = tensor == target_.node.output;
   const std::string pointer = fmt::format("{}_{}", written ? "Out" : "In", type);
   pointer_types_.insert(
       fmt::format("POINTER({}, {}, {}, {})", pointer, written ? "writeonly" : "readonly", type, std::min(bytes, 16)));
-
-  const bool moves = source.role == ir::Role::kInput || source.role == ir::Role::kOutput;
-  const std::string address = parameter({.kind = moves ? Kind::kAddressSlot : Kind::kAddress, .tensor = tensor});
   // In this form the displacement ends up in the instruction, and loads that differ only in it share an address.
   return fmt::format(
-      "{}({} + uint64_t(unsigned_index_t({} * {})){}).at[0]", pointer, address, index, bytes,
+      "{}({} + uint64_t(unsigned_index_t({} * {})){}).at[0]", pointer, address(tensor), index, bytes,
       displacement == 0 ? "" : fmt::format(" {} {}UL", displacement < 0 ? '-' : '+', std::abs(displacement) * bytes));
+}
+
+std::string ShaderWriter::address(ir::TensorId tensor) {
+  const ir::TensorId home = graph().home_of(tensor);
+  const ir::Role role = graph().tensors[home].role;
+  const bool moves = role == ir::Role::kInput || role == ir::Role::kOutput;
+  return parameter({.kind = moves ? Kind::kAddressSlot : Kind::kAddress, .tensor = home});
+}
+
+std::string ShaderWriter::shared_word(ir::TensorId tensor, std::string_view index) {
+  pointer_types_.insert("POINTER(SharedWord, coherent, uint, 4)");
+  return fmt::format("SharedWord({} + uint64_t({}) * 4).at[0]", address(tensor), index);
+}
+
+std::string ShaderWriter::set_bits(ir::TensorId tensor, std::string_view index, std::string_view bits,
+                                   std::string_view value) {
+  return fmt::format("atomicAnd({0}, ~{1}); atomicOr({0}, {2});", shared_word(tensor, index), bits, value);
+}
+
+std::string ShaderWriter::keep_largest(ir::TensorId tensor, std::string_view index, std::string_view value) {
+  return fmt::format("atomicMax({}, {});", shared_word(tensor, index), value);
 }
 
 std::string ShaderWriter::parameter_block() const {
@@ -139,11 +157,12 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"USES_8_BITS", uses_size(1) && profile.storage8},
                {"USES_16_BITS", uses_size(2) && profile.storage16},
                {"USES_FLOAT16", types_.contains(DataType::kFloat16)},
-               {"USES_FLOAT64", types_.contains(DataType::kFloat64)},
                {"PRESERVES_NAN", profile.preserves_nan},
                {"ROUNDS_HALF_TO_EVEN", profile.rounds_half_to_even}});
-  shader.source = fmt::format("{}{}\n{}\n{}\n\n{}", fill("prelude.glsl", {{"defines", head.defines_}}),
-                              embedded_glsl("math.glsl"), parameter_block(), fmt::join(pointer_types_, "\n"), body);
+  shader.source =
+      fmt::format("{}{}{}\n{}\n{}\n\n{}", fill("prelude.glsl", {{"defines", head.defines_}}),
+                  embedded_glsl("math.glsl"), types_.contains(DataType::kFloat64) ? embedded_glsl("math64.glsl") : "",
+                  parameter_block(), fmt::join(pointer_types_, "\n"), body);
   return shader;
 }
 

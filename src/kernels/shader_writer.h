@@ -38,12 +38,18 @@ class ShaderWriter {
   // The element or vector at `index + displacement`, in units of `lanes` elements. Eight halves are a uvec4.
   std::string element(ir::TensorId tensor, int lanes, std::string_view index, int64_t displacement);
 
+  // A statement that sets the `bits` of the tensor's 32-bit word `index` to those of `value`, or keeps the larger word.
+  std::string set_bits(ir::TensorId tensor, std::string_view index, std::string_view bits, std::string_view value);
+  std::string keep_largest(ir::TensorId tensor, std::string_view index, std::string_view value);
+
   // Notes that values of this type occur.
   void use(ir::DataType type) { types_.insert(type); }
 
   Shader finish(std::string_view body) const;
 
  private:
+  std::string address(ir::TensorId tensor);
+  std::string shared_word(ir::TensorId tensor, std::string_view index);
   std::string parameter_block() const;
 
   Target target_;

@@ -29,6 +29,18 @@ std::vector<Value> Call::inputs() const {
   return all;
 }
 
+Expr Call::scalar(size_t i) {
+  require(equals(element_count(input(i).shape), 1), "input {} must have one element", i);
+  return input(i)(Index(input(i).rank()));
+}
+
+DataType Call::type(std::string_view attribute, DataType fallback) const {
+  const int64_t number = integer(attribute, 0);
+  const auto named = number == 0 ? fallback : ir::from_onnx_type(number);
+  require(named.has_value(), "Pumice lacks the type that {} names", attribute);
+  return *named;
+}
+
 std::vector<Expr> Call::host_values(size_t i) {
   require(value_of(element_count(input(i).shape)) <= kMaxHostElements, "input {} has more than {} elements", i,
           kMaxHostElements);
@@ -134,12 +146,37 @@ Shape Call::checked(const Shape& shape) const {
 Value Call::map(DataType type, const Shape& shape, const Formula& formula) {
   const Shape sizes = checked(shape);
   const Expr value = cast(formula(variables_over(sizes)), evaluated_as(type));
-  return Value::of(graph_, graph_.add_map(type, sizes, value, {site_}));
+  const ir::TensorId output = graph_.add_map(type, sizes, value, {site_});
+  graph_.nodes.back().loop = loop_;
+  return Value::of(graph_, output);
+}
+
+Value Call::state(DataType type, const Shape& shape, const Formula& formula) {
+  Value initial = map(type, shape, formula);
+  graph_.tensors[initial.id].in_place = true;
+  return initial;
+}
+
+void Call::repeat(const Dim& steps, const std::function<void(const Dim&)>& body) {
+  ensure(loop_ < 0, "loops do not nest");
+  require(at_most(steps, ir::kMaxSteps), "it would take {} steps, above the limit of {}", value_of(steps),
+          ir::kMaxSteps);
+  loop_ = static_cast<int>(graph_.loops.size());
+  graph_.loops.push_back({steps});
+  body(Dim::step());
+  loop_ = -1;
 }
 
 Value Call::add(ir::Node node, DataType type, const Shape& shape) {
   node.origins = {site_};
+  node.loop = loop_;
   node.output = graph_.add_tensor(type, checked(shape));
+  if (node.updated >= 0) {
+    ir::Tensor& before = graph_.tensors[node.updated];
+    ensure(before.in_place && before.becomes < 0, "a state is updated once");
+    before.becomes = node.output;
+    graph_.tensors[node.output].in_place = true;
+  }
   return Value::of(graph_, graph_.nodes.emplace_back(std::move(node)).output);
 }
 

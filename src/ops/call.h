@@ -67,6 +67,8 @@ class Call {
   bool has_input(size_t i) const { return i < inputs_.size() && inputs_[i]; }
   const Value& input(size_t i) const;
   std::vector<Value> inputs() const;
+  // The only element of an input.
+  Expr scalar(size_t i);
   bool wants_output(size_t i) const { return i < node_.outputs.size() && !node_.outputs[i].empty(); }
 
   template <typename T>
@@ -92,6 +94,9 @@ class Call {
   std::string text(std::string_view attribute, const char* fallback) const {
     return find<std::string>(attribute).value_or(fallback);
   }
+
+  // The type that an attribute names by its ONNX number.
+  DataType type(std::string_view attribute, DataType fallback) const;
 
   // An input's elements, as the host knows them.
   std::vector<Expr> host_values(size_t input);
@@ -129,6 +134,11 @@ class Call {
   // Adds a node that lacks only its output and origin. NodeBuilder is the way to make one.
   Value add(ir::Node node, DataType type, const Shape& shape);
 
+  // A tensor for NodeBuilder::update to start from. Nothing else may read it, outside the loop that updates it.
+  Value state(DataType type, const Shape& shape, const Formula& formula);
+  // The nodes that `body` adds run `steps` times. Only their updates may be read afterwards.
+  void repeat(const Dim& steps, const std::function<void(const Dim& step)>& body);
+
  private:
   Shape checked(const Shape& shape) const;
 
@@ -138,6 +148,7 @@ class Call {
   ir::Graph& graph_;
   Symbols& symbols_;
   HostFolder& host_;
+  int loop_ = -1;
 };
 
 }  // namespace pumice::ops

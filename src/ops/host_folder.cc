@@ -50,7 +50,7 @@ Expr HostFolder::element(TensorId tensor, const Index& index) {
 
   // Tensors are numbered in the order that their nodes were added.
   const auto node = std::ranges::lower_bound(graph_.nodes, tensor, {}, &Node::output);
-  if (node == graph_.nodes.end() || node->output != tensor) throw NeedsDevice();
+  if (node == graph_.nodes.end() || node->output != tensor || node->updated >= 0) throw NeedsDevice();
   ++depth_;
   const Expr value = without_loads(node->is_formula() ? node->value_at(index) : unrolled(*node, index));
   --depth_;
@@ -63,7 +63,7 @@ Expr HostFolder::input_element(TensorId tensor, const Index& index) {
   for (const Dim& size : input.shape) shape.emplace_back(symbols_.value_of(size));
   const int64_t count = element_count(shape).offset();
   const auto position = flatten(index, shape).constant();
-  if (!position || *position < 0 || *position >= count) throw NeedsDevice();
+  if (!position || *position < 0 || *position >= count || bit_size(input.type) < 8) throw NeedsDevice();
 
   if (!input_elements_.contains(tensor)) {
     if (inputs_ != Inputs::kMayRead || (count > kMaxInputElements && tensor != wanted_)) throw NeedsDevice();

@@ -137,6 +137,7 @@ class Lowerer {
 
   std::optional<HostTensor> as_host_tensor(const Value& value) {
     if (!is_static(value.shape) || element_count(value.shape).offset() > kMaxHostOutputElements) return std::nullopt;
+    if (bit_size(value.type) < 8) return std::nullopt;
     auto elements = host_.elements(value.id, HostFolder::Inputs::kOnlyThoseRead);
     if (!elements) return std::nullopt;
     return HostTensor{value.type, ir::Evaluator({})(value.shape), *std::move(elements)};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/long_rows.h"
+
 namespace pumice::ops {
 
 Dim NodeBuilder::keep(const Dim& extent) {
@@ -35,20 +37,25 @@ Expr NodeBuilder::combine(Op combine, const Expr& term) {
 }
 
 Expr NodeBuilder::contract(const Expr& lhs, const Expr& rhs, DataType operand_type) {
-  node_.primitive = ir::Contract{lhs, rhs, operand_type == DataType::kFloat16};
-  return Expr::result(0, lhs.type());
+  const DataType type = lhs.type();
+  if (byte_size(type) == 8) return sum(lhs * rhs);
+  // Sums wrap, so narrower and unsigned integers have the same low bits.
+  const DataType wide = is_float(type) ? type : DataType::kInt32;
+  node_.primitive = ir::Contract{cast(lhs, wide), cast(rhs, wide), operand_type == DataType::kFloat16};
+  return cast(Expr::result(0, wide), type);
 }
 
-Expr NodeBuilder::running_sum(const Expr& element) {
-  node_.primitive = ir::Scan{element};
+Expr NodeBuilder::running(Op combine, const Expr& element) {
+  node_.primitive = ir::Scan{combine, element};
   return Expr::result(0, element.type());
 }
 
-Value NodeBuilder::store(DataType type, const Index& position, const Expr& value) {
-  return store(type, extents_of(position), position, value);
+Expr NodeBuilder::sorted_by(const Expr& key) {
+  node_.primitive = ir::Sort{key};
+  return Expr::result(0, DataType::kInt32);
 }
 
-Value NodeBuilder::store(DataType type, const Shape& shape, const Index& position, const Expr& value) {
+ir::Node NodeBuilder::finished(DataType type, const Index& position, const Expr& value) const {
   ir::Node node = node_;
   node.position = position;
   node.value = cast(value, evaluated_as(type));
@@ -58,7 +65,28 @@ Value NodeBuilder::store(DataType type, const Shape& shape, const Index& positio
     };
     reduce->spreads = std::ranges::any_of(node.reduced, in_position);
   }
-  return op_.add(std::move(node), type, shape);
+  return node;
+}
+
+Value NodeBuilder::store(DataType type, const Index& position, const Expr& value) {
+  return store(type, extents_of(position), position, value);
+}
+
+Value NodeBuilder::store(DataType type, const Shape& shape, const Index& position, const Expr& value) {
+  ir::Node node = finished(type, position, value);
+  return has_long_rows(op_, node) ? reduce_in_parts(op_, node, type, shape) : op_.add(std::move(node), type, shape);
+}
+
+Value NodeBuilder::update(const Value& state, const Index& position, const Expr& value) {
+  ir::Node node = finished(state.type, position, value);
+  node.updated = state.id;
+  return op_.add(std::move(node), state.type, state.shape);
+}
+
+Value NodeBuilder::update_to_largest(const Value& state, const Index& position, const Expr& value) {
+  ir::Map& map = *node_.as<ir::Map>();
+  map = {map.condition.value_or(ir::truth(true)), true};
+  return update(state, position, value);
 }
 
 }  // namespace pumice::ops

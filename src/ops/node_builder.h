@@ -1,4 +1,4 @@
-// Writes a Reduce, a Contract, a Scan or a scatter as the loop nest that it is. A matrix product reads:
+// Writes a Reduce, a Contract, a Scan, a Sort or a scatter as the loop nest that it is. A matrix product reads:
 //
 //   NodeBuilder node(op);
 //   const Dim i = node.keep(rows), j = node.keep(columns), k = node.reduce(depth);
@@ -29,15 +29,24 @@ class NodeBuilder {
   Expr combine(Op combine, const Expr& term);
   Expr sum(const Expr& term) { return combine(Op::kAdd, term); }
 
+  // A Contract, or a Reduce for the types that Contract lacks.
   Expr contract(const Expr& lhs, const Expr& rhs, DataType operand_type);
-  Expr running_sum(const Expr& element);
+  Expr running(Op combine, const Expr& element);
+  // The number of the reduced point that has this one's rank by `key`.
+  Expr sorted_by(const Expr& key);
   void only_if(const Expr& condition) { node_.primitive = ir::Map{condition}; }
 
   // Finishes the node. Without `shape`, the position is made of loop variables, and zeros for axes of size 1.
   Value store(DataType type, const Index& position, const Expr& value);
   Value store(DataType type, const Shape& shape, const Index& position, const Expr& value);
+  // Finishes it by storing into a state, and returns that as it then is.
+  Value update(const Value& state, const Index& position, const Expr& value);
+  // The same for a scatter of uint32s that may collide. The largest stays.
+  Value update_to_largest(const Value& state, const Index& position, const Expr& value);
 
  private:
+  ir::Node finished(DataType type, const Index& position, const Expr& value) const;
+
   Call& op_;
   ir::Node node_;
   int variables_ = 0;

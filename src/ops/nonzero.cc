@@ -32,12 +32,12 @@ Outputs lower_count(Call& op) {
   const Index at{inner.keep(blocks), inner.reduce(kBlock)};
   const Dim position = at[0] * kBlock + at[1];
   const Expr one_if_set = branch(below(position, size), cast(is_set(x, position), DataType::kInt32), 0);
-  const Value in_block = inner.store(DataType::kInt32, at, inner.running_sum(one_if_set));
+  const Value in_block = inner.store(DataType::kInt32, at, inner.running(Op::kAdd, one_if_set));
 
   NodeBuilder outer(op);
   const Dim block = outer.reduce(blocks);
-  const Value in_blocks =
-      outer.store(DataType::kInt64, {block}, outer.running_sum(cast(in_block({block, kBlock - 1}), DataType::kInt64)));
+  const Value in_blocks = outer.store(DataType::kInt64, {block},
+                                      outer.running(Op::kAdd, cast(in_block({block, kBlock - 1}), DataType::kInt64)));
   const Value total = op.map(DataType::kInt64, {}, [&](const Index&) { return in_blocks({blocks - 1}); });
   return std::vector{in_block, in_blocks, total};
 }

@@ -89,28 +89,12 @@ Lowering place_of(Op extremum) {
   };
 }
 
-Outputs lower_cum_sum(Call& op) {
-  const Value& x = op.input(0);
-  const int axis = op.axis(op.pin(Dim::of(cast(op.host_scalar(1), DataType::kInt64))), x.rank());
-  NodeBuilder node(op);
-  const Index loops = node.loop_over(x.shape, {axis});
-  const auto at_step = [&](const Dim& step) {
-    Index i = loops;
-    i[axis] = op.flag("reverse") ? x.shape[axis] - 1 - step : step;
-    return i;
-  };
-  const Dim step = loops[axis] - (op.flag("exclusive") ? 1 : 0);
-  return node.store(x.type, x.shape, at_step(loops[axis]),
-                    node.running_sum(branch(below(step, 0), 0, x(at_step(step)))));
-}
-
 }  // namespace
 
 Operators reduction_operators() {
   return {
       {"ArgMax", 1, kNumbers, place_of(Op::kMax)},
       {"ArgMin", 1, kNumbers, place_of(Op::kMin)},
-      {"CumSum", 11, kNumbers, lower_cum_sum},
       {"GlobalAveragePool", 1, kReals, over_space(mean)},
       {"GlobalMaxPool", 1, kReals, over_space(largest)},
       {"ReduceL1", 1, kNumbers, over_axes(sum_of_magnitudes)},

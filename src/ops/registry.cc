@@ -10,7 +10,7 @@ namespace {
 
 using Table = std::map<std::pair<std::string_view, std::string_view>, Operator>;
 
-Table all_operators() {
+Table make_table() {
   Table table;
   for (const auto family : {activation_operators,
                             arithmetic_operators,
@@ -58,6 +58,11 @@ Table all_operators() {
   return table;
 }
 
+const Table& table() {
+  static const Table rows = make_table();
+  return rows;
+}
+
 bool device_has(DataType type, const DeviceProfile& profile) {
   if (type == DataType::kFloat16) return profile.float16;
   if (type == DataType::kFloat64) return profile.float64;
@@ -67,10 +72,17 @@ bool device_has(DataType type, const DeviceProfile& profile) {
 
 }  // namespace
 
+std::vector<const Operator*> all_operators() {
+  std::vector<const Operator*> rows;
+  for (const auto& [key, row] : table()) {
+    if (row.domain != kInternalDomain) rows.push_back(&row);
+  }
+  return rows;
+}
+
 const Operator* find_operator(std::string_view domain, std::string_view name) {
-  static const Table table = all_operators();
-  const auto found = table.find({domain, name});
-  return found == table.end() ? nullptr : &found->second;
+  const auto found = table().find({domain, name});
+  return found == table().end() ? nullptr : &found->second;
 }
 
 std::optional<std::string> reason_to_decline(const Node& node, std::span<const DataType> types,

@@ -28,17 +28,20 @@ class TypeSet {
   uint32_t bits_ = 0;
 };
 
-// Shaders have float64 arithmetic, but no float64 exp or log, so those operators take kFloats.
 constexpr TypeSet kBools{DataType::kBool};
-constexpr TypeSet kFloats{DataType::kFloat16, DataType::kFloat32};
-constexpr TypeSet kReals = kFloats | TypeSet{DataType::kFloat64};
+constexpr TypeSet kFloats{DataType::kBfloat16, DataType::kFloat16, DataType::kFloat32, DataType::kFloat64};
+constexpr TypeSet kReals = kFloats;
 constexpr TypeSet kIntegers{DataType::kInt8,  DataType::kUint8,  DataType::kInt16, DataType::kUint16,
                             DataType::kInt32, DataType::kUint32, DataType::kInt64, DataType::kUint64};
-constexpr TypeSet kNumbers = kReals | kIntegers;
-constexpr TypeSet kAnyType = kNumbers | kBools;
+constexpr TypeSet kNumbers = kFloats | kIntegers;
+// Operators move, cast and dequantise these, but do no arithmetic on them.
+constexpr TypeSet kCodes{DataType::kInt2,         DataType::kUint2,      DataType::kInt4,         DataType::kUint4,
+                         DataType::kFloat4E2M1,   DataType::kFloat8E4M3, DataType::kFloat8E4M3Uz, DataType::kFloat8E5M2,
+                         DataType::kFloat8E5M2Uz, DataType::kFloat8E8M0};
+constexpr TypeSet kAnyType = kNumbers | kBools | kCodes;
 
 // The newest opset whose changes the lowerings know.
-constexpr int kNewestOpset = 26;
+constexpr int kNewestOpset = 28;
 constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 // The domain of the pieces that lowerings split an operator into. No model can name it.
 constexpr std::string_view kInternalDomain = "\npumice";
@@ -56,6 +59,8 @@ struct Operator {
 };
 using Operators = std::vector<Operator>;
 
+// By domain and then by name.
+std::vector<const Operator*> all_operators();
 const Operator* find_operator(std::string_view domain, std::string_view name);
 
 Operators activation_operators();

@@ -65,8 +65,13 @@ void inline_formula(const Graph& graph, const Node& source, Node& reader) {
   reader.absorb_origins(source);
 }
 
+bool must_be_stored(const Graph& graph, const Node& node) {
+  const Tensor& output = graph.tensors[node.output];
+  return output.role == Role::kOutput || output.in_place;
+}
+
 bool run_together(const Graph& graph, const Node& a, const Node& b) {
-  return graph.tensors[a.output].is_known() == graph.tensors[b.output].is_known();
+  return graph.tensors[a.output].is_known() == graph.tensors[b.output].is_known() && a.loop == b.loop;
 }
 
 }  // namespace pumice::passes

@@ -31,7 +31,10 @@ void merge_loops(ir::Node& node, const std::vector<ir::Index>& kept, const std::
 // `reader` computes the formula `source` wherever it loaded its output.
 void inline_formula(const ir::Graph& graph, const ir::Node& source, ir::Node& reader);
 
-// Whether work may move between two nodes: not from one that runs once to one that runs every time.
+// Whether the node's output is needed in memory, whoever reads it.
+bool must_be_stored(const ir::Graph& graph, const ir::Node& node);
+
+// Whether work may move between two nodes: not to one that runs more often.
 bool run_together(const ir::Graph& graph, const ir::Node& a, const ir::Node& b);
 
 }  // namespace pumice::passes

@@ -16,8 +16,9 @@ constexpr int64_t kSmallBytes = 4096;
 bool is_foldable(const Graph& graph, const Node& node) {
   const Tensor& output = graph.tensors[node.output];
   const auto has_symbols = [](const auto& part) { return part.dependence().symbols; };
-  if (output.role != Role::kIntermediate || !is_static(output.shape) || !is_static(extents_of(node.reduced)) ||
-      std::ranges::any_of(node.expressions(), has_symbols) || std::ranges::any_of(node.position, has_symbols)) {
+  if (output.role != Role::kIntermediate || output.in_place || node.loop >= 0 || !is_static(output.shape) ||
+      !is_static(extents_of(node.reduced)) || std::ranges::any_of(node.expressions(), has_symbols) ||
+      std::ranges::any_of(node.position, has_symbols)) {
     return false;
   }
   int64_t input_bytes = 0;
@@ -44,6 +45,7 @@ uint64_t identity_of(const Graph& graph, Node node) {
   if (const auto* reduce = node.as<Reduce>()) {
     for (const Reduce::Step& step : reduce->steps) words.push_back(static_cast<uint64_t>(step.combine));
   }
+  if (const auto* scan = node.as<Scan>()) words.push_back(static_cast<uint64_t>(scan->combine));
   for (const TensorId input : inputs) words.push_back(graph.tensors[input].identity);
   for (const Expr& expr : node.expressions()) words.push_back(expr.hash());
   for (const Index& dims : {node.kept, node.reduced, node.position, output.shape}) {

@@ -61,8 +61,7 @@ bool fuse_epilogues(Graph& graph) {
     for (const TensorId input : inputs) {
       if (!reader.is_formula() || producers[input] < 0 || consumers[input].size() != 1) continue;
       const Node& producer = graph.nodes[producers[input]];
-      if (producer.as<Map>() || graph.tensors[input].role == Role::kOutput || !run_together(graph, producer, reader))
-        continue;
+      if (producer.as<Map>() || must_be_stored(graph, producer) || !run_together(graph, producer, reader)) continue;
       if (auto fused = with_epilogue(graph, producer, reader)) {
         reader = *std::move(fused);
         changed = true;

@@ -56,8 +56,7 @@ std::optional<Node> with_earlier_steps(const Node& source, const Node& reader) {
 
 bool is_row_reduction(const Graph& graph, const Node& node) {
   const auto* reduce = node.as<Reduce>();
-  if (!reduce || reduce->spreads || !node.stores_at_variables() || graph.tensors[node.output].role == Role::kOutput)
-    return false;
+  if (!reduce || reduce->spreads || !node.stores_at_variables() || must_be_stored(graph, node)) return false;
   const Index along = without_constants(node.reduced);
   const auto length = element_count(extents_of(along)).constant();
   return length ? *length <= kLongestRow : along.size() == 1;

@@ -38,11 +38,13 @@ void hoist_scales(Graph& graph) {
   const std::vector<int> producers = graph.producers();
   for (Node& node : graph.nodes) {
     auto* contract = node.as<Contract>();
-    if (!contract) continue;
+    if (!contract || !is_float(contract->lhs.type())) continue;
     for (Expr* operand : {&contract->lhs, &contract->rhs}) {
       if (operand->op() != Op::kLoad || producers[operand->id()] < 0) continue;
       const Node& source = graph.nodes[producers[operand->id()]];
-      if (!source.is_formula() || !is_scaled_load(source.value) || shrinks_an_input(graph, source.value)) continue;
+      if (!source.is_formula() || graph.tensors[source.output].in_place || !is_scaled_load(source.value) ||
+          shrinks_an_input(graph, source.value))
+        continue;
       const Expr scaled = source.value_at(operand->dims());
       const Expr sum = Expr::result(0, scaled.type());
       *operand = scaled.operands()[0];

@@ -15,9 +15,7 @@ namespace {
 // In operations and loads. Recomputing this much costs less than a trip through memory.
 constexpr int kCheap = 5;
 
-bool is_inlinable(const Graph& graph, const Node& node) {
-  return node.is_formula() && graph.tensors[node.output].role != Role::kOutput;
-}
+bool is_inlinable(const Graph& graph, const Node& node) { return node.is_formula() && !must_be_stored(graph, node); }
 
 bool is_view(const Node& node) {
   const std::vector<Expr> loads = node.loads();
@@ -48,7 +46,7 @@ bool reads_each_element_once(const Graph& graph, const Node& reader, TensorId te
       std::ranges::none_of(load.dims(), [](const Dim& at) { return at.dependence().device; })) {
     return true;
   }
-  const bool in_epilogue = !reader.as<Reduce>() && !reader.as<Scan>();
+  const bool in_epilogue = !reader.as<Reduce>() && !reader.as<Scan>() && !reader.as<Sort>();
   const Index loops = in_epilogue ? reader.kept : join(reader.kept, reader.reduced);
   return proves_at_most(element_count(extents_of(loops)), element_count(graph.tensors[tensor].shape));
 }
@@ -70,7 +68,8 @@ void inline_views(Graph& graph) {
     for (const TensorId input : reader.inputs()) {
       if (producers[input] < 0) continue;
       const Node& source = graph.nodes[producers[input]];
-      if (source.is_formula() && is_view(source)) try_to_inline(graph, source, reader);
+      if (source.is_formula() && !graph.tensors[input].in_place && is_view(source))
+        try_to_inline(graph, source, reader);
     }
   }
   remove_dead_nodes(graph);

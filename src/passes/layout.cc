@@ -47,6 +47,8 @@ std::vector<int> axis_order_following(const Index& loops, const Index& position)
   return order;
 }
 
+bool has_free_layout(const Tensor& tensor) { return tensor.role == Role::kIntermediate && !tensor.in_place; }
+
 class LayoutChooser {
  public:
   explicit LayoutChooser(Graph& graph) : graph_(graph) {}
@@ -54,7 +56,7 @@ class LayoutChooser {
   void place(Node node) {
     const Index loops = node.as<Contract>() ? order_product_loops(node) : order_loops(node);
     Tensor& output = graph_.tensors[node.output];
-    if (output.role == Role::kIntermediate) output.axis_order = axis_order_following(loops, node.position);
+    if (has_free_layout(output)) output.axis_order = axis_order_following(loops, node.position);
     graph_.nodes.push_back(std::move(node));
   }
 
@@ -62,13 +64,12 @@ class LayoutChooser {
   Index order_loops(Node& node) const {
     Index loops = join(node.kept, node.reduced);
     const auto load = main_load(graph_, node.loads());
-    if (node.as<Attention>() || node.as<Scan>() || !load) return loops;
+    if (node.as<Attention>() || node.as<Scan>() || node.as<Sort>() || !load) return loops;
     const Tensor& output = graph_.tensors[node.output];
     const Dim source = graph_.offset_of(*load);
     sort_by_stride(loops, source);
     sort_by_stride(node.reduced, source);
-    sort_by_stride(node.kept,
-                   node.is_formula() && output.role != Role::kIntermediate ? output.offset_of(node.position) : source);
+    sort_by_stride(node.kept, node.is_formula() && !has_free_layout(output) ? output.offset_of(node.position) : source);
     return loops;
   }
 
@@ -79,7 +80,8 @@ class LayoutChooser {
       const Index depth = node.reduced;
       sort_by_stride(node.reduced, graph_.offset_of(*load));
       // A folded node runs before any intermediate exists.
-      if (!graph_.tensors[node.output].is_known() && is_windowed(*load, node) && !reads_vectors(node, *load)) {
+      if (!graph_.tensors[node.output].is_known() && node.loop < 0 && is_windowed(*load, node) &&
+          !reads_vectors(node, *load)) {
         stage_channels_last(node, *load, depth);
       }
     }

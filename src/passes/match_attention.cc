@@ -80,7 +80,9 @@ class Matcher {
  private:
   static const Contract* as_half_product(const Node& node) {
     const auto* contract = node.as<Contract>();
-    return contract && contract->half_operands && node.reduced.size() == 1 && node.reduced[0] != 0 ? contract : nullptr;
+    return contract && contract->half_operands && node.loop < 0 && node.reduced.size() == 1 && node.reduced[0] != 0
+               ? contract
+               : nullptr;
   }
 
   // The kernel holds a whole head in registers and in shared memory.

@@ -30,6 +30,7 @@ std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
   const Tensor& output = graph.tensors[node.output];
   if (!contract || output.role != Role::kIntermediate || node.kept[0] != 0 || !is_weight(graph, contract->rhs))
     return std::nullopt;
+  if (output.in_place || node.loop >= 0 || contract->lhs.type() != DataType::kFloat32) return std::nullopt;
   const auto columns = extents_of(node.kept)[2].constant();
   if (!columns || *columns == 0 || *columns % kColumnMultiple != 0) return std::nullopt;
   if (output.offset_of(node.position) != node.kept[1] * *columns + node.kept[2]) return std::nullopt;

@@ -15,6 +15,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
     verify(graph);
   };
   run("lowered", remove_dead_nodes);
+  run("exact-quotients", make_quotients_exact);
   if (options.fuse) {
     run("inline-views", inline_views);
     run("hoist-scales", hoist_scales);

@@ -78,7 +78,7 @@ class Packer {
     }
     const Expr value =
         branch(below(source[1], sizes[1]) & below(source[2], sizes[2]), Rewriter(loops, source)(contract.rhs), 0);
-    const DataType storage = contract.half_operands ? DataType::kFloat16 : DataType::kFloat32;
+    const DataType storage = contract.half_operands ? DataType::kFloat16 : value.type();
     contract.rhs = graph_.load(add_folded(node, shape, value, storage), in_packed);
     contract.packed_rhs = true;
   }

@@ -13,6 +13,9 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
 // Drops the nodes that no output depends on, such as the shape arithmetic that the host has taken over.
 void remove_dead_nodes(ir::Graph& graph);
 
+// Divides exactly wherever the quotient is rounded to a whole number.
+void make_quotients_exact(ir::Graph& graph);
+
 // Readers of a view (Reshape, Transpose, Slice, Expand...) or of a host value compute it themselves.
 void inline_views(ir::Graph& graph);
 

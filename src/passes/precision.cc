@@ -40,7 +40,8 @@ class RangeAnalysis {
       case Op::kTanh:
       case Op::kErf:
       case Op::kRoundHalf: return false;
-      case Op::kDiv: return is_wide(operands[0]);
+      case Op::kDiv:
+      case Op::kExactDiv: return is_wide(operands[0]);
       case Op::kMin:
       case Op::kMax:
         // Clip's default bounds are the ends of fp32, which no value reaches.
@@ -74,7 +75,10 @@ bool is_statistic(const Node& node) {
 }
 
 // An outer product gains nothing from matrix units, and is how rotary embeddings turn positions into angles.
-bool is_matrix_product(const Node& node) { return node.as<Contract>() && element_count(extents_of(node.reduced)) != 1; }
+bool is_matrix_product(const Node& node) {
+  const auto* contract = node.as<Contract>();
+  return contract && is_float(contract->lhs.type()) && element_count(extents_of(node.reduced)) != 1;
+}
 
 }  // namespace
 
@@ -95,12 +99,12 @@ void choose_precision(Graph& graph, bool half_precision) {
   for (Node& node : graph.nodes) {
     Tensor& output = graph.tensors[node.output];
     RangeAnalysis ranges(wide, node);
-    wide[node.output] = ranges.is_wide(node.value);
+    wide[node.output] = ranges.is_wide(node.value) || (node.updated >= 0 && wide[node.updated]);
     if (auto* contract = node.as<Contract>()) {
       const bool fits = !ranges.is_wide(contract->lhs) && !ranges.is_wide(contract->rhs);
       contract->half_operands = (contract->half_operands || (half_precision && is_matrix_product(node))) && fits;
     }
-    if (output.role != Role::kIntermediate) continue;
+    if (output.role != Role::kIntermediate || output.in_place) continue;
 
     const auto is_half = [&](TensorId input) { return graph.tensors[input].storage == DataType::kFloat16; };
     const bool is_activation =

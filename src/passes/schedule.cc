@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/numbers.h"
 
@@ -64,12 +65,17 @@ std::vector<int> schedule(const ir::Graph& graph) {
   std::vector<int> ready(graph.tensors.size(), -1);
   std::vector<int> levels;
   levels.reserve(graph.nodes.size());
+  int loop = -1;
+  int first_free = 0;
+  int first_unused = 0;
   for (const ir::Node& node : graph.nodes) {
-    int& level = ready[node.output] = 0;
+    const bool is_folded = graph.tensors[node.output].is_known();
+    if (!is_folded && std::exchange(loop, node.loop) != node.loop) first_free = first_unused;
+    int& level = ready[node.output] = is_folded ? 0 : first_free;
     for (const ir::TensorId input : node.inputs()) {
-      if (graph.tensors[input].is_known() == graph.tensors[node.output].is_known())
-        level = std::max(level, ready[input] + 1);
+      if (graph.tensors[input].is_known() == is_folded) level = std::max(level, ready[input] + 1);
     }
+    if (!is_folded) first_unused = std::max(first_unused, level + 1);
     levels.push_back(level);
   }
   return levels;

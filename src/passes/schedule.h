@@ -10,7 +10,7 @@
 namespace pumice::passes {
 
 // For each node, the earliest level after all that it reads. Nodes of one level are independent, so a barrier is needed
-// only between levels. Folded nodes run beforehand, and have levels of their own.
+// only between levels. Folded nodes run beforehand, and have levels of their own. So has each loop.
 std::vector<int> schedule(const ir::Graph& graph);
 
 // Memory that is in use from the start of one level to the end of another.

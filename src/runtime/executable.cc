@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <exception>
+#include <random>
 #include <shared_mutex>
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "ops/draws.h"
 #include "runtime/program.h"
 #include "runtime/temporary.h"
 
@@ -143,8 +145,12 @@ class Executable::Stage {
   std::vector<std::shared_ptr<Branch>> branches_;  // The newest first.
 };
 
-Executable::Executable(std::shared_ptr<Session> session, ops::Model model)
-    : session_(std::move(session)), first_stage_(std::make_unique<Stage>(*session_, std::move(model))) {
+Executable::Executable(std::shared_ptr<Session> session, ops::Model model) : session_(std::move(session)) {
+  if (ops::add_draw_input(model)) {
+    std::random_device source;
+    entropy_ = std::uniform_int_distribution<uint64_t>()(source);
+  }
+  first_stage_ = std::make_unique<Stage>(*session_, std::move(model));
   first_stage_->compile_if_fixed();
   first_stage_->keep_constants();
 }
@@ -152,7 +158,13 @@ Executable::Executable(std::shared_ptr<Session> session, ops::Model model)
 Executable::~Executable() = default;
 
 void Executable::run(std::span<const Argument> inputs, const OutputAllocator& allocate_output) {
-  first_stage_->run(inputs, allocate_output);
+  if (!entropy_) return first_stage_->run(inputs, allocate_output);
+  const ops::Draw draw{runs_++, *entropy_};
+  const Temporary on_device(session_->gpu().heap(), sizeof(draw));
+  session_->gpu().heap().upload(on_device.handle(), std::as_bytes(std::span(&draw, 1)));
+  std::vector<Argument> all(inputs.begin(), inputs.end());
+  all.push_back({{ops::kDrawShape.begin(), ops::kDrawShape.end()}, on_device.handle()});
+  first_stage_->run(all, allocate_output);
 }
 
 }  // namespace pumice::runtime

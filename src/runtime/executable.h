@@ -1,9 +1,11 @@
 // A model made ready to run on one GPU, at any input size.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -40,6 +42,8 @@ class Executable {
  private:
   class Stage;
   std::shared_ptr<Session> session_;
+  std::optional<uint64_t> entropy_;  // Set if the model draws random numbers.
+  std::atomic<uint64_t> runs_ = 0;
   std::unique_ptr<Stage> first_stage_;
 };
 

@@ -17,10 +17,10 @@ constexpr int64_t kWordBytes = sizeof(uint64_t);
 // Tensors that fusion removed count too, since their indices live on in their readers.
 kernels::IndexWidth index_width(const ir::Graph& graph, bool is_folding, ir::Evaluator& sizes) {
   int64_t largest = 0;
-  // Bytes count double, which leaves room to index a tile past the last element.
+  // An element counts as at least two bytes, which leaves room to index a tile past the last one.
   for (const ir::Tensor& tensor : graph.tensors) {
     if (is_folding && !is_static(tensor.shape)) continue;
-    largest = std::max(largest, tensor.bytes(sizes) * (byte_size(tensor.storage) == 1 ? 2 : 1));
+    largest = std::max(largest, tensor.bytes(sizes) * std::max(16 / bit_size(tensor.storage), 1));
   }
   return largest < INT32_MAX ? kernels::IndexWidth::k32 : kernels::IndexWidth::k64;
 }
@@ -40,8 +40,15 @@ class Placement {
     for (size_t i = 0; i < launches.size(); ++i) {
       lifetimes.push_back({dispatches[i].scratch_bytes, launches[i]->level(), launches[i]->level()});
     }
+    std::vector<Levels> loops(graph.loops.size());
     for (const Launch* launch : launches) {
-      for (const ir::TensorId id : ir::join(launch->inputs(), {launch->node().output})) {
+      if (launch->node().loop < 0) continue;
+      Levels& levels = loops[launch->node().loop];
+      levels = {std::min(levels.first, launch->level()), launch->level()};
+    }
+    for (const Launch* launch : launches) {
+      for (const ir::TensorId used : ir::join(launch->inputs(), {launch->node().output})) {
+        const ir::TensorId id = graph.home_of(used);
         const ir::Tensor& tensor = graph.tensors[id];
         if (tensor.is_known()) continue;
         if (tensor.role != ir::Role::kIntermediate) {
@@ -53,7 +60,11 @@ class Placement {
           slots_[id] = static_cast<int>(lifetimes.size());
           lifetimes.push_back({tensor.bytes(sizes), launch->level()});
         }
-        lifetimes[slots_[id]].last_level = launch->level();
+        // What was made before a loop must last through its every step.
+        passes::Lifetime& lifetime = lifetimes[slots_[id]];
+        const int loop = launch->node().loop;
+        lifetime.last_level =
+            loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : launch->level();
       }
     }
     memory_ = passes::plan_memory(lifetimes);
@@ -68,6 +79,11 @@ class Placement {
   std::vector<ir::TensorId> table;
 
  private:
+  struct Levels {
+    int first = INT32_MAX;
+    int last = 0;
+  };
+
   std::vector<int> slots_;  // A tensor's place in the table, or among the lifetimes.
   passes::MemoryPlan memory_;
   int64_t start_ = 0;
@@ -112,10 +128,14 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
   const std::vector<std::shared_ptr<const ShaderVariant>> shaders = compile(launches, dispatches, sizes);
   const Placement placement(graph, launches, dispatches, sizes);
   Plan plan{.table = placement.table, .arena_bytes = placement.end()};
+  int level = -1;
   int64_t counters_in_level = 0;
-  for (size_t i = 0; i < launches.size(); ++i) {
-    if (!shaders[i]) continue;
-    if (!plan.steps.empty() && plan.steps.back().level != launches[i]->level()) counters_in_level = 0;
+  const auto add_step = [&](size_t i, bool starts_level, ir::Evaluator& values) {
+    if (starts_level) {
+      ++level;
+      counters_in_level = 0;
+    }
+    if (!shaders[i]) return;
     const auto resolve = [&](const Parameter& parameter) -> Plan::Word {
       const auto in_arena = [](int64_t offset) {
         return Plan::Word{static_cast<uint64_t>(offset), Plan::Base::kArena};
@@ -129,11 +149,11 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
         case Parameter::Kind::kCounters: return {counters_in_level * sizeof(uint32_t), Plan::Base::kCounters};
         case Parameter::Kind::kFaultRecord: return {0, Plan::Base::kFaultRecord};
         case Parameter::Kind::kSite: plan.sites.push_back(parameter.site); return {plan.sites.size()};
-        case Parameter::Kind::kReciprocal: return {kernels::reciprocal_of(sizes(parameter.value).integer)};
-        default: return {bits_of(sizes(parameter.value))};
+        case Parameter::Kind::kReciprocal: return {kernels::reciprocal_of(values(parameter.value).integer)};
+        default: return {bits_of(values(parameter.value))};
       }
     };
-    Plan::Step step{.shader = shaders[i], .groups = dispatches[i].groups, .level = launches[i]->level()};
+    Plan::Step step{.shader = shaders[i], .groups = dispatches[i].groups, .launch = launches[i], .level = level};
     std::ranges::transform(step.shader->parameters, std::back_inserter(step.parameters), resolve);
     if (step.shader->spills_parameters) {
       step.spill_offset = plan.arena_bytes;
@@ -142,6 +162,19 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
     counters_in_level += dispatches[i].counters;
     plan.counters = std::max(plan.counters, counters_in_level);
     plan.steps.push_back(std::move(step));
+  };
+
+  // A loop is unrolled into the plan: its steps differ only in their parameters.
+  for (size_t first = 0, end = 0; first < launches.size(); first = end) {
+    const int loop = launches[first]->node().loop;
+    while (end < launches.size() && launches[end]->node().loop == loop) ++end;
+    const int64_t steps = loop < 0 ? 1 : sizes(graph.loops[loop].steps);
+    for (int64_t step = 0; step < steps; ++step) {
+      ir::Evaluator in_step = sizes.at_step(step);
+      for (size_t i = first; i < end; ++i) {
+        add_step(i, i == first || launches[i]->level() != launches[i - 1]->level(), loop < 0 ? sizes : in_step);
+      }
+    }
   }
   return plan;
 }

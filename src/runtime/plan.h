@@ -24,7 +24,8 @@ struct Plan {
   struct Step {
     std::shared_ptr<const ShaderVariant> shader;
     int64_t groups = 0;
-    int level = 0;
+    const Launch* launch = nullptr;  // One that is in a loop has a step for each of the loop's.
+    int level = 0;                   // Steps of one level need no barrier between them.
     std::vector<Word> parameters;
     int64_t spill_offset = 0;  // In the arena, if the shader spills its parameters.
   };

@@ -2,19 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <utility>
 
-#include "ir/data_type.h"
 #include "runtime/tensor_heap.h"
 
 namespace pumice::runtime {
-
-inline int64_t byte_count(ir::DataType type, std::span<const int64_t> shape) {
-  int64_t bytes = byte_size(type);
-  for (const int64_t size : shape) bytes *= size;
-  return bytes;
-}
 
 class Temporary {
  public:

@@ -2,6 +2,16 @@
 // A convolution differs from a plain product only in how lhs is fetched. This part is common to both skeletons.
 layout(local_size_x = THREADS) in;
 
+#if INTEGER_SUMS
+#define Sum int
+#define SumQuad ivec4
+#define quad_from_bits ivec4
+#else
+#define Sum float
+#define SumQuad vec4
+#define quad_from_bits uintBitsToFloat
+#endif
+
 index_t tile, batch, row_tile, column_tile, split;
 int worker_row, worker_column, worker_depth;
 
@@ -21,7 +31,7 @@ bool find_own_work(uint worker) {
 #if SPLITS > 1
 // Workgroups that share a tile's depth leave their sums in scratch memory. The last to arrive adds them up, always in
 // the same order, so results repeat.
-POINTER(Scratch, coherent, vec4, 16)
+POINTER(Scratch, coherent, SumQuad, 16)
 POINTER(Counters, coherent, uint, 4)
 shared bool is_last;
 

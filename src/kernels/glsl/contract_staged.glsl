@@ -40,7 +40,7 @@ uvec4[OWN_RHS] fetch_rhs(index_t column, index_t depth, int thread) {
 }
 
 // The epilogue. `column` counts vectors.
-void finish(index_t row, index_t column, float sum[FINISH_LANES]) {
+void finish(index_t row, index_t column, Sum sum[FINISH_LANES]) {
   ${finish}
 }
 
@@ -83,7 +83,7 @@ void multiply_slab() {
 
 void multiply(index_t first_slab, index_t end_slab) {
   UNROLL for (int i = 0; i < ROW_FRAGMENTS; ++i) {
-    UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) sums[i][j] = Sums(0.0);
+    UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) sums[i][j] = NO_SUMS;
   }
   if (first_slab >= end_slab) return;
   fetch_slab(first_slab);
@@ -103,8 +103,8 @@ void multiply(index_t first_slab, index_t end_slab) {
 const int QUADS = FINISH_LANES / 4;
 const int TILE_VECTORS = TILE_COLUMNS / FINISH_LANES;
 
-void finish_in_tile(int row, int vector, vec4 quads[QUADS]) {
-  float sum[FINISH_LANES];
+void finish_in_tile(int row, int vector, SumQuad quads[QUADS]) {
+  Sum sum[FINISH_LANES];
   UNROLL for (int lane = 0; lane < FINISH_LANES; ++lane) sum[lane] = quads[lane / 4][lane % 4];
   finish(row_tile * TILE_ROWS + row, column_tile * TILE_VECTORS + vector, sum);
 }
@@ -113,9 +113,9 @@ void finish_in_tile(int row, int vector, vec4 quads[QUADS]) {
 int scratch_index(index_t group, int row, int vector) { return ((int(group) * TILE_ROWS + row) * TILE_VECTORS + vector) * QUADS; }
 
 void finish_split_sums(int row, int vector) {
-  vec4 quads[QUADS];
+  SumQuad quads[QUADS];
   UNROLL for (int q = 0; q < QUADS; ++q) {
-    quads[q] = vec4(0.0);
+    quads[q] = SumQuad(0);
     UNROLL for (int split = 0; split < SPLITS; ++split) {
       quads[q] += Scratch(SCRATCH).at[scratch_index(tile * SPLITS + split, row, vector) + q];
     }
@@ -125,11 +125,11 @@ void finish_split_sums(int row, int vector) {
 #endif
 
 void finish_staged_sums(int band, int line, int vector) {
-  vec4 quads[QUADS];
+  SumQuad quads[QUADS];
   UNROLL for (int q = 0; q < QUADS; ++q) {
-    quads[q] = uintBitsToFloat(stage[line * BAND_PITCH + vector * QUADS + q]);
+    quads[q] = quad_from_bits(stage[line * BAND_PITCH + vector * QUADS + q]);
     UNROLL for (int layer = 1; layer < DEPTH_WORKERS; ++layer) {
-      quads[q] += uintBitsToFloat(stage[(layer * BAND_ROWS + line) * BAND_PITCH + vector * QUADS + q]);
+      quads[q] += quad_from_bits(stage[(layer * BAND_ROWS + line) * BAND_PITCH + vector * QUADS + q]);
     }
 #if SPLITS > 1
     Scratch(SCRATCH).at[scratch_index(group_index(), band * BAND_ROWS + line, vector) + q] = quads[q];

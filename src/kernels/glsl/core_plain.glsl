@@ -2,6 +2,7 @@
 #define Lhs mat4
 #define Rhs mat4
 #define Sums mat4
+#define NO_SUMS Sums(0.0)
 
 uint worker_index() { return uint(thread_index()); }
 

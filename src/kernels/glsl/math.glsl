@@ -15,11 +15,29 @@ bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; 
 float minimum(float a, float b) { return is_nan(b) || (b < a && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
 float maximum(float a, float b) { return is_nan(b) || (a < b && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
 
-#if USES_FLOAT64
-bool is_nan(double x) { return (doubleBitsToUint64(x) & 0x7fffffffffffffffUL) > 0x7ff0000000000000UL; }
-double minimum(double a, double b) { return is_nan(b) || (b < a && !is_nan(a)) ? b : a; }
-double maximum(double a, double b) { return is_nan(b) || (a < b && !is_nan(a)) ? b : a; }
-#endif
+// Corrects the quotient by what it leaves over. Halves of 12 bits multiply exactly, with or without fused arithmetic.
+float exact_quotient(float a, float b) {
+  precise float near = a / b;
+  const vec2 high = uintBitsToFloat(floatBitsToUint(vec2(near, b)) & 0xfffff000u);
+  precise vec2 low = vec2(near, b) - high;
+  precise float left = a - high.x * high.y - high.x * low.y - low.x * high.y - low.x * low.y;
+  precise float corrected = near + left / b;
+  return near == 0.0 || is_nan(corrected) ? near : corrected;
+}
+
+// Long division, in which every subtraction is exact.
+#define REMAINDER(T)                                                                        \
+  T remainder(T a, T b) {                                                                   \
+    if (is_nan(a) || is_nan(b) || abs(a) == INFINITY || b == 0.0) return NAN;               \
+    if (abs(a) < abs(b)) return a;                                                          \
+    int top, bottom;                                                                        \
+    T rest = frexp(abs(a), top);                                                            \
+    const T divisor = frexp(abs(b), bottom);                                                \
+    for (; top > bottom; --top) rest = 2.0 * (rest < divisor ? rest : rest - divisor);      \
+    rest = ldexp(rest < divisor ? rest : rest - divisor, bottom - 1) * 2.0;                 \
+    return a < 0.0 ? -rest : rest;                                                          \
+  }
+REMAINDER(float)
 
 #if USES_FLOAT16
 // packHalf2x16 truncates on some GPUs, so these convert.
@@ -114,7 +132,7 @@ float power(float base, float exponent) {
   }
   const bool odd = whole && exponent != 2.0 * floor(0.5 * exponent);
   if (base < 0.0 && !whole && base != -INFINITY) return NAN;
-  const float magnitude = abs(base) == 1.0 ? 1.0 : exp(exponent * logarithm(abs(base)));
+  const float magnitude = abs(base) == 1.0 && !is_nan(exponent) ? 1.0 : exp(exponent * logarithm(abs(base)));
   return odd && floatBitsToInt(base) < 0 ? -magnitude : magnitude;
 }
 

@@ -1,36 +1,37 @@
-// Scan: a workgroup for each row. It takes THREADS elements at a time, and carries their total to the next.
+// Scan: SLICES threads share a row. They take that many elements at a time, and carry their total to the next.
 layout(local_size_x = THREADS) in;
 
 shared Sum sums[THREADS];
 
-void main() {
-  const index_t row = group_index();
-  if (row >= ROWS) return;
-  const int thread = thread_index();
+Sum combine(Sum a, Sum b) { return ${combine}; }
 
-  Sum carried = Sum(0);
-  for (index_t first = 0; first < LENGTH; first += THREADS) {
-    const index_t place = first + thread;
-    Sum element[1] = {Sum(0)};
-    if (place < LENGTH) {
+void main() {
+  const int thread = thread_index();
+  const int slice = thread % SLICES;
+  const index_t row = group_index() * (THREADS / SLICES) + thread / SLICES;
+
+  Sum carried = IDENTITY;
+  for (index_t first = 0; first < LENGTH; first += SLICES) {
+    const index_t place = first + slice;
+    const bool is_inside = row < ROWS && place < LENGTH;
+    Sum sum[1] = {IDENTITY};
+    if (is_inside) {
       ${load}
     }
 
-    // After each round a thread has the sum of twice as many elements.
-    Sum sum[1] = element;
-    for (int reach = 1; reach < THREADS; reach *= 2) {
+    // After each round a thread has combined twice as many elements.
+    for (int reach = 1; reach < SLICES; reach *= 2) {
       sums[thread] = sum[0];
       barrier();
-      if (thread >= reach) sum[0] += sums[thread - reach];
+      if (slice >= reach) sum[0] = combine(sums[thread - reach], sum[0]);
       barrier();
     }
-    sum[0] += carried;
-    if (thread == THREADS - 1) sums[0] = sum[0];
+    sums[thread] = sum[0] = combine(carried, sum[0]);
     barrier();
-    carried = sums[0];
+    carried = sums[thread - slice + SLICES - 1];
     barrier();
 
-    if (place < LENGTH) {
+    if (is_inside) {
       ${store}
     }
   }

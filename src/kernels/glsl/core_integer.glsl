@@ -1,0 +1,33 @@
+// The core of contract_staged.glsl for exact sums: core_plain.glsl, with 4 x 4 integers in place of a mat4.
+struct Fragment {
+  ivec4 rows[4];
+};
+#define Lhs Fragment
+#define Rhs Fragment
+#define Sums Fragment
+#define NO_SUMS Fragment(ivec4[4](ivec4(0), ivec4(0), ivec4(0), ivec4(0)))
+
+uint worker_index() { return uint(thread_index()); }
+
+Fragment staged_lines(int first, int pitch, bool transposed) {
+  Fragment fragment;
+  UNROLL for (int line = 0; line < 4; ++line) {
+    const ivec4 chunk = ivec4(stage[first + line * pitch]);
+    UNROLL for (int i = 0; i < 4; ++i) fragment.rows[transposed ? i : line][transposed ? line : i] = chunk[i];
+  }
+  return fragment;
+}
+
+Lhs staged_lhs(int first) { return staged_lines(first, LHS_PITCH, LHS_ALONG_DEPTH == 0); }
+Rhs staged_rhs(int first) { return staged_lines(first, RHS_PITCH, RHS_ALONG_DEPTH != 0); }
+
+Sums multiply_add(Lhs lhs, Rhs rhs, Sums sums) {
+  UNROLL for (int depth = 0; depth < 4; ++depth) {
+    UNROLL for (int row = 0; row < 4; ++row) sums.rows[row] += lhs.rows[row][depth] * rhs.rows[depth];
+  }
+  return sums;
+}
+
+void stage_sums(Sums sums, int first) {
+  UNROLL for (int row = 0; row < 4; ++row) stage[first + row * BAND_PITCH] = uvec4(sums.rows[row]);
+}
