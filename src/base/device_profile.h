@@ -45,6 +45,8 @@ struct DeviceProfile {
   int push_constant_bytes = 128;
   int64_t max_groups = 65535;  // On each axis of a dispatch.
   int64_t max_buffer_bytes = int64_t{1} << 30;
+  // The work, in floating-point operations, that one submission may hold and still end long before a watchdog fires.
+  int64_t max_submission_work = int64_t{1} << 35;
 };
 
 }  // namespace pumice

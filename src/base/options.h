@@ -8,10 +8,12 @@
 namespace pumice {
 
 struct Options {
-  bool half_precision = false;                     // Store a float32 model's weights and activations in fp16.
-  bool fuse = true;                                // Off: every node stores its result.
-  bool matrix_units = true;                        // Off: the plain Contract core.
-  std::optional<int64_t> memory_limit;             // Bytes of weights and working memory that one ORT session may hold.
+  bool half_precision = false;          // Store a float32 model's weights and activations in fp16.
+  bool fuse = true;                     // Off: every node stores its result.
+  bool matrix_units = true;             // Off: the plain Contract core.
+  bool pool_tensors = true;             // Off: the memory of an input or output goes back as soon as it is freed.
+  std::optional<bool> spin;             // Whether a thread spins while it waits for a run. Unset: only at first.
+  std::optional<int64_t> memory_limit;  // Bytes of device memory that one ORT session may hold.
   std::optional<std::filesystem::path> cache_dir;  // Where compiled shaders are kept between processes.
 };
 

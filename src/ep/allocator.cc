@@ -2,6 +2,7 @@
 
 #include <exception>
 
+#include "base/error.h"
 #include "runtime/gpu.h"
 #include "vulkan/adapter.h"
 
@@ -11,6 +12,8 @@ namespace {
 // With any other values, Python's bind_output(name, "gpu", id) finds no allocator.
 constexpr uint32_t kVendorId = 0;
 constexpr size_t kAlignment = 0;
+
+thread_local std::exception_ptr latest_failure;
 
 }  // namespace
 
@@ -28,8 +31,28 @@ bool is_pumice_memory(const OrtMemoryDevice* memory) {
          ep_api().MemoryDevice_GetVendorId(memory) == kVendorId && adapter_index_of(memory) < vulkan::adapters().size();
 }
 
-Allocator::Allocator(size_t adapter_index, const OrtLogger& logger)
-    : OrtAllocator{}, adapter_index_(adapter_index), info_(make_memory_info(adapter_index)), logger_(&logger) {
+void fail_for_null_tensor(size_t bytes) {
+  if (latest_failure) std::rethrow_exception(latest_failure);
+  fail(Fault::kOutOfMemory, "Pumice could not allocate {} bytes of GPU memory for a tensor", bytes);
+}
+
+Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger,
+                     const std::shared_ptr<runtime::Session>& session)
+    : Allocator(memory, logger) {
+  session_ = session;
+  gpu_ = session->shared_gpu();
+}
+
+// The tensors that outlived the session have gone to the pool since it was trimmed.
+Allocator::~Allocator() {
+  if (const auto gpu = gpu_.lock(); gpu && !vulkan::is_forked()) gpu->heap().trim();
+}
+
+Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger)
+    : OrtAllocator{},
+      adapter_index_(adapter_index_of(ep_api().MemoryInfo_GetMemoryDevice(memory))),
+      info_(make_memory_info(adapter_index_)),
+      logger_(&logger) {
   version = kApiVersion;
   Alloc = [](OrtAllocator* self, size_t bytes) { return static_cast<Allocator*>(self)->allocate(bytes); };
   Reserve = Alloc;
@@ -41,15 +64,21 @@ Allocator::Allocator(size_t adapter_index, const OrtLogger& logger)
 
 void* Allocator::allocate(size_t bytes) const noexcept {
   try {
-    return reinterpret_cast<void*>(runtime::Gpu::shared(adapter_index_)->heap().allocate(static_cast<int64_t>(bytes)));
+    vulkan::require_unforked();
+    const auto size = static_cast<int64_t>(bytes);
+    const auto session = session_.lock();
+    return reinterpret_cast<void*>(session ? session->allocate(size)
+                                           : runtime::Gpu::shared(adapter_index_)->heap().allocate(size));
   } catch (const std::exception& error) {
-    log(*logger_, ORT_LOGGING_LEVEL_ERROR, error.what());
+    latest_failure = std::current_exception();
+    // In a session, the run reports it.
+    log(*logger_, session_.expired() ? ORT_LOGGING_LEVEL_ERROR : ORT_LOGGING_LEVEL_INFO, error.what());
     return nullptr;
   }
 }
 
 void Allocator::release(void* data) const noexcept {
-  if (data == nullptr) return;
+  if (data == nullptr || vulkan::is_forked()) return;
   try {
     // The adapter has a new heap if its device was lost since the allocation.
     const auto handle = reinterpret_cast<runtime::Handle>(data);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include "ep/ort.h"
+#include "runtime/session.h"
 
 namespace pumice::ep {
 
@@ -14,10 +16,19 @@ Owned<OrtMemoryInfo> make_memory_info(size_t adapter_index);
 size_t adapter_index_of(const OrtMemoryDevice* memory);
 bool is_pumice_memory(const OrtMemoryDevice* memory);
 
-// ORT makes one at registration, so it leaves the device alone until the first allocation.
+// An allocator can only fail by returning null, and ORT does not always look. This throws the reason for this thread's
+// latest failure, for whoever meets the null.
+[[noreturn]] void fail_for_null_tensor(size_t bytes);
+
 class Allocator : public OrtAllocator {
  public:
-  Allocator(size_t adapter_index, const OrtLogger& logger);
+  // For tensors outside any ORT session. ORT makes one at registration, so it leaves the device alone until asked.
+  Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger);
+  // For one session's tensors. It lives as long as any of them, which may be longer than the session.
+  Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger, const std::shared_ptr<runtime::Session>& session);
+  Allocator(const Allocator&) = delete;
+  Allocator& operator=(const Allocator&) = delete;
+  ~Allocator();
 
  private:
   void* allocate(size_t bytes) const noexcept;
@@ -26,6 +37,8 @@ class Allocator : public OrtAllocator {
   size_t adapter_index_;
   Owned<OrtMemoryInfo> info_;
   const OrtLogger* logger_;
+  std::weak_ptr<runtime::Session> session_;
+  std::weak_ptr<runtime::Gpu> gpu_;  // The session's.
 };
 
 }  // namespace pumice::ep

@@ -58,6 +58,7 @@ bool ORT_API_CALL can_copy(const OrtDataTransferImpl* /*self*/, const OrtMemoryD
 OrtStatus* ORT_API_CALL copy_tensors(OrtDataTransferImpl* /*self*/, const OrtValue** sources, OrtValue** targets,
                                      OrtSyncStream** /*streams*/, size_t count) noexcept {
   return guarded([&] {
+    vulkan::require_unforked();
     DownloadBatch batch;
     for (size_t i = 0; i < count; ++i) copy_tensor(sources[i], targets[i], batch);
     batch.finish();

@@ -91,14 +91,13 @@ Factory::Factory(const OrtLogger& logger) : OrtEpFactory{}, logger_(&logger) {
     return guarded(
         [&] { *result = static_cast<Factory*>(self)->create_provider({hardware, count}, options, *session_logger); });
   };
-  ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
+  ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
+    if (!vulkan::is_forked()) delete static_cast<Provider*>(provider);
+  };
 
   CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
                        OrtAllocator** result) noexcept {
-    return guarded([&] {
-      const size_t index = adapter_index_of(ep_api().MemoryInfo_GetMemoryDevice(info));
-      *result = std::make_unique<Allocator>(index, *static_cast<Factory*>(self)->logger_).release();
-    });
+    return guarded([&] { *result = new Allocator(info, *static_cast<Factory*>(self)->logger_); });
   };
   ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<Allocator*>(allocator); };
 
@@ -131,9 +130,10 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
   const Owned<OrtKeyValuePairs> entries(get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, session_options));
   const ProviderOptions options = read_options(entries.get());
   check_pick(index, options.device, vulkan::adapters());
-  check_capabilities(options.engine, vulkan::adapters()[index].profile);
-  auto provider = std::make_unique<Provider>(runtime::Gpu::shared(index), options.engine, logger);
-  if (const char* name = api().GetKeyValue(entries.get(), kJournalEntry)) name_journal(name, provider->journal());
+  std::shared_ptr<runtime::Gpu> gpu = runtime::Gpu::shared(index);
+  check_capabilities(options.engine, gpu->device().profile());
+  auto provider = std::make_unique<Provider>(std::move(gpu), options.engine, logger, *logger_);
+  if (const char* name = api().GetKeyValue(entries.get(), kJournalEntry)) provider->keep_journal(start_journal(name));
   return provider.release();
 }
 

@@ -6,36 +6,10 @@
 #include "base/error.h"
 #include "ep/ort_tensor.h"
 #include "ops/call.h"
+#include "runtime/temporary.h"
 
 namespace pumice::ep {
 namespace {
-
-using runtime::Handle;
-
-// What a node on the CPU produces reaches a partition in host memory. This holds its device copies for one run. They
-// cost no submission of their own, since an upload only stages its bytes.
-class HostInputs {
- public:
-  explicit HostInputs(runtime::TensorHeap& heap) : heap_(&heap) {}
-  HostInputs(const HostInputs&) = delete;
-  HostInputs& operator=(const HostInputs&) = delete;
-  ~HostInputs() {
-    for (const Handle handle : handles_) {
-      if (handle != runtime::kNoHandle) heap_->free(handle);
-    }
-  }
-
-  Handle upload(std::span<const std::byte> bytes) {
-    Handle& handle = handles_.emplace_back();
-    handle = heap_->allocate(std::ssize(bytes));
-    heap_->upload(handle, bytes);
-    return handle;
-  }
-
- private:
-  runtime::TensorHeap* heap_;
-  std::vector<Handle> handles_;
-};
 
 runtime::Journal::Partition describe(const ops::Model& model) {
   runtime::Journal::Partition partition{.outputs = model.outputs};
@@ -47,36 +21,52 @@ runtime::Journal::Partition describe(const ops::Model& model) {
 
 }  // namespace
 
-FusedNode::FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report)
+FusedNode::FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report,
+                     std::shared_ptr<runtime::Journal> journal)
     : OrtNodeComputeInfo{},
       input_count_(model.inputs.size()),
-      journal_(&session->journal()),
-      number_(journal_->is_on() ? journal_->add_partition(describe(model)) : 0),
+      session_(session.get()),
+      journal_(std::move(journal)),
+      number_(journal_ ? journal_->add_partition(describe(model)) : 0),
       executable_(session, std::move(model)),
-      heap_(&session->gpu().heap()),
       report_(&report) {
   ort_version_supported = kApiVersion;
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
     *state = nullptr;
-    // ORT makes kernels after it has finished partitioning.
-    return guarded([&] { static_cast<FusedNode*>(self)->report_->publish(); });
+    // ORT makes kernels after it has finished partitioning, and has uploaded the initializers that it keeps.
+    return guarded([&] {
+      static_cast<FusedNode*>(self)->report_->publish();
+      static_cast<FusedNode*>(self)->session_->finish_opening();
+    });
   };
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
-    return guarded([&] { static_cast<FusedNode*>(self)->compute(context); });
+    auto& node = *static_cast<FusedNode*>(self);
+    if (node.journal_) runtime::Journal::listen(node.journal_, node.number_);
+    OrtStatus* status = guarded([&] { node.compute(context); });
+    if (node.journal_) runtime::Journal::listen(nullptr);
+    return status;
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
 }
 
 void FusedNode::compute(OrtKernelContext* context) {
-  if (journal_->is_on()) runtime::Journal::enter(number_);
-  HostInputs host_inputs(*heap_);
+  session_->gpu().device().require_usable();
+  // What a node on the CPU produces reaches a partition in host memory. Its device copy costs no submission of its own,
+  // since an upload only stages its bytes.
+  std::vector<runtime::Temporary> copies;
+  const auto upload = [&](std::span<const std::byte> bytes) {
+    const runtime::Handle copy = copies.emplace_back(*session_, std::ssize(bytes)).handle();
+    session_->gpu().heap().upload(copy, bytes);
+    return copy;
+  };
+
   std::vector<runtime::Argument> arguments(input_count_);
   for (size_t i = 0; i < input_count_; ++i) {
     const auto* input = get<const OrtValue*>(api().KernelContext_GetInput, context, i);
     if (input == nullptr) reject("an input of the model is missing");
     const std::span<const int64_t> shape = header_of(input).shape;
     arguments[i].shape.assign(shape.begin(), shape.end());
-    arguments[i].data = is_on_host(input) ? host_inputs.upload(host_bytes_of(input)) : handle_of(input);
+    arguments[i].data = is_on_host(input) ? upload(host_bytes_of(input)) : handle_of(input);
   }
 
   executable_.run(arguments, [context](size_t index, std::span<const int64_t> shape) {

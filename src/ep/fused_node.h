@@ -14,17 +14,18 @@ namespace pumice::ep {
 
 class FusedNode : public OrtNodeComputeInfo {
  public:
-  // `report` outlives the node.
-  FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report);
+  // `report` outlives the node. `journal` may be null.
+  FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report,
+            std::shared_ptr<runtime::Journal> journal);
 
  private:
   void compute(OrtKernelContext* context);
 
   size_t input_count_;
-  runtime::Journal* journal_;
+  runtime::Session* session_;
+  std::shared_ptr<runtime::Journal> journal_;
   size_t number_;  // In the journal.
   runtime::Executable executable_;
-  runtime::TensorHeap* heap_;
   FallbackReport* report_;
 };
 

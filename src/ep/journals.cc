@@ -13,11 +13,13 @@ std::map<std::string, std::weak_ptr<runtime::Journal>> journals;
 
 }  // namespace
 
-void name_journal(const std::string& name, const std::shared_ptr<runtime::Journal>& journal) {
+std::shared_ptr<runtime::Journal> start_journal(const std::string& name) {
+  auto journal = std::make_shared<runtime::Journal>();
   journal->set_detail(runtime::Journal::Detail::kPrograms);
   const std::scoped_lock lock(mutex);
   std::erase_if(journals, [](const auto& entry) { return entry.second.expired(); });
   journals[name] = journal;
+  return journal;
 }
 
 std::shared_ptr<runtime::Journal> find_journal(const std::string& name) {

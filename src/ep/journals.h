@@ -10,8 +10,8 @@ namespace pumice::ep {
 
 inline constexpr const char* kJournalEntry = "pumice.internal.journal";
 
-// Turns the journal on. The name is forgotten when the ORT session ends.
-void name_journal(const std::string& name, const std::shared_ptr<runtime::Journal>& journal);
+// The name is forgotten when the journal is let go.
+std::shared_ptr<runtime::Journal> start_journal(const std::string& name);
 
 // Rejects a name that no open ORT session has.
 std::shared_ptr<runtime::Journal> find_journal(const std::string& name);

@@ -1,6 +1,6 @@
 #include "ep/ort_tensor.h"
 
-#include "base/error.h"
+#include "ep/allocator.h"
 
 namespace pumice::ep {
 
@@ -32,9 +32,7 @@ runtime::Handle handle_of(const OrtValue* tensor) {
   const size_t bytes = byte_size_of(tensor);
   if (bytes == 0) return runtime::kNoHandle;
   const void* data = get<const void*>(api().GetTensorData, tensor);
-  // An allocator can only fail by returning null, and ORT does not always look.
-  if (data == nullptr)
-    fail(Fault::kOutOfMemory, "Pumice could not allocate {} bytes of GPU memory for a tensor", bytes);
+  if (data == nullptr) fail_for_null_tensor(bytes);
   return reinterpret_cast<runtime::Handle>(data);
 }
 

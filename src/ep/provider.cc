@@ -3,21 +3,25 @@
 #include <utility>
 #include <vector>
 
+#include "ep/allocator.h"
 #include "ep/claim.h"
 #include "ep/fused_node.h"
 #include "ep/if_kernel.h"
 #include "ep/import_model.h"
+#include "ep/kernel_profiler.h"
 #include "ep/ort_graph.h"
 
 namespace pumice::ep {
 
-Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger)
-    : OrtEp{},
+Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger,
+                   const OrtLogger& process_logger)
+    : ProfilingEp{},
       gpu_(std::move(gpu)),
       session_(runtime::open_session(gpu_, options)),
       registry_(make_if_registry()),
+      process_logger_(&process_logger),
       report_(logger) {
-  ort_version_supported = kApiVersion;
+  ort_version_supported = host_can_profile() ? kProfilingApiVersion : kApiVersion;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return guarded([&] { static_cast<Provider*>(self)->get_capability(graph, support); });
@@ -27,7 +31,15 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
     return guarded([&] { static_cast<Provider*>(self)->compile(graphs, fused_nodes, {results, count}); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
+    if (vulkan::is_forked()) return;
     for (OrtNodeComputeInfo* node : std::span(nodes, count)) delete static_cast<FusedNode*>(node);
+  };
+  CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* memory, OrtAllocator** result) noexcept {
+    const auto& provider = *static_cast<Provider*>(self);
+    return guarded([&] { *result = new Allocator(memory, *provider.process_logger_, provider.session_); });
+  };
+  CreateProfiler = [](OrtEp*, OrtEpProfilerImpl** result) noexcept {
+    return guarded([&] { *result = new KernelProfiler; });
   };
   GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
     return guarded([&] { *registry = static_cast<Provider*>(self)->registry_.get(); });
@@ -51,7 +63,7 @@ void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
   if (parent_of(graph) != nullptr) return;
   for (const OrtValueInfo* input : inputs_of(graph)) model_inputs_.emplace(name_of(input));
   report_.update(graph, profile);
-  if (session_->journal().is_on()) session_->journal().set_declined(report_.declined());
+  if (journal_) journal_->set_declined(report_.declined());
   // Otherwise the first partition publishes it.
   if (!has_partitions_ && !report_.may_change()) report_.publish();
 }
@@ -61,7 +73,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std
   for (size_t i = 0; i < nodes.size(); ++i) {
     ops::Model model = import_model(graphs[i], fused_nodes[i]);
     for (ops::Input& input : model.inputs) input.shape_is_enforced = model_inputs_.contains(input.name);
-    nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), report_);
+    nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), report_, journal_);
   }
   for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();
 }

@@ -5,20 +5,24 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/options.h"
 #include "ep/fallback_report.h"
-#include "ep/ort.h"
+#include "ep/profiling_api.h"
 #include "runtime/gpu.h"
 #include "runtime/session.h"
 
 namespace pumice::ep {
 
-class Provider : public OrtEp {
+class Provider : public ProfilingEp {
  public:
-  Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger);
+  // The session's allocator needs a logger that outlives the session.
+  Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger,
+           const OrtLogger& process_logger);
 
-  std::shared_ptr<runtime::Journal> journal() const { return {session_, &session_->journal()}; }
+  // Before ORT offers it a graph.
+  void keep_journal(std::shared_ptr<runtime::Journal> journal) { journal_ = std::move(journal); }
 
  private:
   void get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
@@ -27,7 +31,9 @@ class Provider : public OrtEp {
   std::shared_ptr<runtime::Gpu> gpu_;
   std::shared_ptr<runtime::Session> session_;
   Owned<OrtKernelRegistry> registry_;
+  const OrtLogger* process_logger_;
   FallbackReport report_;
+  std::shared_ptr<runtime::Journal> journal_;  // Mostly null.
   bool has_partitions_ = false;
   std::set<std::string, std::less<>> model_inputs_;
 };

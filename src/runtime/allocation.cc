@@ -3,8 +3,7 @@
 namespace pumice::runtime {
 namespace {
 
-// A small copy stays after it has served, since the host may read it again as a shape.
-bool worth_keeping(const HostCopy& copy) { return copy.staging->size() <= 8192; }
+bool worth_keeping(const HostCopy& copy) { return copy.staging->size() <= kSmallHostCopyBytes; }
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 // One of ORT's allocations: its device buffer, and which of its bytes also or only exist on the host.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -47,6 +48,10 @@ class Allocation {
   const PooledBuffer& buffer() const { return buffer_; }
   vulkan::Region region(Range range) const { return {buffer_.get(), range.begin - range_.begin, range.bytes()}; }
 
+  // Whether its bytes may be kept on the host. They may not once somebody else can write to its buffer.
+  bool allows_host_copies() const { return allows_host_copies_; }
+  void forbid_host_copies() { allows_host_copies_ = false; }
+
   // The parts of `range` that are on the host, in order. The device has the rest.
   std::vector<HostPiece> host_copies(Range range) const;
 
@@ -73,6 +78,7 @@ class Allocation {
 
   const Range range_;
   const PooledBuffer buffer_;
+  std::atomic<bool> allows_host_copies_ = true;
 
   mutable std::mutex mutex_;
   RangeMap<HostCopy> host_copies_;

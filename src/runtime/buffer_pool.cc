@@ -1,10 +1,14 @@
 #include "runtime/buffer_pool.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <mutex>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
+#include "vulkan/guard.h"
 
 namespace pumice::runtime {
 namespace {
@@ -23,66 +27,101 @@ int64_t size_class(int64_t bytes) {
 
 }  // namespace
 
-BufferPool::BufferPool(vulkan::Device& device, vulkan::Memory memory, int64_t max_idle_bytes)
-    : device_(device), memory_(memory), max_idle_bytes_(max_idle_bytes) {
-  idle_.reserve(kMaxIdleBuffers);  // So that giving back cannot fail.
-}
+// The idle buffers. Those that are lent share it, so that they have somewhere to return to.
+class BufferPool::Shelf {
+ public:
+  using Buffer = std::shared_ptr<const vulkan::Buffer>;
 
-PooledBuffer BufferPool::acquire(int64_t bytes) {
-  // A buffer that is too large to be kept gains nothing from rounding.
-  const int64_t rounded_bytes = bytes <= max_idle_bytes_ ? size_class(bytes) : bytes;
-  auto buffer = bytes <= max_idle_bytes_ ? take_idle(rounded_bytes) : nullptr;
-  if (!buffer) buffer = create(bytes, rounded_bytes);
-  lent_bytes_ += buffer->size();
-  return {buffer.release(), [this](vulkan::Buffer* lent) { give_back(std::unique_ptr<vulkan::Buffer>(lent)); }};
-}
-
-void BufferPool::trim() {
-  const std::scoped_lock lock(mutex_);
-  idle_.clear();
-  idle_bytes_ = 0;
-}
-
-// The smallest that fits and is at most twice too large. Of equals the latest, which may still be in a cache.
-std::unique_ptr<vulkan::Buffer> BufferPool::take_idle(int64_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  auto best = idle_.end();
-  int64_t most_bytes = 2 * bytes;
-  for (auto it = idle_.begin(); it != idle_.end(); ++it) {
-    const int64_t size = (*it)->size();
-    if (size < bytes || size > most_bytes) continue;
-    best = it;
-    most_bytes = size;
+  explicit Shelf(int64_t capacity) : capacity_(capacity) {
+    idle_.reserve(kMaxIdleBuffers);  // So that giving back cannot fail.
   }
-  if (best == idle_.end()) return nullptr;
-  auto buffer = std::move(*best);
-  idle_.erase(best);
-  idle_bytes_ -= buffer->size();
-  return buffer;
-}
 
-std::unique_ptr<vulkan::Buffer> BufferPool::create(int64_t bytes, int64_t rounded_bytes) {
-  try {
-    return std::make_unique<vulkan::Buffer>(device_, rounded_bytes, memory_);
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kOutOfMemory) throw;
+  // The smallest in the range of sizes. Of equals the latest, which may still be in a cache.
+  Buffer take(int64_t least_bytes, int64_t most_bytes) {
+    const std::scoped_lock lock(mutex_);
+    auto best = idle_.end();
+    for (auto it = idle_.begin(); it != idle_.end(); ++it) {
+      const int64_t size = (*it)->size();
+      if (size < least_bytes || size > most_bytes) continue;
+      best = it;
+      most_bytes = size;
+    }
+    if (best == idle_.end()) return nullptr;
+    Buffer buffer = std::move(*best);
+    idle_.erase(best);
+    idle_bytes_ -= buffer->size();
+    return buffer;
   }
-  trim();
-  return std::make_unique<vulkan::Buffer>(device_, bytes, memory_);
-}
 
-void BufferPool::give_back(std::unique_ptr<vulkan::Buffer> buffer) noexcept {
-  const int64_t bytes = buffer->size();
-  lent_bytes_ -= bytes;
-  if (bytes > max_idle_bytes_) return;
+  void give_back(Buffer buffer) noexcept {
+    const int64_t bytes = buffer->size();
+    lent_bytes -= bytes;
+    const std::scoped_lock lock(mutex_);
+    if (bytes > capacity_) return;
+    if (idle_.size() == kMaxIdleBuffers) drop_oldest();
+    while (idle_bytes_ + bytes > capacity_) drop_oldest();
+    idle_bytes_ += bytes;
+    idle_.push_back(std::move(buffer));
+  }
 
-  const std::scoped_lock lock(mutex_);
-  while (idle_.size() == kMaxIdleBuffers || idle_bytes_ + bytes > max_idle_bytes_) {
+  void trim(int64_t bytes) noexcept {
+    const std::scoped_lock lock(mutex_);
+    while (idle_bytes_ > bytes) drop_oldest();
+  }
+
+  void close() noexcept {
+    const std::scoped_lock lock(mutex_);
+    idle_.clear();
+    capacity_ = idle_bytes_ = 0;
+  }
+
+  std::atomic<int64_t> lent_bytes = 0;
+
+ private:
+  void drop_oldest() noexcept {
     idle_bytes_ -= idle_.front()->size();
     idle_.erase(idle_.begin());
   }
-  idle_bytes_ += bytes;
-  idle_.push_back(std::move(buffer));
+
+  std::mutex mutex_;
+  int64_t capacity_;
+  std::vector<Buffer> idle_;  // Longest idle first.
+  int64_t idle_bytes_ = 0;
+};
+
+BufferPool::BufferPool(Source source, int64_t max_idle_bytes, Fit fit)
+    : source_(std::move(source)),
+      // A guard must lie right beside the bytes in use.
+      max_idle_bytes_(vulkan::guard_bytes() > 0 ? 0 : max_idle_bytes),
+      fit_(fit),
+      shelf_(std::make_shared<Shelf>(max_idle_bytes_)) {}
+
+BufferPool::~BufferPool() { shelf_->close(); }
+
+PooledBuffer BufferPool::acquire(int64_t bytes) {
+  // A buffer that is too large to be kept gains nothing from rounding.
+  const bool is_loose = fit_ == Fit::kLoose && bytes <= max_idle_bytes_;
+  const int64_t rounded_bytes = is_loose ? size_class(bytes) : bytes;
+  Shelf::Buffer buffer = shelf_->take(rounded_bytes, is_loose ? 2 * rounded_bytes : bytes);
+  if (!buffer) buffer = create(bytes, rounded_bytes);
+  shelf_->lent_bytes += buffer->size();
+  const vulkan::Buffer* lent = buffer.get();
+  return {lent, [shelf = shelf_, owner = std::move(buffer)](const vulkan::Buffer*) mutable {
+            shelf->give_back(std::move(owner));
+          }};
+}
+
+int64_t BufferPool::lent_bytes() const { return shelf_->lent_bytes; }
+
+void BufferPool::trim(int64_t bytes) noexcept { shelf_->trim(bytes); }
+
+std::shared_ptr<const vulkan::Buffer> BufferPool::create(int64_t bytes, int64_t rounded_bytes) const {
+  try {
+    return source_(rounded_bytes);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kOutOfMemory || bytes == rounded_bytes) throw;
+  }
+  return source_(bytes);
 }
 
 }  // namespace pumice::runtime

@@ -1,11 +1,9 @@
 // Recycles buffers, since ORT allocates and frees its tensors on every run.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #include "vulkan/buffer.h"
 
@@ -14,32 +12,38 @@ namespace pumice::runtime {
 // Returns to its pool when the last holder lets go, so hold it for as long as the GPU uses it.
 using PooledBuffer = std::shared_ptr<const vulkan::Buffer>;
 
-// Thread-safe. It must outlive the buffers that it lends.
+// Thread-safe. The buffers that it lends may outlive it.
 class BufferPool {
  public:
-  BufferPool(vulkan::Device& device, vulkan::Memory memory, int64_t max_idle_bytes);
+  using Source = std::function<std::shared_ptr<const vulkan::Buffer>(int64_t bytes)>;
+
+  enum class Fit : uint8_t {
+    kLoose,  // Nearby sizes share a buffer.
+    kExact,  // No byte is wasted.
+  };
+
+  BufferPool(Source source, int64_t max_idle_bytes, Fit fit = Fit::kLoose);
+  BufferPool(const BufferPool&) = delete;
+  BufferPool& operator=(const BufferPool&) = delete;
+  ~BufferPool();
 
   // A buffer of at least `bytes`.
   PooledBuffer acquire(int64_t bytes);
 
-  int64_t lent_bytes() const { return lent_bytes_; }
+  int64_t lent_bytes() const;
 
-  // Destroys the idle buffers.
-  void trim();
+  // Destroys idle buffers until the rest have at most `bytes`.
+  void trim(int64_t bytes = 0) noexcept;
 
  private:
-  std::unique_ptr<vulkan::Buffer> take_idle(int64_t bytes);
-  std::unique_ptr<vulkan::Buffer> create(int64_t bytes, int64_t rounded_bytes);
-  void give_back(std::unique_ptr<vulkan::Buffer> buffer) noexcept;
+  class Shelf;
 
-  vulkan::Device& device_;
-  vulkan::Memory memory_;
+  std::shared_ptr<const vulkan::Buffer> create(int64_t bytes, int64_t rounded_bytes) const;
+
+  Source source_;
   int64_t max_idle_bytes_;
-  std::atomic<int64_t> lent_bytes_ = 0;
-
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<vulkan::Buffer>> idle_;  // Longest idle first.
-  int64_t idle_bytes_ = 0;
+  Fit fit_;
+  std::shared_ptr<Shelf> shelf_;
 };
 
 }  // namespace pumice::runtime

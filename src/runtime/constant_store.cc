@@ -1,5 +1,8 @@
 #include "runtime/constant_store.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "runtime/session.h"
@@ -21,6 +24,7 @@ class ConstantStore::Batch {
         graph_(graph),
         launches_(launches),
         producers_(graph.producers()),
+        consumers_(graph.consumers()),
         uploader_(store.session_.gpu()) {}
 
   void add(ir::TensorId wanted) {
@@ -30,7 +34,7 @@ class ConstantStore::Batch {
       if (!addresses_.contains(id) && place(id))
         pending = ir::join(std::move(pending), launches_[producers_[id]]->inputs());
     }
-    kept_.push_back(graph_.tensors[wanted].identity);
+    kept_.push_back(wanted);
     if (bytes_ >= kBatchBytes) finish();
   }
 
@@ -43,7 +47,11 @@ class ConstantStore::Batch {
         Planner{graph_, addresses_, session.gpu(), session.options()}.plan(folding_, no_symbols));
     if (!plan->steps.empty()) session.borrow_frame()->run(plan, {});
 
-    for (const uint64_t identity : kept_) store_.by_identity_.emplace(identity, buffers_.at(identity));
+    for (const ir::TensorId id : kept_) {
+      const uint64_t identity = graph_.tensors[id].identity;
+      store_.by_identity_[identity] = weights.buffers.emplace_back(buffers_.at(identity));
+      weights.addresses[id] = addresses_.at(id);
+    }
     kept_.clear();
     folding_.clear();
     addresses_.clear();
@@ -51,16 +59,23 @@ class ConstantStore::Batch {
     bytes_ = 0;
   }
 
+  Weights weights;  // Those of the batches that are finished.
+
  private:
+  std::string label_of(ir::TensorId id) const {
+    if (consumers_[id].empty()) return "weights";
+    return fmt::format("weights for {}", fmt::join(graph_.nodes[consumers_[id].front()].origins, ", "));
+  }
+
   // Finds or allocates the tensor's buffer. Returns whether its node must run.
   bool place(ir::TensorId id) {
     const ir::Tensor& tensor = graph_.tensors[id];
     Budget::Buffer& buffer = buffers_[tensor.identity];
-    if (const auto stored = store_.by_identity_.find(tensor.identity); stored != store_.by_identity_.end())
-      buffer = stored->second;
+    if (const auto stored = store_.by_identity_.find(tensor.identity); !buffer && stored != store_.by_identity_.end())
+      buffer = stored->second.lock();
     const bool is_new = !buffer;
     const int64_t bytes = tensor.bytes().offset();
-    if (is_new) buffer = store_.session_.budget().allocate(bytes, "weights");
+    if (is_new) buffer = store_.session_.budget().allocate(bytes, label_of(id));
     addresses_[id] = buffer->address();
     if (is_new) bytes_ += bytes;
 
@@ -77,18 +92,19 @@ class ConstantStore::Batch {
   const ir::Graph& graph_;
   std::span<const Launch* const> launches_;
   std::vector<int> producers_;
+  std::vector<std::vector<int>> consumers_;
   std::unordered_map<uint64_t, Budget::Buffer> buffers_;
   std::unordered_map<ir::TensorId, uint64_t> addresses_;
-  std::vector<uint64_t> kept_;
+  std::vector<ir::TensorId> kept_;
   std::vector<const Launch*> folding_;
   int64_t bytes_ = 0;
   Uploader uploader_;  // Last, since its end waits for its copies into the buffers.
 };
 
-std::unordered_map<ir::TensorId, uint64_t> ConstantStore::provide(const ir::Graph& graph,
-                                                                  std::span<const Launch* const> launches,
-                                                                  std::span<const ir::TensorId> wanted) {
+ConstantStore::Weights ConstantStore::provide(const ir::Graph& graph, std::span<const Launch* const> launches,
+                                              std::span<const ir::TensorId> wanted) {
   const std::scoped_lock lock(mutex_);
+  std::erase_if(by_identity_, [](const auto& entry) { return entry.second.expired(); });
   Batch batch(*this, graph, launches);
   // The largest first, while there is the most room for their sources.
   std::vector<ir::TensorId> by_size(wanted.begin(), wanted.end());
@@ -96,10 +112,7 @@ std::unordered_map<ir::TensorId, uint64_t> ConstantStore::provide(const ir::Grap
                            [&](ir::TensorId id) { return graph.tensors[id].bytes().offset(); });
   for (const ir::TensorId id : by_size) batch.add(id);
   batch.finish();
-
-  std::unordered_map<ir::TensorId, uint64_t> addresses;
-  for (const ir::TensorId id : wanted) addresses[id] = by_identity_.at(graph.tensors[id].identity)->address();
-  return addresses;
+  return std::move(batch.weights);
 }
 
 }  // namespace pumice::runtime

@@ -5,9 +5,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
 #include "runtime/budget.h"
 #include "runtime/launch.h"
@@ -21,16 +23,22 @@ class ConstantStore {
  public:
   explicit ConstantStore(Session& session) : session_(session) {}
 
-  // The addresses of the `wanted` constants and folded tensors. `launches` has one for each node of the graph.
-  std::unordered_map<ir::TensorId, uint64_t> provide(const ir::Graph& graph, std::span<const Launch* const> launches,
-                                                     std::span<const ir::TensorId> wanted);
+  // They stay on the device for as long as some program holds them.
+  struct Weights {
+    std::unordered_map<ir::TensorId, uint64_t> addresses;
+    std::vector<Budget::Buffer> buffers;
+  };
+
+  // The `wanted` constants and folded tensors. `launches` has one for each node of the graph.
+  Weights provide(const ir::Graph& graph, std::span<const Launch* const> launches,
+                  std::span<const ir::TensorId> wanted);
 
  private:
   class Batch;
 
   Session& session_;
   std::mutex mutex_;
-  std::unordered_map<uint64_t, Budget::Buffer> by_identity_;
+  std::unordered_map<uint64_t, std::weak_ptr<const vulkan::Buffer>> by_identity_;
 };
 
 }  // namespace pumice::runtime

@@ -94,7 +94,14 @@ void Courier::collect() noexcept {
   }
 }
 
-void Courier::drain() { wait_until_at_most(0); }
+void Courier::drain() noexcept {
+  Trips trips;
+  {
+    const std::scoped_lock lock(mutex_);
+    trips.swap(under_way_);
+  }
+  // Destroying a trip waits for it.
+}
 
 Courier::Trips Courier::begin_trip() {
   Trips trip;

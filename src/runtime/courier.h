@@ -36,8 +36,8 @@ class Courier {
 
   // Lets go of the buffers of the chunks that have arrived.
   void collect() noexcept;
-  // Waits for all of them first.
-  void drain();
+  // Waits for all of them first. A lost device is left for its next user to find.
+  void drain() noexcept;
 
  private:
   struct Trip {

@@ -15,6 +15,7 @@ namespace pumice::runtime {
 namespace {
 
 constexpr size_t kProgramsPerStage = 64;
+constexpr size_t kMaxNodes = 250'000;  // The largest language models have a tenth of that.
 
 struct NoRunYet : std::exception {};
 
@@ -104,7 +105,7 @@ class Executable::Stage {
     for (size_t i = 0; i < instance->result_shapes.size(); ++i) {
       const std::vector<int64_t>& shape = instance->result_shapes[i];
       const auto* passed = std::get_if<ops::PassedInput>(&program.interface().results[i]);
-      if (!passed) temporaries.emplace_back(heap, byte_count(program.type_of_result(i), shape));
+      if (!passed) temporaries.emplace_back(session_, byte_count(program.type_of_result(i), shape));
       carried.push_back({shape, passed ? inputs[passed->index].data : temporaries.back().handle()});
     }
     program.run(*instance, inputs, [&](size_t i, std::span<const int64_t>) { return carried[i].data; });
@@ -146,6 +147,9 @@ class Executable::Stage {
 };
 
 Executable::Executable(std::shared_ptr<Session> session, ops::Model model) : session_(std::move(session)) {
+  if (model.nodes.size() > kMaxNodes) {
+    fail(Fault::kUnsupported, "a graph of {} nodes is above Pumice's limit of {}", model.nodes.size(), kMaxNodes);
+  }
   if (ops::add_draw_input(model)) {
     std::random_device source;
     entropy_ = std::uniform_int_distribution<uint64_t>()(source);
@@ -160,7 +164,7 @@ Executable::~Executable() = default;
 void Executable::run(std::span<const Argument> inputs, const OutputAllocator& allocate_output) {
   if (!entropy_) return first_stage_->run(inputs, allocate_output);
   const ops::Draw draw{runs_++, *entropy_};
-  const Temporary on_device(session_->gpu().heap(), sizeof(draw));
+  const Temporary on_device(*session_, sizeof(draw));
   session_->gpu().heap().upload(on_device.handle(), std::as_bytes(std::span(&draw, 1)));
   std::vector<Argument> all(inputs.begin(), inputs.end());
   all.push_back({{ops::kDrawShape.begin(), ops::kDrawShape.end()}, on_device.handle()});

@@ -10,20 +10,22 @@
 #include "runtime/budget.h"
 #include "runtime/plan.h"
 #include "runtime/recent.h"
+#include "runtime/recording.h"
 #include "runtime/transfers.h"
 
 namespace pumice::runtime {
 
 class Frame {
  public:
-  Frame(Gpu& gpu, Budget& budget);
+  Frame(Gpu& gpu, Budget& budget, const Options& options);
 
   // Name the run's inputs and outputs here before `run`.
   Transfers& transfers() { return transfers_; }
 
   // Records the plan, unless it has been recently.
-  const vulkan::CommandBuffer& prepare(const std::shared_ptr<const Plan>& plan);
-  // One submission and one wait: the uploads, the plan, the readbacks. `table` has an address for each of the plan's.
+  const Recording& prepare(const std::shared_ptr<const Plan>& plan);
+  // The uploads, the plan and the readbacks, in one submission and one wait for each part of the recording. `table` has
+  // an address for each of the plan's.
   void run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_t> table);
   // The same with the steps one after another. Returns the microseconds from the start of the first to the end of each.
   std::vector<double> run_timed(const Plan& plan, std::span<const uint64_t> table);
@@ -31,14 +33,15 @@ class Frame {
   std::vector<double> time_steps(const Plan& plan, std::span<const uint64_t> table, std::chrono::milliseconds warm_up);
 
  private:
-  struct Recording {
+  struct Recorded {
     std::shared_ptr<const Plan> plan;
-    vulkan::CommandBuffer commands;
+    Recording recording;
   };
 
   void make_room_for(const Plan& plan);
-  void record(const Plan& plan, vulkan::CommandBuffer& commands, vulkan::Timestamps* timestamps) const;
-  void submit(const Plan& plan, const vulkan::CommandBuffer& steps, std::span<const uint64_t> table);
+  Recording record(const Plan& plan, Recording spare, vulkan::Timestamps* timestamps);
+  void check_arena_guards(const Plan& plan) const;
+  void submit(const Plan& plan, const Recording& recording, std::span<const uint64_t> table);
 
   vulkan::Device& device_;
   Budget& budget_;
@@ -51,7 +54,7 @@ class Frame {
   vulkan::CommandPool pool_;
   vulkan::CommandBuffer before_;
   vulkan::CommandBuffer after_;
-  Recent<const Plan*, Recording> recordings_;
+  Recent<const Plan*, Recorded> recordings_;
   vulkan::Fence fence_;
 };
 

@@ -1,13 +1,41 @@
 #include "runtime/gpu.h"
 
+#include <algorithm>
 #include <map>
-#include <mutex>
-#include <vector>
+#include <utility>
 
 #include "base/error.h"
 #include "runtime/quad_probe.h"
+#include "runtime/session.h"
 
 namespace pumice::runtime {
+namespace {
+
+struct Opened {
+  std::mutex mutex;
+  std::map<size_t, std::shared_ptr<Gpu>> current;  // By adapter.
+  std::vector<std::shared_ptr<Gpu>> lost;          // They stay, since ORT may still hold their tensors.
+};
+
+Opened& opened() {
+  vulkan::require_unforked();  // The mutex may have been held by a thread that the child lacks.
+  static Opened& gpus = *new Opened;
+  return gpus;
+}
+
+bool is_attached(const std::shared_ptr<Gpu>& gpu) { return gpu && gpu->device().is_on_loan(); }
+
+void require_attached(const std::shared_ptr<Gpu>& gpu, size_t adapter_index) {
+  if (!is_attached(gpu)) reject("no device is attached as device_id {}", adapter_index);
+}
+
+// The caller holds the mutex, so no new user can appear.
+void require_idle(const std::shared_ptr<Gpu>& gpu) {
+  if (gpu.use_count() == 1 && gpu->heap().is_empty()) return;
+  reject("{} is in use: first release its sessions and tensors, and unwrap its buffers", gpu->device().profile().name);
+}
+
+}  // namespace
 
 std::shared_ptr<Gpu> Gpu::shared(size_t adapter_index) {
   const std::vector<vulkan::Adapter>& adapters = vulkan::adapters();
@@ -16,22 +44,70 @@ std::shared_ptr<Gpu> Gpu::shared(size_t adapter_index) {
     reject("there is no GPU {}; they are numbered from 0 to {}", adapter_index, adapters.size() - 1);
   }
 
-  struct Opened {
-    std::mutex mutex;
-    // By adapter, the current one last. Those that were lost stay, since ORT may still hold their tensors.
-    std::map<size_t, std::vector<std::shared_ptr<Gpu>>> gpus;
-  };
-  static Opened& opened = *new Opened;
+  const std::scoped_lock lock(opened().mutex);
+  std::shared_ptr<Gpu>& gpu = opened().current[adapter_index];
+  // Only the application can replace its own device.
+  if (gpu && gpu->device().lost() && !is_attached(gpu)) {
+    gpu->drop_caches();
+    opened().lost.push_back(std::move(gpu));
+  }
+  if (!gpu) gpu = std::make_shared<Gpu>(adapters[adapter_index]);
+  return gpu;
+}
 
-  const std::scoped_lock lock(opened.mutex);
-  auto& gpus = opened.gpus[adapter_index];
-  if (gpus.empty() || gpus.back()->device().lost()) gpus.push_back(std::make_shared<Gpu>(adapters[adapter_index]));
-  return gpus.back();
+size_t Gpu::attach(const vulkan::Loan& loan) {
+  const std::scoped_lock lock(opened().mutex);
+  auto lent = std::make_shared<Gpu>(loan);
+  const std::vector<vulkan::Adapter>& adapters = vulkan::adapters();
+  const auto adapter = std::ranges::find(adapters, lent->device().adapter().uuid, &vulkan::Adapter::uuid);
+  if (adapter == adapters.end()) {
+    fail(Fault::kDevice, "{} is not among Pumice's devices. {}", lent->device().profile().name,
+         vulkan::why_no_adapter());
+  }
+
+  const auto index = static_cast<size_t>(adapter - adapters.begin());
+  std::shared_ptr<Gpu>& gpu = opened().current[index];
+  if (is_attached(gpu)) reject("a device is attached as device_id {} already", index);
+  if (gpu) require_idle(gpu);
+  gpu = std::move(lent);
+  return index;
+}
+
+std::shared_ptr<Gpu> Gpu::attached(size_t adapter_index) {
+  const std::scoped_lock lock(opened().mutex);
+  std::shared_ptr<Gpu> gpu = opened().current[adapter_index];
+  require_attached(gpu, adapter_index);
+  return gpu;
+}
+
+void Gpu::detach(size_t adapter_index) {
+  const std::scoped_lock lock(opened().mutex);
+  std::shared_ptr<Gpu>& gpu = opened().current[adapter_index];
+  require_attached(gpu, adapter_index);
+  require_idle(gpu);
+  gpu.reset();
 }
 
 const DeviceProfile& Gpu::profile() {
-  std::call_once(probed_, [&] { profile_ = probed_profile(device_); });
-  return profile_;
+  const std::scoped_lock lock(profile_mutex_);
+  if (!profile_) profile_ = probed_profile(device_);
+  return *profile_;
+}
+
+void Gpu::add_session(Session& session) {
+  const std::scoped_lock lock(sessions_mutex_);
+  sessions_.push_back(&session);
+}
+
+void Gpu::remove_session(Session& session) noexcept {
+  const std::scoped_lock lock(sessions_mutex_);
+  std::erase(sessions_, &session);
+}
+
+void Gpu::drop_caches() noexcept {
+  heap_.trim();
+  const std::scoped_lock lock(sessions_mutex_);
+  for (Session* session : sessions_) session->drop_caches();
 }
 
 }  // namespace pumice::runtime

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include "runtime/pipeline_cache.h"
 #include "runtime/tensor_heap.h"
@@ -12,13 +14,24 @@
 
 namespace pumice::runtime {
 
+class Session;
+
+// Thread-safe.
 class Gpu {
  public:
-  // The process's own for `vulkan::adapters()[adapter_index]`, made on first use and again if its device is lost.
-  // Thread-safe. It is never destroyed: at exit the driver may have shut down already.
+  // The one for `vulkan::adapters()[adapter_index]`: the application's if it has attached one, or else the process's
+  // own, made on first use and again if its device is lost. It is never destroyed at exit, when the driver may have
+  // shut down already.
   static std::shared_ptr<Gpu> shared(size_t adapter_index);
 
-  explicit Gpu(const vulkan::Adapter& adapter) : device_(adapter), heap_(device_), pipelines_(device_) {}
+  // Makes the application's device the one for its adapter, and returns that adapter's index.
+  static size_t attach(const vulkan::Loan& loan);
+  // These reject an adapter that has no device attached.
+  static std::shared_ptr<Gpu> attached(size_t adapter_index);
+  static void detach(size_t adapter_index);
+
+  explicit Gpu(const vulkan::Adapter& adapter) : device_(adapter, [this] { drop_caches(); }) {}
+  explicit Gpu(const vulkan::Loan& loan) : device_(loan, [this] { drop_caches(); }) {}
 
   vulkan::Device& device() { return device_; }
   // The device's, with what only running a shader can tell. The first call runs it.
@@ -26,12 +39,21 @@ class Gpu {
   TensorHeap& heap() { return heap_; }
   PipelineCache& pipelines() { return pipelines_; }
 
+  // When memory runs short, every open session is asked to drop its caches.
+  void add_session(Session& session);
+  void remove_session(Session& session) noexcept;
+
  private:
+  void drop_caches() noexcept;
+
   vulkan::Device device_;
-  TensorHeap heap_;
-  PipelineCache pipelines_;
-  std::once_flag probed_;
-  DeviceProfile profile_;
+  TensorHeap heap_{device_};
+  PipelineCache pipelines_{device_};
+
+  std::mutex profile_mutex_;
+  std::optional<DeviceProfile> profile_;
+  std::mutex sessions_mutex_;
+  std::vector<Session*> sessions_;
 };
 
 }  // namespace pumice::runtime

@@ -11,6 +11,12 @@ namespace pumice::runtime {
 using Handle = uintptr_t;
 constexpr Handle kNoHandle = 0;
 
+// Shaders read and write vectors of this many bytes.
+constexpr int64_t kTensorAlignment = 16;
+
+// A copy up to this size stays on the host after it has served, since the host may read it again as a shape.
+constexpr int64_t kSmallHostCopyBytes = 8192;
+
 // Belongs to one output of a model, and predicts whether the host will want it. It is set when the host downloads
 // that output, and cleared when the output is freed or overwritten without a download.
 struct FetchHint {

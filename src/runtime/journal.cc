@@ -6,8 +6,9 @@ namespace pumice::runtime {
 namespace {
 
 // As many events as ORT's own profile keeps. Later runs are dropped, so a journal that nobody reads stops growing.
-constexpr size_t kMaxRuns = 1'000'000;
+constexpr size_t kMaxEvents = 1'000'000;
 
+thread_local std::shared_ptr<Journal> current_journal;
 thread_local size_t current_partition = 0;
 thread_local int next_stage = 0;
 
@@ -24,7 +25,13 @@ void Journal::set_declined(std::vector<Node> nodes) {
   contents_.declined = std::move(nodes);
 }
 
-void Journal::enter(size_t partition) {
+Journal* Journal::listener() {
+  Journal* journal = current_journal.get();
+  return journal != nullptr && journal->detail_ != Detail::kOff ? journal : nullptr;
+}
+
+void Journal::listen(std::shared_ptr<Journal> journal, size_t partition) noexcept {
+  current_journal = std::move(journal);
   current_partition = partition;
   next_stage = 0;
 }
@@ -32,7 +39,8 @@ void Journal::enter(size_t partition) {
 void Journal::add_run(const std::shared_ptr<const Plan>& plan, const std::function<Program()>& describe, Run run) {
   const int stage = next_stage++;
   const std::scoped_lock lock(mutex_);
-  if (contents_.runs.size() == kMaxRuns) return;
+  if (events_ >= kMaxEvents) return;
+  events_ += 1 + run.microseconds.size();
   std::shared_ptr<const Program>& known = programs_[plan];
   if (!known) {
     Program program = describe();
@@ -47,6 +55,7 @@ void Journal::add_run(const std::shared_ptr<const Plan>& plan, const std::functi
 Journal::Contents Journal::take() {
   const std::scoped_lock lock(mutex_);
   programs_.clear();
+  events_ = 0;
   return {contents_.partitions, contents_.declined, std::exchange(contents_.runs, {})};
 }
 

@@ -16,7 +16,7 @@
 
 namespace pumice::runtime {
 
-// Thread-safe. While it is off, a run pays one load for it.
+// Thread-safe.
 class Journal {
  public:
   using Clock = std::chrono::steady_clock;
@@ -59,16 +59,18 @@ class Journal {
     std::vector<Run> runs;  // Those since the last `take`, as they ended.
   };
 
-  bool is_on() const { return detail_.load(std::memory_order_relaxed) != Detail::kOff; }
-  bool wants_times() const { return detail_.load(std::memory_order_relaxed) == Detail::kTimes; }
+  bool wants_times() const { return detail_ == Detail::kTimes; }
   void set_detail(Detail detail) { detail_ = detail; }
 
   // Returns its number.
   size_t add_partition(Partition partition);
   void set_declined(std::vector<Node> nodes);
 
-  // The programs that this thread runs next are that partition's stages.
-  static void enter(size_t partition);
+  // The programs that this thread runs next go into `journal`, if any, as the stages of `partition`.
+  static void listen(std::shared_ptr<Journal> journal, size_t partition = 0) noexcept;
+  // This thread's, unless it has none or that is off.
+  static Journal* listener();
+
   // `describe` is called unless `plan` has run since the last `take`.
   void add_run(const std::shared_ptr<const Plan>& plan, const std::function<Program()>& describe, Run run);
 
@@ -78,6 +80,7 @@ class Journal {
   std::atomic<Detail> detail_ = Detail::kOff;
   std::mutex mutex_;
   Contents contents_;
+  size_t events_ = 0;  // Runs and their times.
   std::map<std::shared_ptr<const Plan>, std::shared_ptr<const Program>> programs_;
 };
 

@@ -1,29 +1,64 @@
 #include "runtime/launch.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 namespace pumice::runtime {
+
+Launch::Launch(const kernels::Target& target, int level)
+    : node_(target.node),
+      inputs_(node_.inputs()),
+      loops_(ir::extents_of(ir::join(node_.kept, node_.reduced))),
+      kernel_(make_kernel(target)),
+      level_(level) {}
 
 const char* Launch::primitive() const {
   if (node_.as<ir::Contract>()) return "contract";
   if (node_.as<ir::Attention>()) return "attention";
   if (node_.as<ir::Reduce>()) return "reduce";
   if (node_.as<ir::Scan>()) return "scan";
+  if (node_.as<ir::Sort>()) return "sort";
   return "map";
 }
 
-std::shared_ptr<const ShaderVariant> Launch::find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const {
+double Launch::points(ir::Evaluator& sizes) const {
+  double product = 1;
+  for (const ir::Dim& extent : loops_) product *= static_cast<double>(sizes(extent));
+  return product;
+}
+
+double Launch::flops(ir::Evaluator& sizes) const {
+  if (node_.as<ir::Contract>()) return 2 * points(sizes);
+  if (!node_.as<ir::Attention>()) return 0;
+  const auto loop = [&](size_t i) { return static_cast<double>(sizes(loops_[i])); };
+  const double scores = loop(0) * loop(1) * loop(3);  // Batches, queries and keys.
+  return 2 * scores * (loop(2) + loop(4));            // Columns and depth.
+}
+
+double Launch::work(ir::Evaluator& sizes) const {
+  constexpr double kFlopsForEachLoad = 32;  // About what a GPU can compute while memory delivers an element.
+  const double in_products = flops(sizes);
+  return in_products > 0 ? in_products : kFlopsForEachLoad * points(sizes);
+}
+
+std::shared_ptr<const ShaderVariant> Launch::find(const kernels::Dispatch& dispatch, Extremes extremes) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = variants_.find({dispatch.variant, width});
+  const auto found = variants_.find({dispatch.variant, extremes});
   return found == variants_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<const ShaderVariant> Launch::compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width,
-                                                     Gpu& gpu, const Options& options) const {
-  kernels::Shader shader = dispatch.write_shader(width);
+std::shared_ptr<const ShaderVariant> Launch::compile(const kernels::Dispatch& dispatch, Extremes extremes, Gpu& gpu,
+                                                     const Options& options) const {
+  kernels::Shader shader = dispatch.write_shader(extremes.width);
+  const vulkan::PipelineSettings settings{
+      .subgroup_size = shader.subgroup_size,
+      .is_divisible = extremes.is_divisible,
+      .label = fmt::format("{} [{} {}]", fmt::join(node_.origins, ", "), primitive(), dispatch.variant)};
   auto compiled = std::make_shared<const ShaderVariant>(
-      ShaderVariant{this, dispatch.variant, std::move(shader.parameters), shader.spills_parameters,
-                    gpu.pipelines().get(shader.source, shader.subgroup_size, options.cache_dir)});
+      ShaderVariant{dispatch.variant, settings.label, std::move(shader.parameters), shader.spills_parameters,
+                    extremes.is_divisible, gpu.pipelines().get(shader.source, settings, options.cache_dir)});
   const std::scoped_lock lock(mutex_);
-  return variants_[{dispatch.variant, width}] = std::move(compiled);
+  return variants_[{dispatch.variant, extremes}] = std::move(compiled);
 }
 
 }  // namespace pumice::runtime

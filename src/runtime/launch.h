@@ -13,21 +13,27 @@
 
 namespace pumice::runtime {
 
-class Launch;
+// What a shader depends on, beside its dispatch's variant.
+struct Extremes {
+  kernels::IndexWidth width{};
+  bool is_divisible = false;  // Its grid takes more than one submission.
+
+  auto operator<=>(const Extremes&) const = default;
+};
 
 struct ShaderVariant {
-  const Launch* launch = nullptr;  // Lives as long as its program.
   std::string name;
+  std::string label;  // With the names of the ONNX nodes.
   std::vector<kernels::Parameter> parameters;
   bool spills_parameters = false;
+  bool is_divisible = false;
   std::shared_ptr<const vulkan::Pipeline> pipeline;
 };
 
 // Thread-safe.
 class Launch {
  public:
-  Launch(const kernels::Target& target, int level)
-      : node_(target.node), inputs_(target.node.inputs()), kernel_(make_kernel(target)), level_(level) {}
+  Launch(const kernels::Target& target, int level);
 
   const ir::Node& node() const { return node_; }
   const std::vector<ir::TensorId>& inputs() const { return inputs_; }
@@ -35,18 +41,26 @@ class Launch {
   int level() const { return level_; }
   const char* primitive() const;
 
+  // How often its innermost loop turns.
+  double points(ir::Evaluator& sizes) const;
+  // Of matrix products only.
+  double flops(ir::Evaluator& sizes) const;
+  // A rough measure of its time, as the floating-point operations of a product that would take as long.
+  double work(ir::Evaluator& sizes) const;
+
   // Null if `compile` has not been called for this variant.
-  std::shared_ptr<const ShaderVariant> find(const kernels::Dispatch& dispatch, kernels::IndexWidth width) const;
-  std::shared_ptr<const ShaderVariant> compile(const kernels::Dispatch& dispatch, kernels::IndexWidth width, Gpu& gpu,
+  std::shared_ptr<const ShaderVariant> find(const kernels::Dispatch& dispatch, Extremes extremes) const;
+  std::shared_ptr<const ShaderVariant> compile(const kernels::Dispatch& dispatch, Extremes extremes, Gpu& gpu,
                                                const Options& options) const;
 
  private:
   const ir::Node& node_;
   std::vector<ir::TensorId> inputs_;
+  ir::Shape loops_;  // The kept extents, then the reduced ones.
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<std::string, kernels::IndexWidth>, std::shared_ptr<const ShaderVariant>> variants_;
+  mutable std::map<std::pair<std::string, Extremes>, std::shared_ptr<const ShaderVariant>> variants_;
 };
 
 }  // namespace pumice::runtime

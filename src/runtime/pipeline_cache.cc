@@ -20,14 +20,18 @@ std::vector<uint32_t> compile(const std::string& glsl) {
   return spirv;
 }
 
-vulkan::Pipeline load_or_build(vulkan::Device& device, const std::string& glsl, int subgroup_size,
-                               const ShaderStore& store) {
-  const Digest key = Digest::of(
-      fmt::format("{}\n{}\n{}\n{}", device.adapter().cache_key, vulkan::glsl_compiler_version(), subgroup_size, glsl));
-  if (auto stored = store.load(key)) return {device, stored->spirv, subgroup_size, &stored->driver_cache};
+std::string key_of(const vulkan::PipelineSettings& settings) {
+  return fmt::format("{} {}", settings.subgroup_size, settings.is_divisible);
+}
+
+vulkan::Pipeline load_or_build(vulkan::Device& device, const std::string& glsl,
+                               const vulkan::PipelineSettings& settings, const ShaderStore& store) {
+  const Digest key = Digest::of(fmt::format("{}\n{}\n{}\n{}", device.adapter().cache_key,
+                                            vulkan::glsl_compiler_version(), key_of(settings), glsl));
+  if (auto stored = store.load(key)) return {device, stored->spirv, settings, &stored->driver_cache};
 
   CompiledShader shader{.spirv = compile(glsl)};
-  vulkan::Pipeline pipeline(device, shader.spirv, subgroup_size, &shader.driver_cache);
+  vulkan::Pipeline pipeline(device, shader.spirv, settings, &shader.driver_cache);
   store.save(key, shader);
   return pipeline;
 }
@@ -41,19 +45,20 @@ struct PipelineCache::Entry {
   std::shared_ptr<const vulkan::Pipeline> pipeline;
 };
 
-std::shared_ptr<const vulkan::Pipeline> PipelineCache::get(const std::string& glsl, int subgroup_size,
+std::shared_ptr<const vulkan::Pipeline> PipelineCache::get(const std::string& glsl,
+                                                           const vulkan::PipelineSettings& settings,
                                                            const std::optional<std::filesystem::path>& cache_dir) {
   // The directory is in the key, so that a shader reaches it even if an ORT session without one compiled it first.
   const Digest source = Digest::of(glsl);
   const size_t directory = cache_dir ? std::filesystem::hash_value(*cache_dir) : 0;
-  const auto entry = entry_for(Digest::of(fmt::format("{} {} {}", source.hex(), subgroup_size, directory)));
+  const auto entry = entry_for(Digest::of(fmt::format("{} {} {}", source.hex(), key_of(settings), directory)));
 
   const std::scoped_lock lock(entry->mutex);
   if (!entry->pipeline) {
     dump(fmt::format("shader-{:.8}.glsl", source.hex()), glsl);
     entry->pipeline = std::make_shared<const vulkan::Pipeline>(
-        cache_dir ? load_or_build(device_, glsl, subgroup_size, ShaderStore(*cache_dir))
-                  : vulkan::Pipeline(device_, compile(glsl), subgroup_size));
+        cache_dir ? load_or_build(device_, glsl, settings, ShaderStore(*cache_dir))
+                  : vulkan::Pipeline(device_, compile(glsl), settings));
   }
   return entry->pipeline;
 }

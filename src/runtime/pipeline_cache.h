@@ -23,7 +23,8 @@ class PipelineCache {
 
   // Thread-safe: requests for one source compile it once, and different sources compile in parallel. A corrupt, stale
   // or unwritable `cache_dir` is never an error. What comes from there does not count in `shaders_compiled`.
-  std::shared_ptr<const vulkan::Pipeline> get(const std::string& glsl, int subgroup_size,
+  // A pipeline keeps the label of its first request.
+  std::shared_ptr<const vulkan::Pipeline> get(const std::string& glsl, const vulkan::PipelineSettings& settings,
                                               const std::optional<std::filesystem::path>& cache_dir);
 
  private:

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/error.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
 #include "passes/schedule.h"
+#include "vulkan/guard.h"
 
 namespace pumice::runtime {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 using kernels::Parameter;
 
 constexpr int64_t kWordBytes = sizeof(uint64_t);
+constexpr int64_t kMaxSteps = int64_t{1} << 22;
 
 // Tensors that fusion removed count too, since their indices live on in their readers.
 kernels::IndexWidth index_width(const ir::Graph& graph, bool is_folding, ir::Evaluator& sizes) {
@@ -67,8 +70,8 @@ class Placement {
             loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : launch->level();
       }
     }
-    memory_ = passes::plan_memory(lifetimes);
     start_ = round_up(std::ssize(table) * kWordBytes, passes::kMemoryAlignment);
+    memory_ = vulkan::guard_bytes() > 0 ? place_between_guards(lifetimes) : passes::plan_memory(lifetimes);
   }
 
   int64_t table_slot(ir::TensorId id) const { return slots_[id] * kWordBytes; }
@@ -77,12 +80,23 @@ class Placement {
   int64_t end() const { return start_ + memory_.bytes; }
 
   std::vector<ir::TensorId> table;
+  std::vector<Range> guards;
 
  private:
   struct Levels {
     int first = INT32_MAX;
     int last = 0;
   };
+
+  passes::MemoryPlan place_between_guards(std::span<const passes::Lifetime> lifetimes) {
+    passes::MemoryPlan memory;
+    for (const passes::Lifetime& lifetime : lifetimes) {
+      const int64_t end = memory.offsets.emplace_back(memory.bytes) + round_up(lifetime.bytes, kTensorAlignment);
+      memory.bytes = round_up(end + vulkan::guard_bytes(), passes::kMemoryAlignment);
+      guards.push_back({start_ + end, start_ + memory.bytes});
+    }
+    return memory;
+  }
 
   std::vector<int> slots_;  // A tensor's place in the table, or among the lifetimes.
   passes::MemoryPlan memory_;
@@ -106,15 +120,17 @@ std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<con
       launches, [&](const Launch* launch) { return graph.tensors[launch->node().output].is_known(); });
   const kernels::IndexWidth width = index_width(graph, is_folding, sizes);
   std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
-  std::vector<size_t> missing;
+  const auto most_work = static_cast<double>(gpu.device().profile().max_submission_work);
+  std::vector<std::pair<size_t, Extremes>> missing;
   for (size_t i = 0; i < launches.size(); ++i) {
     if (dispatches[i].groups == 0) continue;
-    shaders[i] = launches[i]->find(dispatches[i], width);
-    if (!shaders[i]) missing.push_back(i);
+    const Extremes extremes{width, launches[i]->work(sizes) > most_work};
+    shaders[i] = launches[i]->find(dispatches[i], extremes);
+    if (!shaders[i]) missing.emplace_back(i, extremes);
   }
   parallel_for(missing.size(), [&](size_t n) {
-    const size_t i = missing[n];
-    shaders[i] = launches[i]->compile(dispatches[i], width, gpu, options);
+    const auto [i, extremes] = missing[n];
+    shaders[i] = launches[i]->compile(dispatches[i], extremes, gpu, options);
   });
   return shaders;
 }
@@ -127,7 +143,7 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
                    ir::Evaluator& sizes) const {
   const std::vector<std::shared_ptr<const ShaderVariant>> shaders = compile(launches, dispatches, sizes);
   const Placement placement(graph, launches, dispatches, sizes);
-  Plan plan{.table = placement.table, .arena_bytes = placement.end()};
+  Plan plan{.table = placement.table, .arena_bytes = placement.end(), .guards = placement.guards};
   int level = -1;
   int64_t counters_in_level = 0;
   const auto add_step = [&](size_t i, bool starts_level, ir::Evaluator& values) {
@@ -153,7 +169,11 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
         default: return {bits_of(values(parameter.value))};
       }
     };
-    Plan::Step step{.shader = shaders[i], .groups = dispatches[i].groups, .launch = launches[i], .level = level};
+    Plan::Step step{.shader = shaders[i],
+                    .groups = dispatches[i].groups,
+                    .work = launches[i]->work(sizes),
+                    .launch = launches[i],
+                    .level = level};
     std::ranges::transform(step.shader->parameters, std::back_inserter(step.parameters), resolve);
     if (step.shader->spills_parameters) {
       step.spill_offset = plan.arena_bytes;
@@ -169,6 +189,10 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
     const int loop = launches[first]->node().loop;
     while (end < launches.size() && launches[end]->node().loop == loop) ++end;
     const int64_t steps = loop < 0 ? 1 : sizes(graph.loops[loop].steps);
+    if (steps > (kMaxSteps - std::ssize(plan.steps)) / static_cast<int64_t>(end - first)) {
+      reject("{}: {} steps would take a run above the limit of {} dispatches", launches[first]->node().origins.front(),
+             steps, kMaxSteps);
+    }
     for (int64_t step = 0; step < steps; ++step) {
       ir::Evaluator in_step = sizes.at_step(step);
       for (size_t i = first; i < end; ++i) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/launch.h"
+#include "runtime/range_map.h"
 
 namespace pumice::runtime {
 
@@ -24,6 +25,7 @@ struct Plan {
   struct Step {
     std::shared_ptr<const ShaderVariant> shader;
     int64_t groups = 0;
+    double work = 0;                 // As Launch::work.
     const Launch* launch = nullptr;  // One that is in a loop has a step for each of the loop's.
     int level = 0;                   // Steps of one level need no barrier between them.
     std::vector<Word> parameters;
@@ -36,7 +38,12 @@ struct Plan {
   int64_t arena_bytes = 0;
   int64_t counters = 0;
   std::vector<std::string> sites;  // The one numbered n in a FaultRecord is at n - 1.
+  std::vector<Range> guards;       // The gaps in the arena, under PUMICE_GUARD_BYTES.
 };
+
+// What a cache of plans, or of their recordings, may hold.
+constexpr size_t kCachedPlans = 256;
+constexpr size_t kCachedSteps = size_t{1} << 18;
 
 std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> launches, ir::Evaluator& sizes);
 

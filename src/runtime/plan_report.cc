@@ -1,5 +1,8 @@
 #include "runtime/plan_report.h"
 
+#include <algorithm>
+#include <cmath>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -7,13 +10,17 @@ namespace pumice::runtime {
 
 Work work_of(const ir::Graph& graph, const Launch& launch, ir::Evaluator& sizes) {
   const ir::Node& node = launch.node();
-  Work work{sizes(ir::extents_of(node.kept)), sizes(ir::extents_of(node.reduced))};
-  const auto& [kept, reduced, flops, bytes] = work;
-  if (node.as<ir::Contract>()) work.flops = 2 * kept[0] * kept[1] * kept[2] * reduced[0];
-  if (node.as<ir::Attention>()) work.flops = 2 * kept[0] * kept[1] * reduced[0] * (reduced[1] + kept[2]);
-  work.bytes = graph.tensors[node.output].bytes(sizes);
-  for (const ir::TensorId input : launch.inputs()) work.bytes += graph.tensors[input].bytes(sizes);
-  return work;
+  // A gather, a slice or a scatter touches only part of a tensor.
+  std::map<ir::TensorId, int> accesses{{node.output, 1}};  // At each point.
+  for (const ir::Expr& load : node.loads()) ++accesses[load.id()];
+  double bytes = 0;
+  for (const auto [id, count] : accesses) {
+    const ir::Tensor& tensor = graph.tensors[id];
+    bytes +=
+        std::min(static_cast<double>(tensor.bytes(sizes)), launch.points(sizes) * count * bit_size(tensor.storage) / 8);
+  }
+  return {sizes(ir::extents_of(node.kept)), sizes(ir::extents_of(node.reduced)), std::llround(launch.flops(sizes)),
+          std::llround(bytes)};
 }
 
 PlanReport report_of(const Plan& plan, const ir::Graph& graph, ir::Evaluator& sizes) {
@@ -21,7 +28,7 @@ PlanReport report_of(const Plan& plan, const ir::Graph& graph, ir::Evaluator& si
   std::unordered_set<uint64_t> weights;             // By identity.
   std::unordered_map<ir::TensorId, size_t> places;  // Among the intermediates.
   for (const Plan::Step& step : plan.steps) {
-    const Launch& launch = *step.shader->launch;
+    const Launch& launch = *step.launch;
     for (size_t i = 0; i < step.parameters.size(); ++i) {
       const kernels::Parameter& parameter = step.shader->parameters[i];
       if (parameter.kind != kernels::Parameter::Kind::kAddress) continue;

@@ -13,7 +13,7 @@ struct Work {
   std::vector<int64_t> kept;  // The sizes of its loops.
   std::vector<int64_t> reduced;
   int64_t flops = 0;  // Of matrix products only.
-  int64_t bytes = 0;  // Of all the tensors that it reads and writes, each counted once.
+  int64_t bytes = 0;  // That it reads and writes, each counted once.
 };
 
 Work work_of(const ir::Graph& graph, const Launch& launch, ir::Evaluator& sizes);

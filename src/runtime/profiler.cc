@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -53,12 +54,11 @@ void write_profile(const Planner& planner, std::span<const Launch* const> launch
     // A GPU lowers its clocks while shaders compile, and is slow to raise them.
     const std::vector<double> microseconds =
         frame.time_steps(plans[round], table, std::chrono::milliseconds(round == 0 ? 600 : 0));
-    auto time = microseconds.begin();
+    std::map<const Launch*, double> totals;  // Over the steps of a loop.
+    for (size_t i = 0; i < microseconds.size(); ++i) totals[plans[round].steps[i].launch] += microseconds[i];
     for (size_t i = 0; i < launches.size(); ++i) {
-      if (variants[i][0].groups == 0) continue;
-      const double taken = *time++;
-      if (round >= variants[i].size()) continue;
-      file << fmt::format("{}\t{}\t{}\t{:.2f}\t{}\t{}\t{}\n", round, i, launches[i]->level(), taken,
+      if (!totals.contains(launches[i]) || round >= variants[i].size()) continue;
+      file << fmt::format("{}\t{}\t{}\t{:.2f}\t{}\t{}\t{}\n", round, i, launches[i]->level(), totals[launches[i]],
                           variants[i][round].variant, variants[i][round].groups,
                           describe(planner.graph, *launches[i], sizes));
     }

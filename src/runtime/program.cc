@@ -17,10 +17,6 @@
 namespace pumice::runtime {
 namespace {
 
-constexpr size_t kInstances = 256;
-// Shaders read and write vectors of this many bytes.
-constexpr uint64_t kTensorAlignment = 16;
-
 void dump_guards(const ops::Interface& interface) {
   std::string text;
   for (const ir::Expr& guard : interface.guards) text += fmt::format("guard {}\n", to_string(guard));
@@ -34,7 +30,7 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
       graph_(std::move(graph)),
       interface_(std::move(interface)),
       first_shapes_(facts.shapes),
-      instances_(kInstances) {
+      instances_(kCachedPlans, kCachedSteps) {
   if (dumping()) dump_guards(interface_);
   passes::optimize(graph_, session.profile(), session.options());
 
@@ -55,7 +51,7 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
   const std::vector<int64_t> symbols = *symbols_for(facts);
   parallel_for(2, [&](size_t task) {
     ir::Evaluator sizes(symbols);
-    if (task == 0) known_addresses_ = session.constants().provide(graph_, all, weights);
+    if (task == 0) weights_ = session.constants().provide(graph_, all, weights);
     if (task == 1) planner().compile(all, choose_dispatches(all, sizes), sizes);
   });
   for (ir::Tensor& tensor : graph_.tensors) tensor.contents.reset();
@@ -100,9 +96,9 @@ std::shared_ptr<const Program::Instance> Program::instance_for(const RunFacts& f
   ir::Evaluator values(*symbols);
   if (!std::ranges::all_of(interface_.guards, [&](const ir::Expr& guard) { return values(guard).integer != 0; }))
     return nullptr;
-  auto instance = std::make_shared<const Instance>(instantiate(*symbols, facts));
+  const auto instance = std::make_shared<const Instance>(instantiate(*symbols, facts));
   const std::scoped_lock lock(mutex_);
-  return instances_.insert(*symbols, std::move(instance));
+  return instances_.insert(*symbols, instance, instance->plan->steps.size());
 }
 
 Program::Instance Program::instantiate(std::vector<int64_t> symbols, const RunFacts& facts) const {
@@ -132,12 +128,13 @@ void Program::run(const Instance& instance, std::span<const Argument> inputs, co
     if (!std::holds_alternative<ops::PassedInput>(interface_.results[i]))
       results[i] = allocate_result(i, instance.result_shapes[i]);
   }
-  std::optional<Journal::Run> entry;
-  if (session_.journal().is_on()) entry = {.start = Journal::Clock::now()};
-  if (!instance.plan->steps.empty()) run_on_device(instance, inputs, results, entry ? &*entry : nullptr);
-  if (entry) {
-    entry->end = Journal::Clock::now();
-    session_.journal().add_run(instance.plan, [&] { return describe(instance, inputs); }, *std::move(entry));
+  if (Journal* journal = Journal::listener()) {
+    Journal::Run run{.start = Journal::Clock::now()};
+    run.microseconds = run_on_device(instance, inputs, results, journal->wants_times());
+    run.end = Journal::Clock::now();
+    journal->add_run(instance.plan, [&] { return describe(instance, inputs); }, std::move(run));
+  } else {
+    run_on_device(instance, inputs, results, /*is_timed=*/false);
   }
   for (size_t i = 0; i < results.size(); ++i) {
     if (!instance.host_results[i].empty()) session_.gpu().heap().upload(results[i], instance.host_results[i]);
@@ -152,8 +149,9 @@ Journal::Program Program::describe(const Instance& instance, std::span<const Arg
   return program;
 }
 
-void Program::run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results,
-                            Journal::Run* entry) {
+std::vector<double> Program::run_on_device(const Instance& instance, std::span<const Argument> inputs,
+                                           std::span<const Handle> results, bool is_timed) {
+  if (instance.plan->steps.empty()) return {};
   const auto input_bytes = [&](size_t i) { return byte_count(graph_.tensors[i].type, inputs[i].shape); };
   TensorHeap& heap = session_.gpu().heap();
   // An output that shares memory with an input is written elsewhere first, since kernels read and write in any order.
@@ -176,7 +174,7 @@ void Program::run_on_device(const Instance& instance, std::span<const Argument> 
       bool overlaps = false;
       for (size_t i = 0; i < inputs.size(); ++i)
         overlaps |= inputs[i].data < result + bytes && result < inputs[i].data + input_bytes(i);
-      if (overlaps) detours.push_back({Temporary(heap, bytes), result, bytes});
+      if (overlaps) detours.push_back({Temporary(session_, bytes), result, bytes});
       table.push_back(overlaps ? frame->transfers().write(detours.back().through.handle(), bytes, nullptr).address()
                                : frame->transfers().write(result, bytes, hints_[index]).address());
     }
@@ -184,14 +182,16 @@ void Program::run_on_device(const Instance& instance, std::span<const Argument> 
       reject("a tensor on the device must be aligned to {} bytes", kTensorAlignment);
   }
 
-  if (entry != nullptr && session_.journal().wants_times()) {
-    entry->microseconds = frame->run_timed(*instance.plan, table);
+  std::vector<double> microseconds;
+  if (is_timed) {
+    microseconds = frame->run_timed(*instance.plan, table);
   } else {
     frame->run(instance.plan, table);
   }
   if (profiling())
     std::call_once(profiled_, [&] { write_profile(planner(), every_run_, instance.symbols, *frame, table); });
   for (const Detour& detour : detours) heap.copy(detour.to, detour.through.handle(), detour.bytes);
+  return microseconds;
 }
 
 }  // namespace pumice::runtime

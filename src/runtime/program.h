@@ -10,6 +10,7 @@
 
 #include "ops/lower.h"
 #include "runtime/executable.h"
+#include "runtime/journal.h"
 #include "runtime/recent.h"
 #include "runtime/session.h"
 
@@ -45,10 +46,11 @@ class Program {
  private:
   std::optional<std::vector<int64_t>> symbols_for(const RunFacts& facts) const;
   Instance instantiate(std::vector<int64_t> symbols, const RunFacts& facts) const;
-  void run_on_device(const Instance& instance, std::span<const Argument> inputs, std::span<const Handle> results,
-                     Journal::Run* entry);
+  // Returns the times that Frame::run_timed gives, if `is_timed`.
+  std::vector<double> run_on_device(const Instance& instance, std::span<const Argument> inputs,
+                                    std::span<const Handle> results, bool is_timed);
   Journal::Program describe(const Instance& instance, std::span<const Argument> inputs) const;
-  Planner planner() const { return {graph_, known_addresses_, session_.gpu(), session_.options()}; }
+  Planner planner() const { return {graph_, weights_.addresses, session_.gpu(), session_.options()}; }
 
   Session& session_;
   ir::Graph graph_;
@@ -56,7 +58,7 @@ class Program {
   std::vector<std::vector<int64_t>> first_shapes_;  // Later runs have the same ranks, and host inputs the same shapes.
   std::deque<Launch> launches_;                     // One for each node.
   std::vector<const Launch*> every_run_;            // Those that are not folded, by level.
-  std::unordered_map<ir::TensorId, uint64_t> known_addresses_;
+  ConstantStore::Weights weights_;
   std::unordered_map<ir::TensorId, size_t> result_of_tensor_;
   std::vector<std::shared_ptr<FetchHint>> hints_;  // For each result.
 

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <utility>
 
-#include "runtime/tensor_heap.h"
+#include "runtime/session.h"
 
 namespace pumice::runtime {
 
 class Temporary {
  public:
-  Temporary(TensorHeap& heap, int64_t bytes) : heap_(heap), handle_(heap.allocate(bytes)) {}
+  Temporary(Session& session, int64_t bytes) : heap_(session.gpu().heap()), handle_(session.allocate(bytes)) {}
   Temporary(Temporary&& other) noexcept : heap_(other.heap_), handle_(std::exchange(other.handle_, kNoHandle)) {}
   ~Temporary() { heap_.free(handle_); }
 

@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/parallel.h"
 #include "runtime/allocation.h"
 #include "runtime/transfers.h"
+#include "vulkan/guard.h"
 
 namespace pumice::runtime {
 namespace {
@@ -27,6 +29,7 @@ class Registry {
   struct Entry {
     TensorHeap* owner = nullptr;
     std::shared_ptr<Allocation> allocation;
+    bool is_wrapped = false;
   };
 
   // Never destroyed: ORT frees tensors while static objects are being torn down.
@@ -35,14 +38,15 @@ class Registry {
     return registry;
   }
 
-  Handle add(TensorHeap& owner, int64_t bytes, PooledBuffer buffer) {
+  Handle add(TensorHeap& owner, int64_t bytes, PooledBuffer buffer, bool is_wrapped = false) {
     const std::scoped_lock lock(mutex_);
     if (entries_.size() == kSlots) fail(Fault::kOutOfMemory, "too many tensors on the GPU: {} are alive", kSlots);
     // In rotation, so that a stale handle is most likely an error and not another tensor.
     while (entries_.contains(kFirstSlot + turn_)) turn_ = (turn_ + 1) % kSlots;
     const uint64_t slot = kFirstSlot + std::exchange(turn_, (turn_ + 1) % kSlots);
     const Handle handle = slot * kSlotBytes;
-    entries_.emplace(slot, Entry{&owner, std::make_shared<Allocation>(range_of(handle, bytes), std::move(buffer))});
+    entries_.emplace(
+        slot, Entry{&owner, std::make_shared<Allocation>(range_of(handle, bytes), std::move(buffer)), is_wrapped});
     return handle;
   }
 
@@ -59,6 +63,14 @@ class Registry {
     return entries_.extract(handle / kSlotBytes);
   }
 
+  template <typename Condition>
+  bool any_of(const TensorHeap& owner, const Condition& condition) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(entries_, [&](const auto& entry) {
+      return entry.second.owner == &owner && condition(*entry.second.allocation);
+    });
+  }
+
   void remove_all(const TensorHeap& owner) {
     const std::scoped_lock lock(mutex_);
     std::erase_if(entries_, [&](const auto& entry) { return entry.second.owner == &owner; });
@@ -73,30 +85,85 @@ class Registry {
   uint64_t turn_ = 0;
 };
 
+BufferPool::Source buffers_of(vulkan::Device& device, vulkan::Memory memory, const char* label) {
+  return [&device, memory, label](int64_t bytes) {
+    return std::make_shared<const vulkan::Buffer>(device, bytes, memory, label);
+  };
+}
+
 }  // namespace
 
 TensorHeap::TensorHeap(vulkan::Device& device)
-    : tensors_(device, vulkan::Memory::kDevice, std::min(kMaxIdleTensorBytes, device.adapter().memory_bytes / 8)),
-      staging_(device, vulkan::Memory::kHost, kMaxIdleStagingBytes),
+    : device_(device),
+      tensors_(buffers_of(device, vulkan::Memory::kDevice, "inputs and outputs"), max_idle_tensor_bytes()),
+      staging_(buffers_of(device, vulkan::Memory::kHost, "staging"), kMaxIdleStagingBytes),
       courier_(device, staging_) {}
 
 TensorHeap::~TensorHeap() { Registry::instance().remove_all(*this); }
 
 TensorHeap& TensorHeap::owner_of(Handle handle) { return *Registry::instance().find(handle).owner; }
 
-Handle TensorHeap::allocate(int64_t bytes) {
+Handle TensorHeap::allocate(int64_t bytes, BufferPool* pool) {
   if (bytes == 0) return kNoHandle;
+  device_.require_usable();
   if (bytes < 0 || bytes > Registry::kSlotBytes) {
     fail(Fault::kOutOfMemory, "out of memory: asked for {} bytes, and one tensor may have {} GiB at most",
          static_cast<uint64_t>(bytes), Registry::kSlotBytes >> 30);
   }
-  const int64_t padded = (bytes + vulkan::kBufferAlignment - 1) / vulkan::kBufferAlignment * vulkan::kBufferAlignment;
-  return Registry::instance().add(*this, padded, tensors_.acquire(padded));
+  const int64_t padded = round_up(bytes, vulkan::guard_bytes() > 0 ? kTensorAlignment : vulkan::kBufferAlignment);
+  return Registry::instance().add(*this, padded, (pool != nullptr ? *pool : tensors_).acquire(padded));
 }
 
 void TensorHeap::free(Handle handle) noexcept {
   Registry::instance().remove(handle);
   courier_.collect();
+}
+
+bool TensorHeap::is_empty() const {
+  return !Registry::instance().any_of(*this, [](const Allocation&) { return true; });
+}
+
+Handle TensorHeap::wrap(VkBuffer_T* buffer, int64_t bytes) {
+  if (bytes <= 0 || bytes > Registry::kSlotBytes || bytes % kTensorAlignment != 0) {
+    reject("a buffer's size must be a multiple of {} bytes, up to {} GiB, but is {}", kTensorAlignment,
+           Registry::kSlotBytes >> 30, static_cast<uint64_t>(bytes));
+  }
+  // A run finds the overlaps of its inputs and outputs by their handles.
+  if (Registry::instance().any_of(*this, [&](const Allocation& other) { return other.buffer()->handle() == buffer; })) {
+    reject("this buffer has a tensor pointer already; add an offset to that");
+  }
+  auto wrapped = std::make_shared<const vulkan::Buffer>(device_, buffer, bytes);
+  if (wrapped->address() % kTensorAlignment != 0) reject("a buffer must be aligned to {} bytes", kTensorAlignment);
+  const Handle handle = Registry::instance().add(*this, bytes, std::move(wrapped), /*is_wrapped=*/true);
+  keep_off_host(handle);
+  return handle;
+}
+
+void TensorHeap::unwrap(Handle handle) {
+  const Registry::Entry entry = Registry::instance().find(handle);
+  if (!entry.is_wrapped || entry.allocation->range().begin != static_cast<int64_t>(handle)) {
+    reject("{:#x} is not the pointer of a wrapped buffer", handle);
+  }
+  free(handle);
+}
+
+vulkan::Region TensorHeap::expose(Handle handle) {
+  if (!device_.is_on_loan()) reject("the tensor is not on a device that the application attached");
+  const auto allocation = find(handle, 1);
+  keep_off_host(handle);
+  return allocation->region({static_cast<int64_t>(handle), allocation->range().end});
+}
+
+void TensorHeap::keep_off_host(Handle handle) {
+  const auto allocation = find(handle, 0);
+  const Range all = allocation->range();
+  Transfers pending(*this);
+  pending.read(all.begin, all.bytes());
+  if (pending.has_uploads()) courier_.run([&](vulkan::CommandBuffer& commands) { pending.record_uploads(commands); });
+  courier_.drain();
+  device_.require_usable();
+  allocation->overwrite(all, {});
+  allocation->forbid_host_copies();
 }
 
 void TensorHeap::upload(Handle to, std::span<const std::byte> from) {
@@ -106,9 +173,11 @@ void TensorHeap::upload(Handle to, std::span<const std::byte> from) {
   const Range range = range_of(to, bytes);
   allocation->end_watches(range);
 
-  if (bytes > kMaxStagedUploadBytes || staging_.lent_bytes() + bytes > kStagingLimitForUploads) {
+  const bool is_direct = !allocation->allows_host_copies();
+  if (is_direct || bytes > kMaxStagedUploadBytes || staging_.lent_bytes() + bytes > kStagingLimitForUploads) {
     allocation->overwrite(range, {});
     courier_.send(allocation->buffer(), allocation->region(range).offset, from);
+    if (is_direct) courier_.run([](vulkan::CommandBuffer&) {});
     return;
   }
   PooledBuffer staging = staging_.acquire(bytes);
@@ -172,14 +241,22 @@ void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
   transfers.finish();
 }
 
-void TensorHeap::trim() {
-  courier_.drain();
+void TensorHeap::trim() noexcept {
+  trim_staging(0);
   tensors_.trim();
-  staging_.trim();
+}
+
+void TensorHeap::trim_staging(int64_t bytes_to_keep) noexcept {
+  courier_.drain();
+  staging_.trim(bytes_to_keep);
+}
+
+int64_t TensorHeap::max_idle_tensor_bytes() const {
+  return std::min(kMaxIdleTensorBytes, device_.adapter().memory_bytes / 8);
 }
 
 std::shared_ptr<Allocation> TensorHeap::find(Handle handle, int64_t bytes) const {
-  auto [owner, allocation] = Registry::instance().find(handle);
+  auto [owner, allocation, is_wrapped] = Registry::instance().find(handle);
   if (owner != this) reject("a tensor is on another GPU, or on one that was lost");
   const int64_t offset = static_cast<int64_t>(handle) - allocation->range().begin;
   if (bytes < 0 || bytes > allocation->range().bytes() - offset) {

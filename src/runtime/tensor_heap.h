@@ -36,9 +36,19 @@ class TensorHeap {
   // Rejects a handle that no heap holds.
   static TensorHeap& owner_of(Handle handle);
 
-  // Padded to a multiple of 256 bytes. No bytes give kNoHandle.
-  Handle allocate(int64_t bytes);
+  // Padded to a multiple of 256 bytes. No bytes give kNoHandle. Without a `pool`, the heap's own serves.
+  Handle allocate(int64_t bytes, BufferPool* pool = nullptr);
   void free(Handle handle) noexcept;
+  bool is_empty() const;
+
+  // A handle for the application's buffer, until `unwrap`.
+  Handle wrap(VkBuffer_T* buffer, int64_t bytes);
+  void unwrap(Handle handle);
+  // Where the application finds the bytes from `handle` to the end of its allocation.
+  vulkan::Region expose(Handle handle);
+
+  // From now on the allocation's bytes are only on the device, and an upload has arrived when it returns.
+  void keep_off_host(Handle handle);
 
   // `from` may change as soon as this returns.
   void upload(Handle to, std::span<const std::byte> from);
@@ -50,14 +60,19 @@ class TensorHeap {
   // As memmove. `from` may belong to another heap.
   void copy(Handle to, Handle from, int64_t bytes);
 
-  // Gives back the idle buffers that are kept for the next run.
-  void trim();
+  // Waits for the large uploads, which do not wait for a run.
+  void finish_uploads() noexcept { courier_.drain(); }
+  // These give back the idle buffers that are kept for the next run.
+  void trim() noexcept;
+  void trim_staging(int64_t bytes_to_keep) noexcept;
+  int64_t max_idle_tensor_bytes() const;
 
  private:
   friend class Transfers;
 
   std::shared_ptr<Allocation> find(Handle handle, int64_t bytes) const;
 
+  vulkan::Device& device_;
   BufferPool tensors_;
   BufferPool staging_;
   Courier courier_;

@@ -24,7 +24,8 @@ vulkan::Region Transfers::write(Handle handle, int64_t bytes, const std::shared_
   const auto allocation = heap_.find(handle, bytes);
   const Range range = range_of(handle, bytes);
   allocation->end_watches(range);  // First, since the old contents may be what `hint` is waiting to hear about.
-  const PooledBuffer readback = hint && hint->fetched ? readback_buffer(bytes) : nullptr;
+  const PooledBuffer readback =
+      hint && hint->fetched && allocation->allows_host_copies() ? readback_buffer(bytes) : nullptr;
   outputs_.push_back({allocation, range, hint, readback});
   if (readback) downloads_recorded_ = false;
   return allocation->region(range);

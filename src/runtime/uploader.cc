@@ -16,7 +16,8 @@ constexpr int64_t kCopyAlignment = 64;  // Copies are faster from the start of a
 }  // namespace
 
 struct Uploader::Lane {
-  explicit Lane(vulkan::Device& device) : staging(device, kLaneBytes, vulkan::Memory::kHost), submission(device) {}
+  explicit Lane(vulkan::Device& device)
+      : staging(device, kLaneBytes, vulkan::Memory::kHost, "staging for weights"), submission(device) {}
 
   vulkan::Buffer staging;
   Submission submission;

@@ -41,6 +41,7 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_storage16", [](DeviceProfile& p) { p.storage16 = false; }},
     {"no_float_controls", [](DeviceProfile& p) { p.preserves_nan = p.rounds_half_to_even = false; }},
     {"minimum_limits", apply_minimum_limits},
+    {"short_submissions", [](DeviceProfile& p) { p.max_submission_work = 1 << 16; }},
 });
 
 Adapter::Kind kind_of(VkPhysicalDeviceType type) {
@@ -58,8 +59,10 @@ std::optional<std::string> objection_to(const Capabilities& device) {
     return fmt::format("has Vulkan {}.{}, and Pumice needs 1.2", VK_API_VERSION_MAJOR(version),
                        VK_API_VERSION_MINOR(version));
   }
-  if (!device.features.v12.bufferDeviceAddress) return "lacks buffer device addresses, which Pumice needs";
-  if (!device.features.v10.features.shaderInt64) return "lacks 64-bit integers in shaders, which Pumice needs";
+  if (!device.features.v12.bufferDeviceAddress)
+    return "lacks buffer device addresses (bufferDeviceAddress), which Pumice needs";
+  if (!device.features.v10.features.shaderInt64)
+    return "lacks 64-bit integers in shaders (shaderInt64), which Pumice needs";
   if (!device.queue_family) return "has no compute queue";
   if (kind_of(device.v10.deviceType) == Adapter::Kind::kSoftware &&
       platform::environment_variable("PUMICE_ALLOW_SOFTWARE") != "1") {
@@ -113,7 +116,7 @@ std::vector<Adapter> find_adapters() {
   std::vector<Adapter> found;
   std::string objections;
   for (VkPhysicalDevice physical_device : physical_devices) {
-    const Capabilities device(physical_device);
+    const Capabilities device(vk, physical_device);
     if (const auto objection = objection_to(device)) {
       objections += fmt::format(" {} {}.", device.v10.deviceName, *objection);
       continue;
@@ -152,6 +155,12 @@ const Survey& survey() {
 std::string_view to_string(Adapter::Kind kind) {
   constexpr std::array kNames = {"discrete", "integrated", "other", "software"};
   return kNames.at(static_cast<size_t>(kind));
+}
+
+Adapter usable_adapter(const Capabilities& device) {
+  if (const auto objection = objection_to(device))
+    fail(Fault::kUnsupported, "{} {}", device.v10.deviceName, *objection);
+  return adapter_of(device);
 }
 
 const std::vector<Adapter>& adapters() { return survey().adapters; }

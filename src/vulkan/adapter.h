@@ -13,6 +13,8 @@ struct VkPhysicalDevice_T;
 
 namespace pumice::vulkan {
 
+struct Capabilities;
+
 struct Adapter {
   enum class Kind : uint8_t { kDiscrete, kIntegrated, kOther, kSoftware };  // Fastest first.
 
@@ -35,12 +37,15 @@ std::string_view to_string(Adapter::Kind kind);
 // listed only under PUMICE_ALLOW_SOFTWARE=1.
 const std::vector<Adapter>& adapters();
 
+// Rejects a device that Pumice cannot use.
+Adapter usable_adapter(const Capabilities& device);
+
 // What is missing and how to get it. Empty if there is an adapter.
 std::string why_no_adapter();
 
 // Takes capabilities away, so that one machine can test the paths of lesser ones. `restrictions` is a comma list of
 // no_matrix, no_quads, emulated_quads, no_subgroups, no_float16, no_float64, no_storage8, no_storage16,
-// no_float_controls and minimum_limits. `adapters()` applies PUMICE_NARROW_PROFILE in this way.
+// no_float_controls, minimum_limits and short_submissions. `adapters()` applies PUMICE_NARROW_PROFILE in this way.
 DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions);
 
 }  // namespace pumice::vulkan

@@ -1,11 +1,13 @@
 #include "vulkan/api.h"
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <string_view>
 
 #include "base/error.h"
 #include "base/platform.h"
+#include "vulkan/fork.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -25,41 +27,46 @@ std::string describe(VkResult result) {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define PUMICE_LOOK_UP(name) reinterpret_cast<PFN_##name>(look_up(#name))
 
+// The fork generation in which Pumice first called Vulkan, or -1.
+std::atomic<int> started_in = -1;
+
 Instance create_instance() {
-  Instance instance;
-  instance.vkGetInstanceProcAddr =
+  const auto get_address =
       reinterpret_cast<PFN_vkGetInstanceProcAddr>(platform::vulkan_loader_symbol("vkGetInstanceProcAddr"));
-  if (instance.vkGetInstanceProcAddr == nullptr) {
+  if (get_address == nullptr) {
     fail(Fault::kDevice,
          "The Vulkan loader is not installed. On Debian and Ubuntu it is the package libvulkan1, on Fedora "
          "vulkan-loader, and on Windows it comes with the GPU's driver.");
   }
-  const auto look_up = [&](const char* name) { return instance.vkGetInstanceProcAddr(instance.handle, name); };
+  const auto look_up = [&](const char* name) { return get_address(VK_NULL_HANDLE, name); };
+
+  const auto offered = enumerate<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* items) {
+    return PUMICE_LOOK_UP(vkEnumerateInstanceExtensionProperties)(nullptr, count, items);
+  });
+  std::vector<const char*> extensions;
+  const auto enable = [&](const char* name) {
+    const bool is_offered =
+        std::ranges::any_of(offered, [&](const auto& e) { return std::string_view(e.extensionName) == name; });
+    if (is_offered) extensions.push_back(name);
+    return is_offered;
+  };
 
   const VkApplicationInfo application{
       .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Pumice", .apiVersion = kApiVersion};
   VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
-
+  enable(VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
   // The loader hides drivers that are layered on another API, such as MoltenVK, unless asked.
-  const char* const portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
-  const auto extensions = enumerate<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* items) {
-    return PUMICE_LOOK_UP(vkEnumerateInstanceExtensionProperties)(nullptr, count, items);
-  });
-  if (std::ranges::any_of(extensions,
-                          [&](const auto& e) { return std::string_view(e.extensionName) == portability; })) {
+  if (enable(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME))
     info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
-    info.enabledExtensionCount = 1;
-    info.ppEnabledExtensionNames = &portability;
-  }
+  info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());
+  info.ppEnabledExtensionNames = extensions.data();
 
-  const VkResult result = PUMICE_LOOK_UP(vkCreateInstance)(&info, nullptr, &instance.handle);
+  VkInstance handle = VK_NULL_HANDLE;
+  const VkResult result = PUMICE_LOOK_UP(vkCreateInstance)(&info, nullptr, &handle);
   if (result != VK_SUCCESS) fail(Fault::kDevice, "Vulkan could not start: {}. {}", describe(result), kHowToGetDriver);
-
-#define PUMICE_LOAD(name) instance.name = PUMICE_LOOK_UP(name);
-  PUMICE_INSTANCE_FUNCTIONS(PUMICE_LOAD)
-#undef PUMICE_LOAD
   platform::pin_library();  // Or each reload of Pumice would leak an instance and its devices.
-  return instance;
+  started_in = platform::fork_generation();
+  return Instance::load(get_address, handle);
 }
 
 }  // namespace
@@ -69,13 +76,35 @@ const Instance& Instance::get() {
   return instance;
 }
 
-DeviceFunctions DeviceFunctions::load(VkDevice device) {
-  const auto look_up = [&](const char* name) { return Instance::get().vkGetDeviceProcAddr(device, name); };
-  DeviceFunctions functions;
-#define PUMICE_LOAD(name) functions.name = PUMICE_LOOK_UP(name);
+#define PUMICE_LOAD(name) loaded.name = PUMICE_LOOK_UP(name);
+
+Instance Instance::load(PFN_vkGetInstanceProcAddr get_address, VkInstance handle) {
+  const auto look_up = [&](const char* name) { return get_address(handle, name); };
+  Instance loaded{.handle = handle, .vkGetInstanceProcAddr = get_address};
+  PUMICE_INSTANCE_FUNCTIONS(PUMICE_LOAD)
+  PUMICE_LABEL_FUNCTIONS(PUMICE_LOAD)
+  return loaded;
+}
+
+DeviceFunctions DeviceFunctions::load(const Instance& instance, VkDevice device) {
+  const auto look_up = [&](const char* name) { return instance.vkGetDeviceProcAddr(device, name); };
+  DeviceFunctions loaded;
   PUMICE_DEVICE_FUNCTIONS(PUMICE_LOAD)
+  return loaded;
+}
+
 #undef PUMICE_LOAD
-  return functions;
+
+bool is_forked() {
+  const int generation = started_in.load(std::memory_order_relaxed);
+  return generation >= 0 && generation != platform::fork_generation();
+}
+
+void require_unforked() {
+  if (!is_forked()) return;
+  fail(Fault::kDevice,
+       "The GPU was opened before this process was forked, and cannot be used here. Spawn the process instead: in "
+       "Python, multiprocessing.get_context(\"spawn\").");
 }
 
 void check(VkResult result, const char* action) {

@@ -22,18 +22,26 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
   F(vkGetPhysicalDeviceProperties2)                    \
   F(vkGetPhysicalDeviceQueueFamilyProperties)
 
+// Null where the instance lacks VK_EXT_debug_utils.
+#define PUMICE_LABEL_FUNCTIONS(F) \
+  F(vkCmdBeginDebugUtilsLabelEXT) \
+  F(vkCmdEndDebugUtilsLabelEXT)   \
+  F(vkSetDebugUtilsObjectNameEXT)
+
 #define PUMICE_DEVICE_FUNCTIONS(F) \
   F(vkAllocateCommandBuffers)      \
   F(vkBeginCommandBuffer)          \
   F(vkCmdBindPipeline)             \
   F(vkCmdCopyBuffer)               \
   F(vkCmdDispatch)                 \
+  F(vkCmdDispatchBase)             \
   F(vkCmdFillBuffer)               \
   F(vkCmdPipelineBarrier)          \
   F(vkCmdPushConstants)            \
   F(vkCmdResetQueryPool)           \
   F(vkCmdUpdateBuffer)             \
   F(vkCmdWriteTimestamp)           \
+  F(vkCreateBuffer)                \
   F(vkCreateCommandPool)           \
   F(vkCreateComputePipelines)      \
   F(vkCreateFence)                 \
@@ -52,6 +60,7 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
   F(vkEndCommandBuffer)            \
   F(vkFreeCommandBuffers)          \
   F(vkGetBufferDeviceAddress)      \
+  F(vkGetBufferMemoryRequirements) \
   F(vkGetDeviceQueue)              \
   F(vkGetFenceStatus)              \
   F(vkGetPipelineCacheData)        \
@@ -66,15 +75,17 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
 struct Instance {
   // The process's own, made on first use and never destroyed. Fails, with advice, if there is no loader or driver.
   static const Instance& get();
+  static Instance load(PFN_vkGetInstanceProcAddr get_address, VkInstance handle);
 
   VkInstance handle = VK_NULL_HANDLE;
   PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr = nullptr;
   PUMICE_INSTANCE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
+  PUMICE_LABEL_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
 };
 
 // Straight into one device's driver, past the loader's dispatch.
 struct DeviceFunctions {
-  static DeviceFunctions load(VkDevice device);
+  static DeviceFunctions load(const Instance& instance, VkDevice device);
 
   PUMICE_DEVICE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
 };

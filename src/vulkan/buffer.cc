@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/stats.h"
 #include "vulkan/context.h"
+#include "vulkan/guard.h"
 #include "vulkan/vma.h"
 
 namespace pumice::vulkan {
@@ -34,13 +35,64 @@ VmaAllocationCreateInfo placement(Memory memory, Adapter::Kind kind) {
     fail(Fault::kOutOfMemory, "out of host memory for transfers: asked for {:.1f} MiB, with {:.1f} MiB already held",
          mebibytes(bytes), held);
   }
-  fail(Fault::kOutOfMemory, "out of memory on {}: asked for {:.1f} MiB, with {:.1f} MiB of {:.1f} MiB held by Pumice",
-       adapter.profile.name, mebibytes(bytes), held, mebibytes(adapter.memory_bytes));
+  fail(Fault::kOutOfMemory,
+       "out of memory on {}: asked for {:.1f} MiB; Pumice holds {:.1f} of its {:.1f} MiB, so at most {:.1f} MiB are "
+       "available",
+       adapter.profile.name, mebibytes(bytes), held, mebibytes(adapter.memory_bytes),
+       std::max(mebibytes(adapter.memory_bytes) - held, 0.0));
+}
+
+bool is_shortage(VkResult result) {
+  return result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+struct Placed {
+  VkBuffer buffer = VK_NULL_HANDLE;
+  VmaAllocation allocation = nullptr;
+  std::byte* mapped = nullptr;
+};
+
+VkResult place(const Context& context, const VkBufferCreateInfo& info, Memory memory, Placed& placed) {
+  const VmaAllocationCreateInfo where = placement(memory, context.adapter.kind);
+  VmaAllocationInfo found{};
+  const VkResult result = vmaCreateBufferWithAlignment(context.allocator, &info, &where, kBufferAlignment,
+                                                       &placed.buffer, &placed.allocation, &found);
+  // VMA maps whole blocks, and on unified memory one block can hold both kinds.
+  if (memory == Memory::kHost) placed.mapped = static_cast<std::byte*>(found.pMappedData);
+  return result;
+}
+
+VkResult place_between_guards(const Context& context, const VkBufferCreateInfo& info, Memory /*memory*/,
+                              Placed& placed) {
+  placed = {};
+  VkResult result = context.vk.vkCreateBuffer(context.device, &info, nullptr, &placed.buffer);
+  if (result != VK_SUCCESS) return result;
+  VkMemoryRequirements needs{};
+  context.vk.vkGetBufferMemoryRequirements(context.device, placed.buffer, &needs);
+  needs.alignment = std::max<VkDeviceSize>(needs.alignment, guard_bytes());
+  needs.size += 2 * needs.alignment;
+
+  const VmaAllocationCreateInfo where = placement(Memory::kHost, context.adapter.kind);
+  VmaAllocationInfo found{};
+  result = vmaAllocateMemory(context.allocator, &needs, &where, &placed.allocation, &found);
+  if (result == VK_SUCCESS)
+    result = vmaBindBufferMemory2(context.allocator, placed.allocation, needs.alignment, placed.buffer, nullptr);
+  if (result == VK_SUCCESS) {
+    placed.mapped = static_cast<std::byte*>(found.pMappedData) + needs.alignment;
+  } else {
+    vmaDestroyBuffer(context.allocator, placed.buffer, placed.allocation);
+  }
+  return result;
+}
+
+uint64_t address_of(const Context& context, VkBuffer buffer) {
+  const VkBufferDeviceAddressInfo query{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer};
+  return context.vk.vkGetBufferDeviceAddress(context.device, &query);
 }
 
 }  // namespace
 
-Buffer::Buffer(Device& device, int64_t bytes, Memory memory) {
+Buffer::Buffer(Device& device, int64_t bytes, Memory memory, const std::string& label) {
   const Context& context = device.context();
   const DeviceProfile& profile = device.profile();
   context.require_usable();
@@ -56,31 +108,39 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory) {
       .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
   };
-  const VmaAllocationCreateInfo where = placement(memory, context.adapter.kind);
-  VkBuffer buffer = VK_NULL_HANDLE;
-  VmaAllocation allocation = nullptr;
-  VmaAllocationInfo placed{};
-  const VkResult result =
-      vmaCreateBufferWithAlignment(context.allocator, &info, &where, kBufferAlignment, &buffer, &allocation, &placed);
-  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY) {
-    fail_for_memory(context.adapter, bytes, memory);
+  const auto attempt = guard_bytes() > 0 ? place_between_guards : place;
+  Placed placed;
+  VkResult result = attempt(context, info, memory, placed);
+  if (is_shortage(result)) {
+    device.drop_caches();
+    result = attempt(context, info, memory, placed);
   }
+  if (is_shortage(result)) fail_for_memory(context.adapter, bytes, memory);
   context.check(result, "create a buffer");
-  buffer_ = {buffer, Release{&context, allocation, bytes, memory}};
+  buffer_ = {placed.buffer, Release{&context, placed.allocation, bytes, memory}};
   bytes_held(memory) += bytes;
 
-  // VMA maps whole blocks, and on unified memory one block can hold both kinds.
-  if (memory == Memory::kHost) mapped_ = static_cast<std::byte*>(placed.pMappedData);
-  const VkBufferDeviceAddressInfo query{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer};
-  address_ = context.vk.vkGetBufferDeviceAddress(context.device, &query);
+  mapped_ = placed.mapped;
+  address_ = address_of(context, placed.buffer);
   if (address_ % kBufferAlignment != 0) {
     fail(Fault::kDevice, "the driver of {} does not align buffers to {} bytes", profile.name, kBufferAlignment);
   }
+  context.label(VK_OBJECT_TYPE_BUFFER, placed.buffer, label);
+  if (guard_bytes() > 0) watch_guards(placed.allocation, {mapped_, static_cast<size_t>(bytes)}, label);
+}
+
+Buffer::Buffer(Device& device, VkBuffer buffer, int64_t bytes)
+    : buffer_(buffer, Release{&device.context(), nullptr, bytes, Memory::kDevice}) {
+  device.require_usable();
+  address_ = address_of(device.context(), buffer);
 }
 
 void Buffer::Release::operator()(VkBuffer buffer) const {
-  if (!context->inherited()) vmaDestroyBuffer(context->allocator, buffer, allocation);
+  if (allocation == nullptr) return;
   bytes_held(memory) -= bytes;
+  if (is_forked()) return;
+  if (guard_bytes() > 0) forget_guards(allocation);
+  vmaDestroyBuffer(context->allocator, buffer, allocation);
 }
 
 }  // namespace pumice::vulkan

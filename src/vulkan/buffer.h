@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "vulkan/device.h"
 
@@ -23,17 +24,20 @@ enum class Memory : uint8_t {
 class Buffer {
  public:
   Buffer() = default;
-  Buffer(Device& device, int64_t bytes, Memory memory);  // Fails with Fault::kOutOfMemory if there is no room.
+  // Fails with Fault::kOutOfMemory if there is no room. `label` is its name in a GPU capture.
+  Buffer(Device& device, int64_t bytes, Memory memory, const std::string& label = {});
+  // The application's, which it goes on owning.
+  Buffer(Device& device, VkBuffer_T* buffer, int64_t bytes);
 
-  uint64_t address() const { return buffer_ ? address_ : 0; }  // A multiple of kBufferAlignment.
+  uint64_t address() const { return buffer_ ? address_ : 0; }  // If it is ours, a multiple of kBufferAlignment.
   int64_t size() const { return buffer_ ? buffer_.get_deleter().bytes : 0; }
-  std::byte* mapped() const { return buffer_ ? mapped_ : nullptr; }  // Null for device memory.
+  std::byte* mapped() const { return buffer_ ? mapped_ : nullptr; }  // Null for device memory, unless guarded.
   VkBuffer_T* handle() const { return buffer_.get(); }
 
  private:
   struct Release {
     const Context* context;
-    VmaAllocation_T* allocation;
+    VmaAllocation_T* allocation;  // Null if the buffer is not ours.
     int64_t bytes;
     Memory memory;
 

@@ -4,8 +4,7 @@
 
 namespace pumice::vulkan {
 
-Capabilities::Capabilities(VkPhysicalDevice device) : physical_device(device) {
-  const Instance& vk = Instance::get();
+Capabilities::Capabilities(const Instance& instance, VkPhysicalDevice device) : vk(instance), physical_device(device) {
   vk.vkGetPhysicalDeviceProperties(device, &v10);
   if (v10.apiVersion < kApiVersion) return;
 
@@ -32,16 +31,13 @@ Capabilities::Capabilities(VkPhysicalDevice device) : physical_device(device) {
         {.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
   }
 
-  const auto families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* items) {
+  families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* items) {
     vk.vkGetPhysicalDeviceQueueFamilyProperties(device, count, items);
     return VK_SUCCESS;
   });
   const auto family =
       std::ranges::find_if(families, [](const auto& f) { return (f.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
-  if (family != families.end()) {
-    queue_family = static_cast<uint32_t>(family - families.begin());
-    timestamp_bits = family->timestampValidBits;
-  }
+  if (family != families.end()) queue_family = static_cast<uint32_t>(family - families.begin());
 }
 
 bool Capabilities::has(std::string_view extension) const {

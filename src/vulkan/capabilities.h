@@ -23,7 +23,7 @@ struct Features {
 
 // A device older than Vulkan 1.2 fills in only `v10`. The structure of an absent extension stays zero.
 struct Capabilities {
-  explicit Capabilities(VkPhysicalDevice device);
+  Capabilities(const Instance& instance, VkPhysicalDevice device);
 
   bool has(std::string_view extension) const;
 
@@ -33,10 +33,11 @@ struct Capabilities {
     Properties result{.sType = type};
     if (extension != nullptr && !has(extension)) return result;
     VkPhysicalDeviceProperties2 head{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &result};
-    Instance::get().vkGetPhysicalDeviceProperties2(physical_device, &head);
+    vk.vkGetPhysicalDeviceProperties2(physical_device, &head);
     return result;
   }
 
+  Instance vk;
   VkPhysicalDevice physical_device;
   std::vector<VkExtensionProperties> extensions;
   VkPhysicalDeviceProperties v10{};
@@ -46,8 +47,8 @@ struct Capabilities {
   VkPhysicalDeviceMemoryProperties memory{};
   Features features;
   std::vector<VkCooperativeMatrixPropertiesKHR> matrices;
+  std::vector<VkQueueFamilyProperties> families;
   std::optional<uint32_t> queue_family;  // The first that computes.
-  uint32_t timestamp_bits = 0;           // On that family.
 };
 
 }  // namespace pumice::vulkan

@@ -67,7 +67,7 @@ CommandBuffer::CommandBuffer(CommandPool& pool) : context_(pool.context_) {
 }
 
 void CommandBuffer::Release::operator()(VkCommandBuffer commands) const {
-  if (!context->inherited()) context->vk.vkFreeCommandBuffers(context->device, pool, 1, &commands);
+  if (!is_forked()) context->vk.vkFreeCommandBuffers(context->device, pool, 1, &commands);
 }
 
 void CommandBuffer::begin() {
@@ -85,13 +85,13 @@ void CommandBuffer::end() {
   recording_ = false;
 }
 
-void CommandBuffer::dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t groups_x,
-                             uint32_t groups_y) {
-  if (groups_x == 0 || groups_y == 0) return;
+void CommandBuffer::dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t columns,
+                             uint32_t rows, uint32_t first_row) {
+  if (columns == 0 || rows == 0) return;
   const DeviceProfile& profile = context_->adapter.profile;
   const auto constant_bytes = static_cast<int>(push_constants.size());
   ensure(constant_bytes % 4 == 0 && constant_bytes <= profile.push_constant_bytes, "push constants fit the device");
-  ensure(std::max(groups_x, groups_y) <= profile.max_groups, "a grid fits the device");
+  ensure(std::max(columns, first_row + rows) <= profile.max_groups, "a grid fits the device");
 
   const DeviceFunctions& vk = context_->vk;
   if (pipeline.handle() != bound_) {
@@ -102,7 +102,20 @@ void CommandBuffer::dispatch(const Pipeline& pipeline, std::span<const std::byte
     vk.vkCmdPushConstants(handle(), context_->pipeline_layout.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, constant_bytes,
                           push_constants.data());
   }
-  vk.vkCmdDispatch(handle(), groups_x, groups_y, 1);
+  if (first_row == 0) {
+    vk.vkCmdDispatch(handle(), columns, rows, 1);
+  } else {
+    vk.vkCmdDispatchBase(handle(), 0, first_row, 0, columns, rows, 1);
+  }
+}
+
+void CommandBuffer::begin_label(const std::string& text) {
+  const VkDebugUtilsLabelEXT label{.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, .pLabelName = text.c_str()};
+  if (const auto begin = context_->instance.vkCmdBeginDebugUtilsLabelEXT) begin(handle(), &label);
+}
+
+void CommandBuffer::end_label() {
+  if (const auto end = context_->instance.vkCmdEndDebugUtilsLabelEXT) end(handle());
 }
 
 void CommandBuffer::copy(Region to, Region from) {

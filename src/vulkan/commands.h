@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "vulkan/buffer.h"
@@ -51,8 +52,13 @@ class CommandBuffer {
   void begin();
   void end();
 
-  void dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t groups_x,
-                uint32_t groups_y);
+  // Runs `rows` rows of `columns` groups. Only a divisible pipeline can start past the first row.
+  void dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t columns, uint32_t rows,
+                uint32_t first_row = 0);
+
+  // Names the commands in between, for GPU captures.
+  void begin_label(const std::string& text);
+  void end_label();
 
   // Copies all of `from` to the start of `to`, which it must not overlap.
   void copy(Region to, Region from);

@@ -1,67 +1,32 @@
 #include "vulkan/context.h"
 
-#include <vector>
-
 #include "base/error.h"
-#include "vulkan/capabilities.h"
+#include "vulkan/features.h"
+#include "vulkan/loan.h"
 #include "vulkan/vma.h"
 
 namespace pumice::vulkan {
 namespace {
 
-// Enables what the profile promises and little else, so that the validation layer catches a kernel that uses more.
 VkDevice create_device(const Capabilities& capabilities, const DeviceProfile& profile, uint32_t queue_family) {
-  const Features& offered = capabilities.features;
-  Features enabled;
-  std::vector<const char*> extensions;
-  chain(enabled.v10, enabled.v11);
-  chain(enabled.v10, enabled.v12);
-
-  enabled.v10.features.shaderInt64 = VK_TRUE;
-  enabled.v10.features.shaderInt16 = offered.v10.features.shaderInt16;
-  enabled.v10.features.shaderFloat64 = profile.float64;
-  enabled.v11.storageBuffer16BitAccess = profile.storage16;
-  enabled.v12.bufferDeviceAddress = VK_TRUE;
-  enabled.v12.storageBuffer8BitAccess = profile.storage8;
-  enabled.v12.shaderFloat16 = profile.float16;
-  enabled.v12.shaderInt8 = offered.v12.shaderInt8;
-  enabled.v12.scalarBlockLayout = offered.v12.scalarBlockLayout;
-  enabled.v12.shaderSubgroupExtendedTypes = offered.v12.shaderSubgroupExtendedTypes;
-  enabled.v12.vulkanMemoryModel = offered.v12.vulkanMemoryModel;
-  enabled.v12.vulkanMemoryModelDeviceScope = offered.v12.vulkanMemoryModelDeviceScope;
-
-  if (profile.subgroup_size != 0) {
-    extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
-    chain(enabled.v10, enabled.subgroups);
-    enabled.subgroups.subgroupSizeControl = VK_TRUE;
-    enabled.subgroups.computeFullSubgroups = VK_TRUE;
-  }
-  if (profile.matrix) {
-    extensions.push_back(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
-    chain(enabled.v10, enabled.matrix);
-    enabled.matrix.cooperativeMatrix = VK_TRUE;
-  }
-  constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";  // Must be enabled wherever it is offered.
-  if (capabilities.has(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
-
+  const Requirements needed(capabilities, profile);
   const float priority = 1;
   const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                       .queueFamilyIndex = queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = &enabled.v10,
+                                .pNext = &needed.features.v10,
                                 .queueCreateInfoCount = 1,
                                 .pQueueCreateInfos = &queue,
-                                .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
-                                .ppEnabledExtensionNames = extensions.data()};
+                                .enabledExtensionCount = static_cast<uint32_t>(needed.extensions.size()),
+                                .ppEnabledExtensionNames = needed.extensions.data()};
   VkDevice device = VK_NULL_HANDLE;
-  check(Instance::get().vkCreateDevice(capabilities.physical_device, &info, nullptr, &device), "open the GPU");
+  check(capabilities.vk.vkCreateDevice(capabilities.physical_device, &info, nullptr, &device), "open the GPU");
   return device;
 }
 
-VmaAllocator create_allocator(VkPhysicalDevice physical_device, VkDevice device) {
-  const Instance& instance = Instance::get();
+VmaAllocator create_allocator(const Instance& instance, VkPhysicalDevice physical_device, VkDevice device) {
   const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = instance.vkGetInstanceProcAddr,
                                      .vkGetDeviceProcAddr = instance.vkGetDeviceProcAddr};
   const VmaAllocatorCreateInfo info{
@@ -81,21 +46,37 @@ VmaAllocator create_allocator(VkPhysicalDevice physical_device, VkDevice device)
 
 template <typename Function, typename Object>
 void destroy(const Context& context, Function function, Object* object) {
-  if (!context.inherited()) function(context.device, object, nullptr);
+  if (!is_forked()) function(context.device, object, nullptr);
 }
 
 }  // namespace
 
 void Context::open() {
-  const Capabilities capabilities(adapter.physical_device);
+  require_unforked();
+  const Capabilities capabilities(instance, adapter.physical_device);
   queue_family = capabilities.queue_family.value_or(0);
-  timestamp_bits = capabilities.timestamp_bits;
-  nanoseconds_per_tick = capabilities.v10.limits.timestampPeriod;
-
   device = create_device(capabilities, adapter.profile, queue_family);
-  vk = DeviceFunctions::load(device);
+  vk = DeviceFunctions::load(instance, device);
   vk.vkGetDeviceQueue(device, queue_family, 0, &queue);
-  allocator = create_allocator(adapter.physical_device, device);
+  finish_opening(capabilities);
+}
+
+void Context::borrow(const Loan& loan, const Capabilities& capabilities) {
+  is_on_loan = true;
+  queue_family = loan.queue_family;
+  queue = loan.queue;
+  device = loan.device;
+  vk = DeviceFunctions::load(instance, device);
+  if (vk.vkGetBufferDeviceAddress == nullptr)
+    reject("the VkInstance must be created with an apiVersion of 1.2 or later");
+  finish_opening(capabilities);
+  record_border();
+}
+
+void Context::finish_opening(const Capabilities& capabilities) {
+  timestamp_bits = capabilities.families.at(queue_family).timestampValidBits;
+  nanoseconds_per_tick = capabilities.v10.limits.timestampPeriod;
+  allocator = create_allocator(instance, adapter.physical_device, device);
 
   const VkPushConstantRange push_constants{.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
                                            .size = static_cast<uint32_t>(adapter.profile.push_constant_bytes)};
@@ -105,20 +86,46 @@ void Context::open() {
   pipeline_layout = create(vk.vkCreatePipelineLayout, layout, "create the pipeline layout");
 }
 
+void Context::record_border() {
+  border_pool = create(vk.vkCreateCommandPool,
+                       {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = queue_family},
+                       "create a command pool");
+  const VkCommandBufferAllocateInfo one{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                        .commandPool = border_pool.get(),
+                                        .commandBufferCount = 1};
+  check(vk.vkAllocateCommandBuffers(device, &one, &border), "create a command buffer");
+
+  const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                       .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
+  const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                                .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
+                                .dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
+  constexpr VkPipelineStageFlags kAll = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+  check(vk.vkBeginCommandBuffer(border, &begin), "begin a recording");
+  vk.vkCmdPipelineBarrier(border, kAll, kAll, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+  check(vk.vkEndCommandBuffer(border), "finish a recording");
+}
+
 Context::~Context() {
-  if (device == VK_NULL_HANDLE || inherited()) return;
+  if (device == VK_NULL_HANDLE || is_forked()) return;
+  border_pool.reset();
   pipeline_layout.reset();
   vmaDestroyAllocator(allocator);
-  vk.vkDestroyDevice(device, nullptr);
+  if (!is_on_loan) vk.vkDestroyDevice(device, nullptr);
 }
 
 void Context::require_usable() const {
-  if (inherited()) {
-    fail(Fault::kDevice,
-         "The GPU was opened before this process was forked, and cannot be used here. Spawn the process instead: in "
-         "Python, multiprocessing.get_context(\"spawn\").");
-  }
+  require_unforked();
   if (lost) check(VK_ERROR_DEVICE_LOST, "use the GPU");
+}
+
+void Context::label(VkObjectType type, const void* object, const std::string& text) const {
+  if (instance.vkSetDebugUtilsObjectNameEXT == nullptr || text.empty()) return;
+  const VkDebugUtilsObjectNameInfoEXT info{.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
+                                           .objectType = type,
+                                           .objectHandle = reinterpret_cast<uint64_t>(object),
+                                           .pObjectName = text.c_str()};
+  instance.vkSetDebugUtilsObjectNameEXT(device, &info);  // An object works as well without a name.
 }
 
 void Context::check(VkResult result, const char* action) const {

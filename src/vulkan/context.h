@@ -4,27 +4,29 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <string>
 
-#include "base/platform.h"
 #include "vulkan/adapter.h"
 #include "vulkan/api.h"
+#include "vulkan/fork.h"
 #include "vulkan/owned.h"
 
 struct VmaAllocator_T;
 
 namespace pumice::vulkan {
 
+struct Capabilities;
+struct Loan;
+
 struct Context {
-  explicit Context(Adapter chosen) : adapter(std::move(chosen)) {}
+  Context(const Instance& home, Adapter chosen) : instance(home), adapter(std::move(chosen)) {}
   ~Context();
 
-  // Creates the device and the rest. Apart from the constructor, so that a failure halfway is cleaned up.
+  // These are apart from the constructor, so that a failure halfway is cleaned up.
   void open();
+  void borrow(const Loan& loan, const Capabilities& capabilities);
 
-  // A forked child has copies of the handles, but not the driver's threads: a call there may never return.
-  bool inherited() const { return platform::fork_generation() != fork_generation; }
-
-  // Fails if the device is inherited or lost.
+  // Fails if the device is lost, or this is a forked child.
   void require_usable() const;
 
   // As the free function, and remembers a lost device.
@@ -40,10 +42,14 @@ struct Context {
     return Owned<Object>(object, Destroy{this});
   }
 
+  // Names an object for GPU captures.
+  void label(VkObjectType type, const void* object, const std::string& text) const;
+
+  const Instance instance;
   const Adapter adapter;
-  const int fork_generation = platform::fork_generation();
 
   VkDevice device = VK_NULL_HANDLE;
+  bool is_on_loan = false;
   DeviceFunctions vk;
   VmaAllocator_T* allocator = nullptr;
   Owned<VkPipelineLayout_T> pipeline_layout;  // Of every pipeline.
@@ -51,11 +57,18 @@ struct Context {
   uint32_t queue_family = 0;
   VkQueue queue = VK_NULL_HANDLE;
   std::mutex queue_mutex;
+  // On a queue that is on loan, this surrounds each submission: the application may use any stage.
+  Owned<VkCommandPool_T> border_pool;
+  VkCommandBuffer border = VK_NULL_HANDLE;
 
   uint32_t timestamp_bits = 0;  // 0 if the queue has no clock.
   double nanoseconds_per_tick = 0;
 
   mutable std::atomic<bool> lost = false;
+
+ private:
+  void finish_opening(const Capabilities& capabilities);
+  void record_border();
 };
 
 }  // namespace pumice::vulkan

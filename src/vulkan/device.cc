@@ -12,6 +12,9 @@
 #include "base/stats.h"
 #include "vulkan/commands.h"
 #include "vulkan/context.h"
+#include "vulkan/features.h"
+#include "vulkan/guard.h"
+#include "vulkan/loan.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -23,8 +26,7 @@ VkResult sleep_on(const Context& context, VkFence fence) {
   return context.vk.vkWaitForFences(context.device, 1, &fence, VK_TRUE, UINT64_MAX);
 }
 
-VkResult spin_on(const Context& context, VkFence fence) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+VkResult spin_on(const Context& context, VkFence fence, std::chrono::steady_clock::time_point deadline) {
   while (std::chrono::steady_clock::now() < deadline) {
     const VkResult status = context.vk.vkGetFenceStatus(context.device, fence);
     if (status != VK_NOT_READY) return status;
@@ -33,9 +35,41 @@ VkResult spin_on(const Context& context, VkFence fence) {
   return sleep_on(context, fence);
 }
 
+VkResult wait_on(const Context& context, VkFence fence, std::optional<bool> spin) {
+  using Clock = std::chrono::steady_clock;
+  // A software driver needs the core that a spin would take.
+  if (!spin.value_or(context.adapter.kind != Adapter::Kind::kSoftware)) return sleep_on(context, fence);
+  return spin_on(context, fence, spin ? Clock::time_point::max() : Clock::now() + kSpinTime);
+}
+
+// What the physical device can do, less what the application left out.
+Capabilities capabilities_of(const Loan& loan) {
+  Capabilities device(loan.instance, loan.physical_device);
+  device.features = features_enabled_by(*loan.create_info);
+  if (!device.features.matrix.cooperativeMatrix) device.matrices.clear();
+  if (device.features.v12.vulkanMemoryModel && !device.features.v12.vulkanMemoryModelDeviceScope) {
+    fail(Fault::kUnsupported, "a device with vulkanMemoryModel also needs vulkanMemoryModelDeviceScope");
+  }
+  if (device.v10.apiVersion >= kApiVersion &&
+      (loan.queue_family >= device.families.size() ||
+       (device.families[loan.queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0)) {
+    reject("{} has no compute queue in family {}", device.v10.deviceName, loan.queue_family);
+  }
+  return device;
+}
+
 }  // namespace
 
-Device::Device(const Adapter& adapter) : context_(std::make_unique<Context>(adapter)) { context_->open(); }
+Device::Device(const Adapter& adapter, std::function<void()> drop_caches)
+    : context_(std::make_unique<Context>(Instance::get(), adapter)), drop_caches_(std::move(drop_caches)) {
+  context_->open();
+}
+
+Device::Device(const Loan& loan, std::function<void()> drop_caches) : drop_caches_(std::move(drop_caches)) {
+  const Capabilities capabilities = capabilities_of(loan);
+  context_ = std::make_unique<Context>(loan.instance, usable_adapter(capabilities));
+  context_->borrow(loan, capabilities);
+}
 
 Device::~Device() = default;
 
@@ -44,6 +78,12 @@ const Adapter& Device::adapter() const { return context_->adapter; }
 const DeviceProfile& Device::profile() const { return context_->adapter.profile; }
 
 bool Device::lost() const { return context_->lost; }
+
+void Device::require_usable() const { context_->require_usable(); }
+
+bool Device::is_on_loan() const { return context_->is_on_loan; }
+
+std::mutex& Device::queue_mutex() { return context_->queue_mutex; }
 
 void Device::submit(std::span<const CommandBuffer* const> commands, Fence& fence) {
   context_->require_usable();
@@ -55,6 +95,10 @@ void Device::submit(std::span<const CommandBuffer* const> commands, Fence& fence
 
   std::vector<VkCommandBuffer> handles(commands.size());
   std::ranges::transform(commands, handles.begin(), &CommandBuffer::handle);
+  if (context_->is_on_loan) {
+    handles.insert(handles.begin(), context_->border);
+    handles.push_back(context_->border);
+  }
   const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                           .commandBufferCount = static_cast<uint32_t>(handles.size()),
                           .pCommandBuffers = handles.data()};
@@ -64,32 +108,37 @@ void Device::submit(std::span<const CommandBuffer* const> commands, Fence& fence
   ++stats().submits;
 }
 
-Fence::Fence(Device& device)
+Fence::Fence(Device& device, std::optional<bool> spin)
     : context_(&device.context()),
       fence_(context_->create(context_->vk.vkCreateFence, {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
-                              "create a fence")) {}
+                              "create a fence")),
+      spin_(spin) {}
 
 Fence::Fence(Fence&& other) noexcept
-    : context_(other.context_), fence_(std::move(other.fence_)), busy_(std::exchange(other.busy_, false)) {}
+    : context_(other.context_),
+      fence_(std::move(other.fence_)),
+      spin_(other.spin_),
+      busy_(std::exchange(other.busy_, false)) {}
 
 Fence::~Fence() {
-  if (busy_ && !context_->inherited()) sleep_on(*context_, fence_.get());
+  if (busy_ && !is_forked()) sleep_on(*context_, fence_.get());
 }
 
 void Fence::wait() {
   if (!busy_) return;
-  if (context_->inherited()) context_->require_usable();
+  require_unforked();
   ++stats().waits;
-  // A software driver needs the core that a spin would take.
-  const bool software = context_->adapter.kind == Adapter::Kind::kSoftware;
-  const VkResult result = software ? sleep_on(*context_, fence_.get()) : spin_on(*context_, fence_.get());
+  VkResult result = wait_on(*context_, fence_.get(), spin_);
+  // A wait can fail for lack of memory while the work goes on, and then its buffers must not be used again.
+  if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) result = sleep_on(*context_, fence_.get());
   busy_ = false;
-  context_->check(result, "finish its work");
+  if (result != VK_SUCCESS) context_->check(VK_ERROR_DEVICE_LOST, "finish its work");
   context_->require_usable();  // A lost device may signal a fence without having done the work.
+  if (guard_bytes() > 0) check_guards();
 }
 
 bool Fence::poll() noexcept {
-  if (busy_ && !context_->inherited()) {
+  if (busy_ && !is_forked()) {
     busy_ = context_->vk.vkGetFenceStatus(context_->device, fence_.get()) != VK_SUCCESS;
   }
   return !busy_;

@@ -1,22 +1,30 @@
 // An open GPU with one compute queue, and the fence that tells when a submission has finished.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 
 #include "base/device_profile.h"
 #include "vulkan/adapter.h"
+#include "vulkan/fork.h"
 #include "vulkan/owned.h"
 
 namespace pumice::vulkan {
 
 class CommandBuffer;
 class Fence;
+struct Loan;
 
 // Thread-safe. It must outlive everything that is made from it.
 class Device {
  public:
-  explicit Device(const Adapter& adapter);
+  // `drop_caches` is tried before a buffer fails for lack of memory.
+  explicit Device(const Adapter& adapter, std::function<void()> drop_caches = [] {});
+  // Its profile has only what the application enabled.
+  Device(const Loan& loan, std::function<void()> drop_caches);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
@@ -26,6 +34,12 @@ class Device {
 
   // True once the driver has reported the device lost. Every later submission fails.
   bool lost() const;
+  // Fails if it is lost, or this is a forked child.
+  void require_usable() const;
+
+  bool is_on_loan() const;
+  std::mutex& queue_mutex();
+  void drop_caches() const { drop_caches_(); }
 
   // Submissions start in order, so a barrier in one also holds back those that follow. `fence` must be idle.
   void submit(std::span<const CommandBuffer* const> commands, Fence& fence);
@@ -34,13 +48,15 @@ class Device {
 
  private:
   std::unique_ptr<Context> context_;
+  std::function<void()> drop_caches_;
 };
 
 // Busy from a submission until `wait` or `poll` sees it finish. Destroying a busy fence waits, so declare a fence
 // after what its submissions use.
 class Fence {
  public:
-  explicit Fence(Device& device);
+  // `spin` says whether `wait` spins or sleeps. Unset, it spins for a short while.
+  explicit Fence(Device& device, std::optional<bool> spin = std::nullopt);
   Fence(Fence&& other) noexcept;
   Fence& operator=(Fence&&) = delete;
   ~Fence();
@@ -56,6 +72,7 @@ class Fence {
 
   const Context* context_;
   Owned<VkFence_T> fence_;
+  std::optional<bool> spin_;
   bool busy_ = false;
 };
 

@@ -24,7 +24,7 @@ std::vector<std::byte> contents_of(const Context& context, VkPipelineCache cache
 
 }  // namespace
 
-Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, int subgroup_size,
+Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, const PipelineSettings& settings,
                    std::vector<std::byte>* driver_cache) {
   const Context& context = device.context();
   const VkShaderModuleCreateInfo code{
@@ -42,8 +42,9 @@ Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, int subgroup
   };
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo required_size{
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
-      .requiredSubgroupSize = static_cast<uint32_t>(subgroup_size)};
-  if (subgroup_size != 0) {
+      .requiredSubgroupSize = static_cast<uint32_t>(settings.subgroup_size)};
+  if (settings.is_divisible) info.flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
+  if (settings.subgroup_size != 0) {
     info.stage.pNext = &required_size;
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   }
@@ -52,6 +53,7 @@ Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, int subgroup
   context.check(context.vk.vkCreateComputePipelines(context.device, cache.get(), 1, &info, nullptr, &pipeline),
                 "compile a shader");
   pipeline_ = {pipeline, Destroy{&context}};
+  context.label(VK_OBJECT_TYPE_PIPELINE, pipeline, settings.label);
   if (driver_cache != nullptr) *driver_cache = contents_of(context, cache.get());
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "vulkan/device.h"
@@ -11,13 +12,18 @@
 
 namespace pumice::vulkan {
 
+struct PipelineSettings {
+  int subgroup_size = 0;      // 0 leaves the choice to the driver; any other is required, with full subgroups.
+  bool is_divisible = false;  // Its grid may be dispatched a few rows at a time.
+  std::string label;          // Its name in a GPU capture.
+};
+
 // It has no descriptor sets. Its only arguments are push constants, up to the profile's `push_constant_bytes`.
 class Pipeline {
  public:
-  // A `subgroup_size` of 0 leaves the choice to the driver; any other is required, with full subgroups.
   // `driver_cache`, if given, receives the driver's compiled code. Passing that in again, on an adapter with the same
   // `cache_key`, saves compiling.
-  Pipeline(Device& device, std::span<const uint32_t> spirv, int subgroup_size,
+  Pipeline(Device& device, std::span<const uint32_t> spirv, const PipelineSettings& settings,
            std::vector<std::byte>* driver_cache = nullptr);
 
   VkPipeline_T* handle() const { return pipeline_.get(); }

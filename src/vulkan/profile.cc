@@ -90,6 +90,13 @@ int64_t max_buffer_bytes(const Capabilities& device) {
   return saturated<int64_t>(bytes);
 }
 
+// Watchdogs fire after 2 seconds or more. A weak compute unit does about 10 GFLOPS, and one with matrix units 100,
+// so this is a few tenths of a second there.
+int64_t max_submission_work(const DeviceProfile& profile) {
+  const int64_t for_each_unit = int64_t{1} << (profile.matrix ? 35 : 32);
+  return std::max(profile.compute_units, 8) * for_each_unit;
+}
+
 }  // namespace
 
 DeviceProfile profile_of(const Capabilities& device) {
@@ -125,6 +132,7 @@ DeviceProfile profile_of(const Capabilities& device) {
   profile.push_constant_bytes = static_cast<int>(std::min(limits.maxPushConstantsSize, 256U));
   profile.max_groups = std::ranges::min(limits.maxComputeWorkGroupCount);
   profile.max_buffer_bytes = max_buffer_bytes(device);
+  profile.max_submission_work = max_submission_work(profile);
   return profile;
 }
 

@@ -28,7 +28,7 @@ class Pipelines : public GpuFixture {
   // Returns whether it had to compile.
   bool start_new_process(const fs::path& cache_dir) {
     const int64_t before = compiled();
-    EXPECT_NE(PipelineCache(device).get(shader(1), 0, cache_dir), nullptr);
+    EXPECT_NE(PipelineCache(device).get(shader(1), {}, cache_dir), nullptr);
     return compiled() > before;
   }
 
@@ -51,7 +51,7 @@ TEST_F(Pipelines, ConcurrentRequestsCompileEachSourceOnce) {
   PipelineCache cache(device);
   std::vector<std::shared_ptr<const vulkan::Pipeline>> pipelines(8);
   std::vector<std::jthread> threads;
-  for (int i = 0; i < 8; ++i) threads.emplace_back([&, i] { pipelines[i] = cache.get(shader(1 + i % 2), 0, {}); });
+  for (int i = 0; i < 8; ++i) threads.emplace_back([&, i] { pipelines[i] = cache.get(shader(1 + i % 2), {}, {}); });
   threads.clear();
   EXPECT_EQ(compiled(), 2);
   EXPECT_EQ(std::set(pipelines.begin(), pipelines.end()).size(), 2);
@@ -59,15 +59,15 @@ TEST_F(Pipelines, ConcurrentRequestsCompileEachSourceOnce) {
 
 TEST_F(Pipelines, ForgetsWhatWasAskedForLongestAgo) {
   PipelineCache cache(device, 2);
-  for (const int threads : {1, 2, 1, 3, 1}) cache.get(shader(threads), 0, {});
+  for (const int threads : {1, 2, 1, 3, 1}) cache.get(shader(threads), {}, {});
   EXPECT_EQ(compiled(), 3);
-  cache.get(shader(2), 0, {});
+  cache.get(shader(2), {}, {});
   EXPECT_EQ(compiled(), 4);
 }
 
 TEST_F(Pipelines, AFailureReachesEveryCaller) {
   PipelineCache cache(device);
-  for (int i = 0; i < 2; ++i) EXPECT_THROW(cache.get("#version 460\nnonsense", 0, {}), Error);
+  for (int i = 0; i < 2; ++i) EXPECT_THROW(cache.get("#version 460\nnonsense", {}, {}), Error);
 }
 
 TEST_F(Pipelines, ASecondProcessCompilesNothing) {
@@ -91,7 +91,7 @@ TEST_F(Pipelines, ANewDriverIgnoresTheOldFiles) {
   start_new_process(directory.path);
   vulkan::Adapter updated = device.adapter();
   updated.cache_key += "+1";
-  runtime::Gpu(updated).pipelines().get(shader(1), 0, directory.path);
+  runtime::Gpu(updated).pipelines().get(shader(1), {}, directory.path);
   EXPECT_EQ(compiled(), 2);
 }
 

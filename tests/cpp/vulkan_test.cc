@@ -90,7 +90,7 @@ TEST_F(Vulkan, OpensANarrowedDevice) {
   vulkan::Adapter adapter = device.adapter();
   adapter.profile = vulkan::narrowed(adapter.profile, "no_subgroups,no_storage16,minimum_limits");
   runtime::Gpu lesser(adapter);
-  EXPECT_NE(lesser.pipelines().get(kAddIndex, 0, std::nullopt), nullptr);
+  EXPECT_NE(lesser.pipelines().get(kAddIndex, {}, std::nullopt), nullptr);
 }
 
 TEST_F(Vulkan, BuffersAreAlignedAndCounted) {
@@ -131,7 +131,7 @@ TEST_F(Vulkan, WritesFillsAndCopies) {
 }
 
 TEST_F(Vulkan, ReplaysARecording) {
-  const Pipeline pipeline(device, vulkan::compile_glsl(kAddIndex), 0);
+  const Pipeline pipeline(device, vulkan::compile_glsl(kAddIndex), {});
   const Buffer words(device, 6 * 32 * sizeof(uint32_t), Memory::kHost);
   std::memset(words.mapped(), 0, words.size());
   vulkan::CommandPool pool(device);
@@ -165,7 +165,7 @@ TEST_F(Vulkan, MultipliesOnTheMatrixUnitsThatItPromises) {
   const auto [rows, columns, depth] = *profile.matrix;
   const std::string glsl = fmt::format("#version 460\n#define LANES {}\n#define M {}\n#define N {}\n#define K {}\n{}",
                                        profile.subgroup_size, rows, columns, depth, kMultiplyMatrices);
-  const Pipeline pipeline(device, vulkan::compile_glsl(glsl), profile.subgroup_size);
+  const Pipeline pipeline(device, vulkan::compile_glsl(glsl), {profile.subgroup_size});
   const Buffer result(device, rows * columns * sizeof(float), Memory::kHost);
   submit_and_wait(device, [&](CommandBuffer& commands) { dispatch_on(commands, pipeline, result, 1, 1); });
   EXPECT_THAT(contents<float>(result), testing::Each(6.0F * depth));

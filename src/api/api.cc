@@ -1,0 +1,166 @@
+// The C API of include/pumice/pumice.h.
+#include <fmt/ranges.h>
+#include <pumice/pumice.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <new>
+#include <ranges>
+#include <string_view>
+
+#include "api/counters.h"
+#include "base/error.h"
+#include "runtime/gpu.h"
+#include "vulkan/features.h"
+#include "vulkan/loan.h"
+
+using namespace pumice;
+
+namespace {
+
+// Of a fixed size, so that reporting cannot fail.
+thread_local std::array<char, 2048> last_error;
+
+// The GPU whose queue this thread has locked. That keeps it attached.
+thread_local std::shared_ptr<runtime::Gpu> locked_gpu;
+
+PumiceResult result_for(Fault fault) {
+  switch (fault) {
+    case Fault::kInvalidArgument: return PUMICE_INVALID_ARGUMENT;
+    case Fault::kUnsupported: return PUMICE_UNSUPPORTED;
+    case Fault::kOutOfMemory: return PUMICE_OUT_OF_MEMORY;
+    default: return PUMICE_FAILED;
+  }
+}
+
+PumiceResult report(PumiceResult result, std::string_view message) {
+  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return result;
+}
+
+template <typename Function>
+PumiceResult guarded(const Function& function) noexcept {
+  try {
+    function();
+    return PUMICE_OK;
+  } catch (const Error& error) {
+    return report(result_for(error.fault()), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(PUMICE_OUT_OF_MEMORY, "Pumice ran out of host memory");
+  } catch (const std::exception& error) {
+    return report(PUMICE_FAILED, error.what());
+  }
+}
+
+template <typename Pointer>
+Pointer given(Pointer pointer, const char* name) {
+  if (pointer == nullptr) reject("{} is null", name);
+  return pointer;
+}
+
+vulkan::Loan loan_of(const PumicePhysicalDevice* gpu) {
+  given(gpu, "gpu");
+  const auto instance = vulkan::Instance::load(given(gpu->get_instance_proc_addr, "get_instance_proc_addr"),
+                                               given(gpu->instance, "instance"));
+  if (instance.vkGetPhysicalDeviceFeatures2 == nullptr)
+    reject("the VkInstance must be created with an apiVersion of 1.2 or later");
+  return {instance, given(gpu->handle, "the physical device")};
+}
+
+runtime::TensorHeap& heap_of(const void* data) {
+  vulkan::require_unforked();
+  return runtime::TensorHeap::owner_of(reinterpret_cast<runtime::Handle>(data));
+}
+
+struct OwnedRequirements : PumiceRequirements {
+  explicit OwnedRequirements(const vulkan::Capabilities& device)
+      : PumiceRequirements{}, needed(device, vulkan::usable_adapter(device).profile) {
+    features = &needed.features.v10;
+    extensions = needed.extensions.data();
+    extension_count = static_cast<uint32_t>(needed.extensions.size());
+    queue_family = *device.queue_family;
+  }
+
+  vulkan::Requirements needed;
+};
+
+}  // namespace
+
+uint32_t PumiceApiVersion() { return PUMICE_API_VERSION; }
+
+const char* PumiceLastError() { return last_error.data(); }
+
+PumiceResult PumiceGetCounter(const char* name, int64_t* value) {
+  return guarded([&] {
+    const auto names = std::views::keys(api::kCounters);
+    const auto found = std::ranges::find(names, std::string_view(given(name, "name")));
+    if (found == names.end()) reject("Pumice has no counter '{}'; its counters are: {}", name, fmt::join(names, ", "));
+    *given(value, "value") = stats().*found.base()->second;
+  });
+}
+
+PumiceResult PumiceGetRequirements(const PumicePhysicalDevice* gpu, PumiceRequirements** requirements) {
+  return guarded([&] {
+    given(requirements, "requirements");
+    const vulkan::Loan loan = loan_of(gpu);
+    *requirements = new OwnedRequirements(vulkan::Capabilities(loan.instance, loan.physical_device));
+  });
+}
+
+void PumiceReleaseRequirements(PumiceRequirements* requirements) {
+  delete static_cast<OwnedRequirements*>(requirements);
+}
+
+PumiceResult PumiceAttachDevice(const PumicePhysicalDevice* gpu, VkDevice device, const VkDeviceCreateInfo* create_info,
+                                uint32_t queue_family, VkQueue queue, uint32_t* device_id) {
+  return guarded([&] {
+    given(device_id, "device_id");
+    vulkan::Loan loan = loan_of(gpu);
+    loan.device = given(device, "device");
+    loan.create_info = given(create_info, "create_info");
+    loan.queue_family = queue_family;
+    loan.queue = given(queue, "queue");
+    *device_id = static_cast<uint32_t>(runtime::Gpu::attach(loan));
+  });
+}
+
+PumiceResult PumiceDetachDevice(uint32_t device_id) {
+  return guarded([&] { runtime::Gpu::detach(device_id); });
+}
+
+PumiceResult PumiceLockQueue(uint32_t device_id) {
+  return guarded([&] {
+    if (locked_gpu) reject("this thread has locked a queue already");
+    locked_gpu = runtime::Gpu::attached(device_id);
+    locked_gpu->device().queue_mutex().lock();
+  });
+}
+
+PumiceResult PumiceUnlockQueue(uint32_t device_id) {
+  return guarded([&] {
+    if (locked_gpu != runtime::Gpu::attached(device_id)) reject("this thread has not locked that queue");
+    locked_gpu->device().queue_mutex().unlock();
+    locked_gpu.reset();
+  });
+}
+
+PumiceResult PumiceWrapBuffer(uint32_t device_id, VkBuffer buffer, VkDeviceSize size, void** data) {
+  return guarded([&] {
+    given(data, "data");
+    const auto gpu = runtime::Gpu::attached(device_id);
+    *data = reinterpret_cast<void*>(gpu->heap().wrap(given(buffer, "buffer"), static_cast<int64_t>(size)));
+  });
+}
+
+PumiceResult PumiceUnwrapBuffer(void* data) {
+  return guarded([&] { heap_of(data).unwrap(reinterpret_cast<runtime::Handle>(data)); });
+}
+
+PumiceResult PumiceGetTensorBuffer(const void* data, VkBuffer* buffer, VkDeviceSize* offset) {
+  return guarded([&] {
+    const vulkan::Region region = heap_of(data).expose(reinterpret_cast<runtime::Handle>(data));
+    *given(buffer, "buffer") = region.buffer->handle();
+    *given(offset, "offset") = static_cast<VkDeviceSize>(region.offset);
+  });
+}
