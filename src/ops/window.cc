@@ -26,7 +26,8 @@ Window::Window(Call& op, const Shape& input, const Shape& kernel) {
 
   for (size_t i = 0; i < rank; ++i) {
     op.require(op.at_most(1, kernel[i]), "the kernel is empty");
-    Axis& axis = axes_.emplace_back(Axis{.input = input[i], .stride = strides[i], .dilation = dilations[i]});
+    Axis& axis = axes_.emplace_back(
+        Axis{.input = input[i], .kernel = kernel[i], .stride = strides[i], .dilation = dilations[i]});
     const Dim reach = (kernel[i] - 1) * axis.dilation + 1;
     if (same) {
       axis.output = ceil_div(axis.input, axis.stride);
@@ -75,6 +76,33 @@ Expr Window::is_in_padded_input(const Index& source) const {
   Expr inside = ir::truth(true);
   for (size_t i = 0; i < axes_.size(); ++i) inside = inside & below(source[i], axes_[i].input + axes_[i].pad_after);
   return inside;
+}
+
+// Without dilation, only every stride-th tap can land on a given input.
+Shape Window::most_covers() const {
+  Shape shape;
+  for (const Axis& axis : axes_) shape.push_back(axis.dilation == 1 ? ceil_div(axis.kernel, axis.stride) : axis.kernel);
+  return shape;
+}
+
+Window::Cover Window::cover(const Index& input, const Index& attempt) const {
+  Cover cover{.exists = ir::truth(true)};
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const Axis& axis = axes_[i];
+    const Dim padded = input[i] + axis.pad_before;
+    if (axis.dilation == 1) {
+      cover.tap.push_back(mod(padded, axis.stride) + attempt[i] * axis.stride);
+      cover.output.push_back(floor_div(padded, axis.stride) - attempt[i]);
+      cover.exists = cover.exists & below(cover.tap[i], axis.kernel);
+    } else {
+      const Dim start = padded - attempt[i] * axis.dilation;
+      cover.tap.push_back(attempt[i]);
+      cover.output.push_back(floor_div(start, axis.stride));
+      cover.exists = cover.exists & below(mod(start, axis.stride), 1);
+    }
+    cover.exists = cover.exists & within(cover.output[i], axis.output);
+  }
+  return cover;
 }
 
 }  // namespace pumice::ops

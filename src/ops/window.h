@@ -22,9 +22,19 @@ class Window {
   Expr is_in_input(const Index& source) const;
   Expr is_in_padded_input(const Index& source) const;
 
+  // The other way round: the windows that an input is in. `attempt` runs over most_covers().
+  struct Cover {
+    Index output;
+    Index tap;
+    Expr exists;
+  };
+  Shape most_covers() const;
+  Cover cover(const Index& input, const Index& attempt) const;
+
  private:
   struct Axis {
     Dim input;
+    Dim kernel;
     Dim output;
     Dim pad_before;
     Dim pad_after;
