@@ -1,58 +1,41 @@
 // Operators that scale each element by statistics of its row or channel.
+#include "ops/normalization.h"
+
 #include <algorithm>
 
-#include "ops/node_builder.h"
+#include "ops/checks.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
 
-std::vector<int> axes_from(int first, int rank) { return ir::slice(ir::iota(rank), first); }
+Outputs lower_softmax(Call& op) { return softmax(op, op.input(0), softmax_axes(op)); }
 
-struct Moments {
-  Expr mean;
-  Expr variance;
-};
-
-// In two passes: the mean of squares minus the squared mean would cancel.
-Moments moments(NodeBuilder& node, const Expr& x) {
-  const Expr count = node.count(x.type());
-  const Expr mean = node.sum(x) / count;
-  return {mean, node.sum((x - mean) * (x - mean)) / count};
+Outputs lower_log_softmax(Call& op) {
+  const Value& x = op.input(0);
+  NodeBuilder node(op);
+  const Index i = node.loop_over(x.shape, softmax_axes(op));
+  return node.store(x.type, i, log_softmax(node, x(i))(x(i)));
 }
 
-Lowering softmax(bool logarithm) {
-  return [=](Call& op) {
-    const Value& x = op.input(0);
-    // Before version 13 the axis splits the tensor into a matrix.
-    const int axis = op.axis(op.integer("axis", op.version() < 13 ? 1 : -1), x.rank());
-    NodeBuilder node(op);
-    const Index i = node.loop_over(x.shape, op.version() < 13 ? axes_from(axis, x.rank()) : std::vector{axis});
-    const Expr element = x(i);
-    const Expr shifted = element - node.combine(Op::kMax, element);
-    const Expr total = node.sum(exp(shifted));
-    return node.store(x.type, i, logarithm ? shifted - log(total) : exp(shifted) / total);
-  };
+Normalized normalize_input_rows(Call& op, bool centres) {
+  const Value& x = op.input(0);
+  return normalize_rows(op, x,
+                        {.axis = op.axis(op.integer("axis", -1), x.rank()),
+                         .centres = centres,
+                         .epsilon = op.real("epsilon", 1e-5F),
+                         .scale = op.input(1),
+                         .bias = optional_input(op, 2)});
 }
 
 Outputs lower_layer_normalization(Call& op) {
-  const Value& x = op.input(0);
-  const int axis = op.axis(op.integer("axis", -1), x.rank());
-  NodeBuilder node(op);
-  const Index i = node.loop_over(x.shape, axes_from(axis, x.rank()));
-  const Expr element = x(i);
-  const auto [mean, variance] = moments(node, element);
-  const Expr inverse_deviation = 1 / sqrt(variance + op.real("epsilon", 1e-5F));
+  const auto [y, mean, inverse_deviation] = normalize_input_rows(op, true);
+  return std::vector{y, mean, inverse_deviation};
+}
 
-  Expr y = (element - mean) * inverse_deviation * op.broadcast_to(op.input(1), x.shape)(i);
-  if (op.has_input(2)) y = y + op.broadcast_to(op.input(2), x.shape)(i);
-  std::vector<Value> outputs{node.store(x.type, i, y)};
-  if (op.node().outputs.size() > 1) {
-    const Index row = join(slice(i, 0, axis), Index(x.rank() - axis));
-    outputs.push_back(node.store(DataType::kFloat32, row, mean));
-    outputs.push_back(node.store(DataType::kFloat32, row, inverse_deviation));
-  }
-  return outputs;
+Outputs lower_rms_normalization(Call& op) {
+  const auto [y, mean, inverse_deviation] = normalize_input_rows(op, false);
+  return std::vector{y, inverse_deviation};
 }
 
 Outputs lower_batch_normalization(Call& op) {
@@ -141,27 +124,71 @@ Outputs lower_group_normalization(Call& op) {
   return normalize_groups(op, groups, op.version() < 21);
 }
 
-Outputs lower_rms_normalization(Call& op) {
-  const Value& x = op.input(0);
-  const Value& scale = op.input(1);
-  NodeBuilder node(op);
-  const Index i = node.loop_over(x.shape, axes_from(op.axis(op.integer("axis", -1), x.rank()), x.rank()));
-  const Expr mean_square = node.sum(x(i) * x(i)) / node.count(x(i).type());
-  const Expr normalized = x(i) * (1 / sqrt(mean_square + op.real("epsilon", 1e-5F)));
-  return node.store(scale.type, i, cast(normalized, evaluated_as(scale.type)) * op.broadcast_to(scale, x.shape)(i));
+}  // namespace
+
+std::vector<int> axes_from(int first, int rank) { return ir::slice(ir::iota(rank), first); }
+
+std::vector<int> softmax_axes(const Call& op) {
+  const int rank = op.input(0).rank();
+  const int axis = op.axis(op.integer("axis", op.version() < 13 ? 1 : -1), rank);
+  return op.version() < 13 ? axes_from(axis, rank) : std::vector{axis};
 }
 
-}  // namespace
+Value softmax(Call& op, const Value& x, const std::vector<int>& axes) {
+  NodeBuilder node(op);
+  const Index i = node.loop_over(x.shape, axes);
+  const Expr element = x(i);
+  const Expr shifted = element - node.combine(Op::kMax, element);
+  const Expr total = node.sum(exp(shifted));
+  return node.store(x.type, i, exp(shifted) / total);
+}
+
+// The 1 that the largest element adds is kept out of the sum, where it would swamp the tiny loss of a confident guess.
+std::function<Expr(const Expr&)> log_softmax(NodeBuilder& node, const Expr& x) {
+  const Expr largest = node.combine(Op::kMax, x);
+  const Expr is_largest = equal(x - largest, 0);
+  const Expr smaller = node.sum(where(is_largest, 0, exp(x - largest)));
+  const Expr rest = smaller + (node.sum(cast(is_largest, x.type())) - 1);
+  const Expr s = rest / (2 + rest);
+  const Expr series = 2 * s * (1 + s * s * (1.0 / 3 + s * s * (1.0 / 5 + s * s * (1.0 / 7))));
+  return [=, log_total = where(less(rest, 0.02), series, log(1 + rest))](const Expr& element) {
+    return element - largest - log_total;
+  };
+}
+
+// In two passes: the mean of squares minus the squared mean would cancel.
+Moments moments(NodeBuilder& node, const Expr& x) {
+  const Expr count = node.count(x.type());
+  const Expr mean = node.sum(x) / count;
+  return {mean, node.sum((x - mean) * (x - mean)) / count};
+}
+
+Normalized normalize_rows(Call& op, const Value& x, const LayerNorm& norm) {
+  NodeBuilder node(op);
+  const Index i = node.loop_over(x.shape, axes_from(norm.axis, x.rank()));
+  const Expr element = x(i);
+  const auto [mean, variance] =
+      norm.centres ? moments(node, element) : Moments{0, node.sum(element * element) / node.count(element.type())};
+  const Expr inverse_deviation = 1 / sqrt(variance + norm.epsilon);
+
+  const Expr scale = op.broadcast_to(norm.scale, x.shape)(i);
+  Expr y = cast((element - mean) * inverse_deviation, scale.type()) * scale;
+  if (norm.bias) y = y + op.broadcast_to(*norm.bias, x.shape)(i);
+  const Index row = join(slice(i, 0, norm.axis), Index(x.rank() - norm.axis));
+  return {node.store(norm.scale.type, i, y), node.store(DataType::kFloat32, row, mean),
+          node.store(DataType::kFloat32, row, inverse_deviation)};
+}
 
 Operators normalization_operators() {
   return {
-      {"BatchNormalization", 7, kReals, lower_batch_normalization, old_training_form},
-      {"GroupNormalization", 18, kReals, lower_group_normalization},
-      {"InstanceNormalization", 6, kReals, lower_instance_normalization},
-      {"LayerNormalization", 1, kReals, lower_layer_normalization},
-      {"LogSoftmax", 1, kFloats, softmax(true)},
-      {"RMSNormalization", 23, kReals, lower_rms_normalization},
-      {"Softmax", 1, kFloats, softmax(false)},
+      {"BatchNormalization", 7, kFloats, lower_batch_normalization, old_training_form},
+      {"GroupNormalization", 18, kFloats, lower_group_normalization},
+      {"InstanceNormalization", 6, kFloats, lower_instance_normalization},
+      {"LayerNormalization", 1, kFloats, lower_layer_normalization},
+      {"LogSoftmax", 1, kFloats, lower_log_softmax},
+      {"RMSNormalization", 23, kFloats, lower_rms_normalization},
+      {"SimplifiedLayerNormalization", 1, kFloats, lower_rms_normalization},
+      {"Softmax", 1, kFloats, lower_softmax},
   };
 }
 

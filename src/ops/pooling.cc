@@ -1,6 +1,7 @@
 // Pooling: a reduction over a sliding window.
 #include <algorithm>
 
+#include "ops/checks.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 #include "ops/window.h"
@@ -72,11 +73,33 @@ Outputs lower_average_pool(Call& op) {
   return pool.store(pool.x.type, total / count);
 }
 
+Expr lp_norm(const Call& op, NodeBuilder& node, const Expr& x) {
+  const auto p = static_cast<double>(count_attribute(op, "p", 2));
+  const Expr sum = node.sum(ir::apply(Op::kPow, {ir::apply(Op::kAbs, {x}), p}));
+  return p == 2 ? sqrt(sum) : ir::apply(Op::kPow, {sum, 1 / p});
+}
+
+Outputs lower_lp_pool(Call& op) {
+  Pool pool(op);
+  return pool.store(pool.x.type, lp_norm(op, pool.node, pool.element(0)));
+}
+
+Outputs lower_global_lp_pool(Call& op) {
+  const Value& x = op.input(0);
+  op.require(x.rank() >= 2, "the input must have rank 2 or more");
+  NodeBuilder node(op);
+  const Index plane = node.keep(slice(x.shape, 0, 2));
+  const Index pixel = node.reduce(slice(x.shape, 2));
+  return node.store(x.type, join(plane, Index(pixel.size())), lp_norm(op, node, x(join(plane, pixel))));
+}
+
 }  // namespace
 
 Operators pooling_operators() {
   return {
-      {"AveragePool", 7, kReals, lower_average_pool},
+      {"AveragePool", 7, kFloats, lower_average_pool},
+      {"GlobalLpPool", 2, kFloats, lower_global_lp_pool},
+      {"LpPool", 2, kFloats, lower_lp_pool},
       {"MaxPool", 1, kNumbers, lower_max_pool},
   };
 }
