@@ -1,0 +1,43 @@
+// Spells an operator out in standard ones, which are then lowered in its place:
+//
+//   Composition c(op);
+//   return c.finish({c.add("Gelu", {c.add("Add", {c.input(0), c.input(1)})})});
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ops/call.h"
+
+namespace pumice::ops {
+
+class Composition {
+ public:
+  // Of a value. The empty name is an omitted optional.
+  using Name = std::string;
+  using Attributes = decltype(Node::attributes);
+
+  explicit Composition(const Call& op) : node_(op.node()) {}
+
+  Name input(size_t i) const { return i < node_.inputs.size() ? node_.inputs[i] : ""; }
+  Name scalar(DataType type, double value);
+  Name integers(const std::vector<int64_t>& values);
+
+  // Adds a node of the default domain, in its newest version.
+  Name add(std::string op, std::vector<Name> inputs, Attributes attributes = {});
+  std::vector<Name> add_with_outputs(size_t count, std::string op, std::vector<Name> inputs, Attributes attributes);
+
+  // `results` stand for the operator's outputs, in order.
+  Model finish(const std::vector<Name>& results);
+
+ private:
+  Name new_name();
+  Name constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes);
+
+  const Node& node_;
+  Model model_;
+  int names_ = 0;
+};
+
+}  // namespace pumice::ops
