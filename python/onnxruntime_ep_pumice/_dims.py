@@ -23,7 +23,7 @@ _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 def override(options: ort.SessionOptions, model: str | bytes, dims: Mapping[str, SupportsIndex]) -> None:
     """Adds `dims` to `options`. A key is a dimension's name or, in any letter case, its denotation."""
-    sizes = {key: _checked_size(key, size) for key, size in dims.items()}
+    sizes = {key: checked_size(key, size) for key, size in dims.items()}
     try:
         names, denotations = _labels(model)
     except (OSError, ValueError, IndexError):
@@ -41,7 +41,7 @@ def override(options: ort.SessionOptions, model: str | bytes, dims: Mapping[str,
             options.add_free_dimension_override_by_denotation(key, size)
 
 
-def _checked_size(key: str, size: SupportsIndex) -> int:
+def checked_size(key: str, size: SupportsIndex) -> int:
     if isinstance(size, bool) or not isinstance(size, SupportsIndex):
         raise TypeError(f"the size of dimension {key!r} must be an integer, not {size!r}")
     if not 0 <= operator.index(size) < 2**63:

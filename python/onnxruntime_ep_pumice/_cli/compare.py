@@ -1,0 +1,51 @@
+"""How far one provider's outputs are from another's."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from . import console
+from .job import Values, as_arrays
+from .signature import Array
+
+# From here up, a value that both sides have exactly is a fill, such as a mask's, and says nothing of the others' size.
+_SMALLEST_FILL = 1e4
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    error: float  # The largest of any element. It is infinite where no tolerance could excuse it.
+    problem: str | None  # None if the tensors match.
+
+
+def compare_all(actual: Values, expected: Values, tolerance: float) -> dict[str, Comparison]:
+    ours, theirs = as_arrays(actual), as_arrays(expected)
+    alone = Comparison(math.inf, "only one provider gives it")
+    return {
+        name: compare(ours[name], theirs[name], tolerance) if name in ours and name in theirs else alone
+        for name in theirs | ours
+    }
+
+
+def compare(actual: Array, expected: Array, tolerance: float) -> Comparison:
+    """An element's error is its difference over the sum of its own size and the tensor's root mean square."""
+    if actual.shape != expected.shape:
+        return Comparison(math.inf, f"the shape is {console.shape(actual.shape)}, not {console.shape(expected.shape)}")
+    if expected.dtype.kind != "f":
+        count = np.count_nonzero(actual != expected)
+        return Comparison(math.inf, f"{count:,} of {actual.size:,} differ") if count else Comparison(0, None)
+
+    actual, expected = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    for values, side in ((actual, "Pumice"), (expected, "the CPU")):
+        if count := np.count_nonzero(~same & ~np.isfinite(values)):
+            return Comparison(math.inf, f"{count:,} of {values.size:,} are NaN or infinite on {side}")
+    if same.all():
+        return Comparison(0, None)
+
+    telling = expected[~same | (np.abs(expected) < _SMALLEST_FILL)]
+    typical = float(np.hypot.reduce(telling, initial=0)) / math.sqrt(telling.size)  # Squares could overflow.
+    errors = np.abs(actual[~same] - expected[~same]) / (np.abs(expected[~same]) + (typical or 1))
+    count = np.count_nonzero(errors > tolerance)
+    return Comparison(float(errors.max()), f"{count:,} of {actual.size:,} are beyond the tolerance" if count else None)

@@ -1,0 +1,185 @@
+"""Finds the first node at which Pumice departs from the CPU provider.
+
+Comparing every intermediate tensor would not: a tensor that is made an output is no longer fused away or stored in
+fp16, so the fault that was looked for is gone. Instead a window of consecutive nodes runs on Pumice, fused as usual,
+and the rest of the model on the CPU, and only the model's own outputs are judged. Two bisections move the window's end
+and then its start, and keep only windows that still spoil the outputs. The last one reproduces the fault.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from .compare import compare_all
+from .job import Job, Values, run
+from .slices import Slicer, reads
+
+HALF_MAX = 65504
+
+# How many nodes' outputs are held at once while their sizes are measured.
+_NODES_TRACED_AT_ONCE = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Overflow:
+    tensor: str
+    magnitude: float  # On the CPU. It is infinite if the tensor's own type is float16.
+
+
+@dataclasses.dataclass(frozen=True)
+class Divergence:
+    node: onnx.NodeProto
+    window: list[onnx.NodeProto]  # With only these on Pumice, the outputs are still wrong.
+    overflow: Overflow | None
+    is_certain: bool = True  # If not, the model could not be cut before the node, and an earlier one may be to blame.
+
+
+def reference_session(job: Job, part: bytes | None = None) -> ort.InferenceSession:
+    options = job.options()
+    # The CPU's own fusions change quantised arithmetic, and without VNNI its integer products saturate.
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return job.on_cpu(part, options)
+
+
+class Search:
+    def __init__(self, job: Job, expected: Values, tolerance: float, show: Callable[[float], None]) -> None:
+        self._job = job
+        self._expected = expected
+        self._tolerance = tolerance
+        self._show = show
+        self._slicer = Slicer(job.model.proto, job.feeds)
+        self._count = len(self._slicer.nodes)
+        self._trials = 0
+        self._bad_cuts: set[int] = set()
+
+    def find(self, has_half_precision: bool) -> Divergence | None:
+        """None if the mismatch is not in any node that depends on an input."""
+        if not self._count or not self._spoils(0, self._count):
+            return None
+        stop = self._bisect(self._count, 0, lambda stop: self._spoils(0, stop))
+        start = self._bisect(0, stop, lambda start: self._spoils(start, stop))
+        window = self._slicer.nodes[start:stop]
+        if has_half_precision and (found := self._first_overflow(start, stop)):
+            return Divergence(found[0], window, found[1])
+        return Divergence(window[-1], window, None, is_certain=stop - 1 not in self._bad_cuts)
+
+    def _bisect(self, bad: int, good: int, spoils: Callable[[int], bool]) -> int:
+        """The cut nearest to `good` that spoils the outputs, as `bad` does."""
+        cuts = list(range(bad, good, 1 if good > bad else -1))[1:]
+        while cuts:
+            self._trials += 1
+            self._show(self._trials / (2 * math.log2(self._count) + 2))
+            middle = len(cuts) // 2
+            try:
+                if spoils(cuts[middle]):
+                    bad, cuts = cuts[middle], cuts[middle + 1 :]
+                else:
+                    cuts = cuts[:middle]
+            except _BadCut:
+                self._bad_cuts.add(cuts.pop(middle))
+        return bad
+
+    def _spoils(self, start: int, stop: int) -> bool:
+        """Whether the outputs are wrong when only `nodes[start:stop]` run on Pumice."""
+        if self._matches(start, stop, self._job.on_pumice):
+            return False
+        # A cut can do harm by itself: NumPy lacks some types, and the CPU rounds float16 only at a model's ends.
+        if (start, stop) != (0, self._count) and not self._matches(start, stop, self._on_cpu):
+            raise _BadCut
+        return True
+
+    def _matches(self, start: int, stop: int, open_window: Callable[[bytes], ort.InferenceSession]) -> bool:
+        values: Values = self._job.feeds
+        try:
+            values = self._advance(values, 0, start, self._on_cpu)
+            values = self._advance(values, start, stop, open_window)
+            values = self._advance(values, stop, self._count, self._on_cpu)
+        except Exception:  # Wrong values may be bad indices or shapes further on.
+            return False
+        expected = {name: value for name, value in self._expected.items() if name not in self._slicer.constants}
+        comparisons = compare_all({name: values[name] for name in expected}, expected, self._tolerance)
+        return not any(comparison.problem for comparison in comparisons.values())
+
+    def _advance(
+        self, values: Values, start: int, stop: int, open_part: Callable[[bytes], ort.InferenceSession]
+    ) -> Values:
+        """The values that are live at `stop`, from those that are live at `start`."""
+        live = self._slicer.live_at(stop)
+        outputs = [name for name in self._slicer.written(start, stop) if name in live]
+        values = values | self._run(values, start, stop, outputs, open_part)
+        return {name: value for name, value in values.items() if name in live}
+
+    def _run(
+        self,
+        values: Values,
+        start: int,
+        stop: int,
+        outputs: Sequence[str],
+        open_part: Callable[[bytes], ort.InferenceSession],
+    ) -> Values:
+        if not outputs:
+            return {}
+        part, feeds = self._slicer.cut(start, stop, values, outputs)
+        return run(open_part(part), feeds)
+
+    def _on_cpu(self, part: bytes) -> ort.InferenceSession:
+        return reference_session(self._job, part)
+
+    def _first_overflow(self, start: int, stop: int) -> tuple[onnx.NodeProto, Overflow] | None:
+        """Where the values begin that reach the window and are too large for fp16.
+
+        They may begin before it, because they only become infinite where they are stored or multiplied.
+        """
+        try:
+            magnitudes = self._magnitudes(stop)
+        except Exception:  # Some tensor has a type that NumPy lacks.
+            return None
+        large = {name for name, magnitude in magnitudes.items() if magnitude > HALF_MAX}
+        # Pumice keeps in fp32 whatever a large constant reaches, such as a mask.
+        protected = large & self._slicer.constants
+        origins: dict[str, tuple[int, str]] = {name: (-1, name) for name in large & self._job.feeds.keys()}
+        for index, node in enumerate(self._slicer.nodes[:stop]):
+            for name in large.intersection(node.output):
+                sources = [origins[source] for source in reads(node) & origins.keys()]
+                if sources or protected.isdisjoint(reads(node)):
+                    origins[name] = min([*sources, (index, name)])
+                else:
+                    protected.add(name)
+
+        touched = set(self._slicer.written(start, stop)).union(*map(reads, self._slicer.nodes[start:stop]))
+        if touched.isdisjoint(origins):
+            return None
+        index, name = min(origins[name] for name in touched & origins.keys())
+        if index < 0:  # An input of the model.
+            index = next(index for index, node in enumerate(self._slicer.nodes) if name in reads(node))
+        return self._slicer.nodes[index], Overflow(name, magnitudes[name])
+
+    def _magnitudes(self, stop: int) -> dict[str, float]:
+        """The largest size, on the CPU, of each tensor that the first `stop` nodes read or write."""
+        values: Values = self._job.feeds
+        magnitudes = {name: _magnitude(value) for name, value in values.items()}
+        for first in range(0, stop, _NODES_TRACED_AT_ONCE):
+            last = min(first + _NODES_TRACED_AT_ONCE, stop)
+            constants = self._slicer.constants & set().union(*map(reads, self._slicer.nodes[first:last]))
+            traced = self._run(values, first, last, [*self._slicer.written(first, last), *constants], self._on_cpu)
+            magnitudes |= {name: _magnitude(value) for name, value in traced.items()}
+            live = self._slicer.live_at(last) - self._slicer.constants
+            values = {name: value for name, value in (values | traced).items() if name in live}
+        return magnitudes
+
+
+class _BadCut(Exception):
+    """The model cannot be cut at this place."""
+
+
+def _magnitude(value: object) -> float:
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+        return 0
+    # In float16 an infinity is what an overflow looks like. In a wider type it is meant, and fp16 holds it too.
+    counts = ~np.isnan(value) if value.dtype == np.float16 else np.isfinite(value)
+    return float(np.abs(value).max(initial=0, where=counts))

@@ -1,0 +1,79 @@
+"""Runs a model with the plugin's journal on, and reads what `explain` and `profile` show."""
+
+import collections
+import itertools
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+import onnxruntime as ort
+
+from .._library import Journal
+from .job import Values
+
+# One of the journal's records, as src/api/internal.cc writes it.
+Record = dict[str, Any]
+
+# A GPU lowers its clocks while shaders compile, and is slow to raise them.
+_WARM_UP_SECONDS = 0.3
+_HEAVY = re.compile("MatMul|Gemm|Conv(?!ert)|Einsum|Attention|Softmax|Norm|Reduce|Pool")
+
+
+class Observed:
+    """A session that keeps a journal."""
+
+    def __init__(
+        self, create: Callable[[ort.SessionOptions], ort.InferenceSession], options: ort.SessionOptions
+    ) -> None:
+        self._journal = Journal(options)
+        self.session = create(options)
+
+    def run(self, feeds: Values) -> Record:
+        """The journal of one run. A dispatch's `nodes` are records, and not labels."""
+        self._journal.read()
+        self.session.run(None, feeds)
+        contents = self._journal.read()
+        nodes = {node["label"]: node for partition in contents["partitions"] for node in partition["nodes"]}
+        for program in contents["programs"]:
+            for dispatch in program["dispatches"]:
+                dispatch["nodes"] = [_plain(nodes.get(label, {"op": "", "name": label})) for label in dispatch["nodes"]]
+        for partition in contents["partitions"]:
+            partition["nodes"] = list(map(_plain, partition["nodes"]))
+        contents["declined"] = [_plain(node) | {"reason": node["reason"]} for node in contents["declined"]]
+        return contents
+
+    def warm_up_and_time(self, feeds: Values) -> None:
+        """From here on, each run's journal has its dispatches' times."""
+        self.session.run(None, feeds)
+        warm = time.perf_counter() + _WARM_UP_SECONDS
+        while time.perf_counter() < warm:
+            self.session.run(None, feeds)
+        self._journal.time_dispatches()
+
+
+def spans(run: Record) -> list[tuple[float, float]]:
+    """When each dispatch of a timed run began and ended, in microseconds from the first one's start."""
+    return list(itertools.pairwise([0.0, *run["dispatch_ends_us"]]))
+
+
+def operators(nodes: list[Record]) -> str:
+    """Such as `MatMul, 2 Add`."""
+    counts = collections.Counter(node["op_type"] for node in nodes)
+    return ", ".join(op if count == 1 else f"{count} {op}" for op, count in counts.items())
+
+
+def names(nodes: list[Record], most: int) -> str:
+    labels = [node["label"] for node in nodes]
+    return ", ".join(labels[:most]) + (f" and {len(labels) - most} more" if len(labels) > most else "")
+
+
+def chief(dispatch: Record) -> str:
+    """The name of the node that does most of a kernel's work."""
+    nodes = dispatch["nodes"]
+    return names([node for node in nodes if _HEAVY.search(node["op_type"])][:1] or nodes[-1:], 1)
+
+
+def _plain(node: Record) -> Record:
+    op_type = ".".join(filter(None, [node.get("domain"), node["op"]]))
+    return {"name": node["name"], "op_type": op_type, "label": node["name"] or node.get("label", op_type)}

@@ -1,0 +1,149 @@
+"""Finds and reads a model, and says what is wrong with one that cannot be read."""
+
+import dataclasses
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from .console import listed
+
+_LFS_POINTER = b"version https://git-lfs"
+# Every exporter writes ir_version first.
+_FIRST_TAG = b"\x08"
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    path: Path
+    proto: onnx.ModelProto
+    data_folder: Path  # The locations of the proto's external data, which is not loaded, start here.
+
+    @property
+    def required_inputs(self) -> list[onnx.ValueInfoProto]:
+        defaults = {tensor.name for tensor in self.proto.graph.initializer}
+        return [value for value in self.proto.graph.input if value.name not in defaults]
+
+
+def load(source: str) -> Model:
+    """Reads a path, or `hf:owner/repo/file`."""
+    if source.strip().lower().startswith("hf:"):
+        path, fetch_beside = _from_hub(source.strip())
+    else:
+        path, fetch_beside = Path(source).expanduser(), None
+    proto = _parse(path)
+    for location, size in _external_data(proto).items():
+        if fetch_beside:
+            fetch_beside(location)
+        _check_external_data(path, path.parent / location, size)
+    return Model(path, proto, _resolve_links(proto, path.parent))
+
+
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph, and the bodies of its nodes at any depth."""
+    yield graph
+    for node in graph.node:
+        for body in bodies_of(node):
+            yield from graphs_in(body)
+
+
+def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def tensors_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    for graph in graphs_in(model.graph):
+        yield from graph.initializer
+        yield from (attribute.t for node in graph.node for attribute in node.attribute if attribute.HasField("t"))
+
+
+def checked_start(path: Path) -> bytes:
+    """The first bytes of a file that is neither empty nor a placeholder."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    if _LFS_POINTER in start:
+        raise ValueError(f"{path} is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`")
+    if not start:
+        raise ValueError(f"{path} is empty")
+    return start
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    if path.is_dir():
+        models = sorted(file.name for file in path.iterdir() if file.suffix.lower() == ".onnx")
+        raise ValueError(f"{path} is a directory; its models are {listed(models)}")
+    start = checked_start(path)
+    if start[4:8] == b"ORTM":
+        raise ValueError(f"{path} is in ONNX Runtime's own format; give the ONNX model that it was made from")
+    try:
+        proto = onnx.load(path, format="protobuf", load_external_data=False)
+        if proto.HasField("graph") and proto.opset_import:  # A file that ends between two fields still parses.
+            return proto
+    except DecodeError:
+        pass
+    if start.startswith(_FIRST_TAG):
+        raise ValueError(f"{path} is truncated or damaged, at {path.stat().st_size:,} bytes; fetch it again")
+    raise ValueError(f"{path} is not an ONNX model; it starts with {start[:16]!r}")
+
+
+def _external_data(model: onnx.ModelProto) -> dict[str, int]:
+    """The files that hold the model's tensors, each with the size that it must have."""
+    sizes: dict[str, int] = {}
+    for tensor in tensors_in(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            entries = {entry.key: entry.value for entry in tensor.external_data}
+            location = entries.get("location", "")
+            if Path(location).is_absolute() or ".." in Path(location).parts:
+                raise ValueError(f"the external data {location!r} lies outside the model's directory")
+            end = int(entries.get("offset", 0)) + int(entries.get("length", 0))
+            sizes[location] = max(sizes.get(location, 0), end)
+    return sizes
+
+
+def _resolve_links(model: onnx.ModelProto, folder: Path) -> Path:
+    """Locates the external data from the folder that really holds it, and returns that.
+
+    The hub's cache is made of links, which ORT refuses to follow for a model that is opened from memory.
+    """
+    entries = [entry for tensor in tensors_in(model) for entry in tensor.external_data if entry.key == "location"]
+    files = {entry.value: (folder / entry.value).resolve() for entry in entries}
+    real_folder = Path(os.path.commonpath([file.parent for file in files.values()] or [folder]))
+    for entry in entries:
+        entry.value = files[entry.value].relative_to(real_folder).as_posix()
+    return real_folder
+
+
+def _check_external_data(model: Path, data: Path, size: int) -> None:
+    if not data.is_file():
+        raise ValueError(f"the external data of {model} is missing: it keeps its weights in {data}")
+    checked_start(data)
+    if data.stat().st_size < size:
+        raise ValueError(f"the external data {data} is truncated: it has {data.stat().st_size:,} of {size:,} bytes")
+
+
+def _from_hub(source: str) -> tuple[Path, Callable[[str], Path]]:
+    """Downloads a model. Returns its path, and a function that downloads a file beside it."""
+    import huggingface_hub  # It is slow to import.
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    parts = source[len("hf:") :].strip("/ ").split("/")
+    if len(parts) < 3:
+        raise ValueError(f"{source!r} is not of the form hf:owner/repo/file")
+    owner, repository, *folders, name = parts
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    if not sys.stderr.isatty():
+        disable_progress_bars()
+
+    def fetch(file: str) -> Path:
+        file = "/".join([*folders, file])
+        try:
+            return Path(huggingface_hub.hf_hub_download(f"{owner}/{repository}", file))
+        except Exception as error:
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            raise ValueError(f"cannot download {file} from {owner}/{repository} on Hugging Face: {cause}") from error
+
+    return fetch(name), fetch

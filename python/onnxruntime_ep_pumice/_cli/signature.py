@@ -1,0 +1,118 @@
+"""The types and shapes that a model declares, and the sizes that its free dimensions get."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+
+from . import console
+
+Array = npt.NDArray[Any]
+
+_USUAL_LENGTH = 32
+_USUAL_SIDE = 224
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    size: int | None  # None if it is free.
+    name: str = ""
+    denotation: str = ""
+
+    def __str__(self) -> str:
+        return (self.name or "?") if self.size is None else str(self.size)
+
+    def suggests(self, *words: str) -> bool:
+        return any(word in f"{self.name} {self.denotation}".lower() for word in words)
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """A tensor among a model's inputs or outputs."""
+
+    name: str
+    dtype: np.dtype[Any]
+    axes: tuple[Axis, ...] | None  # None if the rank is unknown.
+
+    @classmethod
+    def of(cls, value: onnx.ValueInfoProto, dims: Mapping[str, int]) -> Self:
+        if not value.type.HasField("tensor_type"):
+            raise ValueError(f"{value.name!r} is not a tensor, and the command can only make tensors")
+        denoted = {key.lower(): size for key, size in dims.items()}
+
+        def axis(dim: onnx.TensorShapeProto.Dimension) -> Axis:
+            if dim.HasField("dim_value") and dim.dim_value >= 0:
+                return Axis(dim.dim_value, denotation=dim.denotation)
+            size = dims.get(dim.dim_param, denoted.get(dim.denotation.lower()))
+            return Axis(size, "" if dim.dim_param == "?" else dim.dim_param, dim.denotation)
+
+        tensor = value.type.tensor_type
+        axes = tuple(map(axis, tensor.shape.dim)) if tensor.HasField("shape") else None
+        return cls(value.name, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)), axes)
+
+    def with_shape(self, shape: Sequence[int], source: object) -> Self:
+        """This signature with every size fixed."""
+        axes = (Axis(None),) * len(shape) if self.axes is None else self.axes
+        if len(shape) != len(axes) or any(
+            axis.size not in (None, size) for axis, size in zip(axes, shape, strict=True)
+        ):
+            raise ValueError(
+                f"{source} has the shape {console.shape(shape)}, but {self.name!r} is {console.shape(axes)}"
+            )
+        fixed = (dataclasses.replace(axis, size=size) for axis, size in zip(axes, shape, strict=True))
+        return dataclasses.replace(self, axes=tuple(fixed))
+
+    def channel_axis(self) -> int | None:
+        """Where an image would have its channels."""
+        axes = self.axes or ()
+        if len(axes) not in (3, 4):
+            return None
+        first, last = len(axes) - 3, len(axes) - 1
+        clues: tuple[Callable[[Axis], bool], ...] = (
+            lambda axis: axis.suggests("channel"),
+            lambda axis: axis.size == 3,
+            lambda axis: axis.size in (1, 4),
+            lambda axis: axis.size is None and len(axes) == 4,
+        )
+        return next((index for clue in clues for index in (first, last) if clue(axes[index])), None)
+
+
+def complete_shapes(signatures: Sequence[Signature]) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
+    """A shape for each input, and the sizes that had to be assumed. Axes of one name get one size."""
+    known = {
+        axis.name: axis.size for input in signatures for axis in input.axes or () if axis.name and axis.size is not None
+    }
+    assumed: dict[str, int] = {}
+    shapes: dict[str, tuple[int, ...]] = {}
+
+    def size_of(input: Signature, index: int, axis: Axis) -> int:
+        if axis.size is not None:
+            return axis.size
+        label = axis.name or f"{input.name}[{index}]"
+        if label not in known:
+            known[label] = assumed[label] = _usual_size(input, index, axis, known)
+        return known[label]
+
+    # An axis's place says more in a tensor of higher rank.
+    for input in sorted(signatures, key=lambda input: -len(input.axes or ())):
+        if input.axes is None:
+            raise ValueError(f"the model gives no shape for {input.name!r}; use --shape or --input")
+        shapes[input.name] = tuple(size_of(input, index, axis) for index, axis in enumerate(input.axes))
+    return shapes, assumed
+
+
+def _usual_size(input: Signature, index: int, axis: Axis, known: Mapping[str, int]) -> int:
+    rank = len(input.axes or ())
+    if axis.suggests("batch") or (index == 0 and rank > 1):
+        return 1
+    if axis.suggests("total", "+"):  # A decoder's mask covers the past and the present.
+        lengths = {"past" in name: size for name, size in known.items() if "seq" in name}
+        return lengths.get(True, 0) + lengths.get(False, _USUAL_LENGTH)
+    if axis.suggests("past"):
+        return 0
+    if rank == 4 and input.channel_axis() is not None and not axis.suggests("seq", "len"):
+        return 3 if index == input.channel_axis() else _USUAL_SIDE
+    return _USUAL_LENGTH

@@ -1,0 +1,80 @@
+"""Registers the plugin, and turns provider options into what ONNX Runtime takes."""
+
+import os
+import threading
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import onnxruntime as ort
+
+from . import _library
+
+NAME = "PumiceExecutionProvider"
+CPU = "CPUExecutionProvider"
+DEVICE_OPTIONS = ("device_id", "performance_preference", "device_filter")
+
+# An element of InferenceSession's `providers`.
+Entry = str | tuple[str, dict[str, str]]
+
+_registration = threading.Lock()
+
+
+class Choice(NamedTuple):
+    """A device, and the options that remain once it is chosen."""
+
+    device_id: int
+    device: ort.OrtEpDevice
+    settings: dict[str, str]
+
+    def by_name(self) -> Entry:
+        # ORT warns of any device_id, so 0 goes unsaid.
+        return NAME, (self.settings | {"device_id": str(self.device_id)}) if self.device_id else self.settings
+
+
+def register() -> None:
+    with _registration:
+        if _listed_devices():
+            return
+        try:
+            ort.register_execution_provider_library(NAME, str(_library.PATH))
+        except Exception as error:
+            # A library with no device leaves no trace that could be checked first.
+            if "already registered" not in str(error):
+                raise
+
+
+def devices() -> list[ort.OrtEpDevice]:
+    register()
+    return _listed_devices()
+
+
+def as_settings(options: Mapping[str, object]) -> dict[str, str]:
+    return {key.strip().lower(): _as_text(value) for key, value in options.items() if value is not None}
+
+
+def choose(settings: Mapping[str, str]) -> Choice:
+    """Checks all the settings. ORT picks a device before the plugin sees them, so it is picked here."""
+    device_id = _library.choose_device(settings)
+    rest = {key: value for key, value in settings.items() if key not in DEVICE_OPTIONS}
+    return Choice(device_id, devices()[device_id], rest)
+
+
+def config_entry(options: ort.SessionOptions, key: str) -> str | None:
+    try:
+        return str(options.get_session_config_entry(key))
+    except RuntimeError:  # The entry is not set.
+        return None
+
+
+def allows_cpu(options: ort.SessionOptions) -> bool:
+    return config_entry(options, "session.disable_cpu_ep_fallback") != "1"
+
+
+def _listed_devices() -> list[ort.OrtEpDevice]:
+    # A library that was registered under two names lists each device twice.
+    by_id = {int(device.ep_options["device_id"]): device for device in ort.get_ep_devices() if device.ep_name == NAME}
+    return [by_id[device_id] for device_id in sorted(by_id)]
+
+
+def _as_text(value: object) -> str:
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
