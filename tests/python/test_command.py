@@ -98,6 +98,14 @@ def test_explain_says_why_a_node_was_declined(pumice):
     assert "The CPU runs 1 node (Binarizer)" in pumice("run", "model.onnx").err
 
 
+def test_explain_shows_stages(pumice):
+    save("f (float[n] x) => (int64[1, m] y) { y = NonZero(x) }")
+    (partition,) = pumice("explain", "model.onnx", "--json").json["partitions"]
+    assert [program["stage"] for program in partition["programs"]] == [0, 1]
+    for program in partition["programs"]:
+        assert program["dispatches"][0]["nodes"] == partition["nodes"]
+
+
 def test_explain_lists_pins(pumice):
     save("f (float[n, 3] x, int64[1] axes) => (float[a, b] y) { y = ReduceSum(x, axes) }")
     assert "Pinned" in pumice("explain", "model.onnx").text
@@ -219,6 +227,13 @@ def test_external_data(pumice):
     assert "weights is a Git LFS pointer" in pumice("run", "model.onnx").error
     weights.unlink()
     assert "external data of model.onnx is missing" in pumice("run", "model.onnx").error
+
+
+def test_a_model_that_cannot_be_opened(pumice):
+    model = onnx.load(save_layers())
+    model.ir_version = 99
+    onnx.save(model, "model.onnx")
+    assert pumice("run", "model.onnx").error.startswith("pumice: Unsupported model IR version: 99")
 
 
 def test_a_run_that_fails(pumice):

@@ -19,6 +19,7 @@ _INTERRUPTED = 130
 # ORT wraps a cause in error codes, places in its source, and the names that it makes up for partitions.
 _WRAPPING = re.compile(
     r"""\[ONNXRuntimeError\]\ :\ \d+\ :\ \w+\ :
+      | Load\ model\ from\ .*?\ failed:
       | Non-zero\ status\ code\ returned\ while\ running\ PumiceExecutionProvider.*?Status\ Message:
       | \S+\.(?:cc|cpp|h):\d+\ (?:[^().']*::\S+?\(.*?\)(?:\ const)?(?:\ \[with\ .*?\])?|\S+)""",
     re.VERBOSE,

@@ -51,7 +51,10 @@ class Signature:
 
         tensor = value.type.tensor_type
         axes = tuple(map(axis, tensor.shape.dim)) if tensor.HasField("shape") else None
-        return cls(value.name, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)), axes)
+        dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+        if dtype.type.__module__ != "numpy":
+            raise ValueError(f"{value.name!r} is {dtype.name}, which ONNX Runtime cannot take from NumPy")
+        return cls(value.name, dtype, axes)
 
     def with_shape(self, shape: Sequence[int], source: object) -> Self:
         """This signature with every size fixed."""
