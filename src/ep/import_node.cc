@@ -83,7 +83,7 @@ ops::Node import_node(const OrtNode* node) {
 
 ops::ConstantPtr import_tensor(const OrtValue* tensor, ir::Constant::Bytes how) {
   const auto [onnx_type, shape] = header_of(tensor);
-  const auto type = ir::from_onnx_type(onnx_type);
+  const auto type = data_type_of(onnx_type);
   if (!type) fail(Fault::kUnsupported, "Pumice lacks its element type");
   return std::make_shared<const ir::Constant>(*type, std::vector(shape.begin(), shape.end()), host_bytes_of(tensor),
                                               how);

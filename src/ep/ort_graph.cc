@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "ep/ort_tensor.h"
 
 namespace pumice::ep {
 namespace {
@@ -92,7 +93,7 @@ const OrtTensorTypeAndShapeInfo* tensor_info_of(Value value) {
 
 ir::DataType type_of(Value value) {
   const auto onnx_type = get<ONNXTensorElementDataType>(api().GetTensorElementType, tensor_info_of(value));
-  if (const auto type = ir::from_onnx_type(onnx_type)) return *type;
+  if (const auto type = data_type_of(onnx_type)) return *type;
   fail(Fault::kUnsupported, "'{}' has the element type {}, which Pumice lacks", name_of(value),
        name_of_missing_type(onnx_type));
 }

@@ -11,6 +11,16 @@ TensorHeader header_of(const OrtValue* tensor) {
   return {type, {sizes, rank}};
 }
 
+std::optional<ir::DataType> data_type_of(ONNXTensorElementDataType type) {
+  // ORT numbers the types as ONNX does up to 23. It took up the next three in another order, so later ones are unknown.
+  switch (const int number = type) {
+    case 24: return ir::from_onnx_type(25);  // uint2
+    case 25: return ir::from_onnx_type(26);  // int2
+    case 26: return ir::from_onnx_type(24);  // float8e8m0
+    default: return number < 24 ? ir::from_onnx_type(number) : std::nullopt;
+  }
+}
+
 size_t byte_size_of(const OrtValue* tensor) { return get<size_t>(api().GetTensorSizeInBytes, tensor); }
 
 bool is_host(const OrtMemoryDevice* memory) {

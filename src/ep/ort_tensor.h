@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "ep/ort.h"
+#include "ir/data_type.h"
 #include "runtime/handle.h"
 
 namespace pumice::ep {
@@ -15,6 +17,9 @@ struct TensorHeader {
   std::span<const int64_t> shape;  // Lives as long as the tensor.
 };
 TensorHeader header_of(const OrtValue* tensor);
+
+// Nothing if Pumice lacks it.
+std::optional<ir::DataType> data_type_of(ONNXTensorElementDataType type);
 
 size_t byte_size_of(const OrtValue* tensor);
 
