@@ -1,5 +1,6 @@
 #include "ep/import_model.h"
 
+#include <functional>
 #include <ranges>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "ep/external_data.h"
 #include "ep/import_node.h"
 #include "ep/ort_graph.h"
 
@@ -36,6 +38,7 @@ std::optional<std::vector<ops::DeclaredAxis>> declared_shape(const OrtValueInfo*
 class Importer {
  public:
   ops::Model import(const OrtGraph* graph, const OrtNode* fused_node) && {
+    graph_ = graph;
     scopes_.emplace_back();
     for (const OrtValueInfo* input : inputs_of(fused_node)) {
       model_.inputs.push_back({define(input, scopes_.back()), type_of(input), declared_shape(input)});
@@ -43,9 +46,7 @@ class Importer {
     import_nodes(graph, model_);
     for (const OrtValueInfo* output : outputs_of(fused_node)) model_.outputs.push_back(resolve(output));
     // Hashing the weights is much of the time that a large model takes to open.
-    parallel_for(weights_.size(), [&](size_t i) {
-      *weights_[i].second = import_tensor(weights_[i].first, ir::Constant::Bytes::kBorrow);
-    });
+    parallel_for(imports_.size(), [&](size_t i) { imports_[i](); });
     return std::move(model_);
   }
 
@@ -99,16 +100,21 @@ class Importer {
     return name;
   }
 
-  // ORT loads external data here.
   void import_later(const OrtValueInfo* value, ops::ConstantPtr& constant) {
+    if (const auto external = ExternalWeight::find(graph_, value)) {
+      imports_.emplace_back([&constant, external] { constant = external->read(); });
+      return;
+    }
+    // ORT loads other external data here.
     const auto* tensor = get<const OrtValue*>(api().ValueInfo_GetInitializerValue, value);
     ensure(tensor != nullptr, "an initializer has contents");
-    weights_.emplace_back(tensor, &constant);
+    imports_.emplace_back([&constant, tensor] { constant = import_tensor(tensor, ir::Constant::Bytes::kBorrow); });
   }
 
+  const OrtGraph* graph_ = nullptr;
   ops::Model model_;
-  std::vector<std::pair<const OrtValue*, ops::ConstantPtr*>> weights_;
-  std::vector<Scope> scopes_;  // The partition's, then those of the bodies being imported.
+  std::vector<std::function<void()>> imports_;  // Of the weights.
+  std::vector<Scope> scopes_;                   // The partition's, then those of the bodies being imported.
   std::unordered_set<std::string> taken_;
   size_t renamed_ = 0;
 };

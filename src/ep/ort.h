@@ -44,6 +44,7 @@ std::vector<T> get_all(Count count, Copy copy, const Object* object) {
 }
 
 struct Release {
+  void operator()(OrtExternalInitializerInfo* info) const { api().ReleaseExternalInitializerInfo(info); }
   void operator()(OrtHardwareDevice* device) const { ep_api().ReleaseHardwareDevice(device); }
   void operator()(OrtKernelDef* definition) const { ep_api().ReleaseKernelDef(definition); }
   void operator()(OrtKernelDefBuilder* builder) const { ep_api().ReleaseKernelDefBuilder(builder); }
