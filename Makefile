@@ -5,7 +5,8 @@ DEV := tools/dev
 PLUGIN := libonnxruntime_ep_pumice.so
 CPP_FILES = $(shell find $(wildcard src include tests examples benchmarks) -name '*.cc' -o -name '*.h')
 
-.PHONY: build env demo wheel test test-cpp test-python test-wheel lint format clean
+.PHONY: build env demo wheel test test-cpp test-python test-package test-wheel test-guards test-asan test-tsan \
+        lint format clean
 .NOTPARALLEL:
 
 build: build/dev/build.ninja
@@ -25,7 +26,7 @@ wheel: env
 	  -C build-dir=build/wheel -C cmake.define.PUMICE_FETCH_DEPENDENCIES=ALWAYS
 	$(DEV) auditwheel repair --only-plat --plat manylinux_2_34_$$(uname -m) --wheel-dir dist build/wheel/untagged/*.whl
 
-test: test-cpp test-python lint test-wheel
+test: test-cpp test-python test-package lint test-wheel
 
 test-cpp: build
 	$(DEV) --validate build/dev/pumice_tests --gtest_brief=1 $(ARGS)
@@ -34,6 +35,15 @@ test-python: build
 	$(DEV) --validate python tools/check_validation_layer.py
 	$(DEV) --validate pytest -n 2 $(ARGS) || \
 	  { echo "If a worker crashed, this shows why: $(DEV) --validate pytest --last-failed -s"; exit 1; }
+
+# This linker looks for the plugin's libraries under its sysroot, unless it is told where they are.
+test-package: build
+	rm -rf build/package/prefix
+	$(DEV) cmake --install build/dev --prefix $(CURDIR)/build/package/prefix > /dev/null
+	$(DEV) cmake -S tests/package -B build/package -G Ninja --log-level=WARNING \
+	  -DCMAKE_PREFIX_PATH=$(CURDIR)/build/package/prefix -DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,$(CURDIR)/.env/lib
+	$(DEV) cmake --build build/package
+	$(DEV) --validate pytest tests/package $(ARGS)
 
 test-wheel: wheel
 	$(DEV) --validate tools/test-wheel dist/*.whl

@@ -2,7 +2,7 @@
 # They get private names, because a Vulkan driver in the same process may load the system's own SPIRV-Tools.
 cmake_policy(VERSION 3.25...4.4)
 
-file(GET_RUNTIME_DEPENDENCIES MODULES ${BUILT_PLUGIN} RESOLVED_DEPENDENCIES_VAR libraries
+file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${BUILT_PLUGIN} RESOLVED_DEPENDENCIES_VAR libraries
      PRE_INCLUDE_REGEXES "^libglslang" "^libSPIRV" PRE_EXCLUDE_REGEXES ".")
 
 cmake_path(ABSOLUTE_PATH LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE destination)

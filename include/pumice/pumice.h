@@ -37,6 +37,14 @@ typedef enum PumiceResult {
 /* The PUMICE_API_VERSION of the library. */
 PUMICE_API uint32_t PumiceApiVersion(void);
 
+/* The absolute path of the library, for ONNX Runtime's RegisterExecutionProviderLibrary. */
+#ifdef _WIN32
+typedef wchar_t PumicePathChar;
+#else
+typedef char PumicePathChar;
+#endif
+PUMICE_API const PumicePathChar* PumiceLibraryPath(void);
+
 /* The message of this thread's latest failure, in UTF-8. It is valid until the next one. */
 PUMICE_API const char* PumiceLastError(void);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <memory>
 #include <new>
 #include <ranges>
@@ -11,6 +12,7 @@
 
 #include "api/counters.h"
 #include "base/error.h"
+#include "base/platform.h"
 #include "runtime/gpu.h"
 #include "vulkan/features.h"
 #include "vulkan/loan.h"
@@ -18,6 +20,9 @@
 using namespace pumice;
 
 namespace {
+
+// Found as the library loads, since the path that it was loaded by may be relative.
+const std::filesystem::path kLibraryPath = platform::library_path();
 
 // Of a fixed size, so that reporting cannot fail.
 thread_local std::array<char, 2048> last_error;
@@ -88,6 +93,8 @@ struct OwnedRequirements : PumiceRequirements {
 }  // namespace
 
 uint32_t PumiceApiVersion() { return PUMICE_API_VERSION; }
+
+const PumicePathChar* PumiceLibraryPath() { return kLibraryPath.c_str(); }
 
 const char* PumiceLastError() { return last_error.data(); }
 

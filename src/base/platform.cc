@@ -48,6 +48,15 @@ void pin_library() {
                      reinterpret_cast<LPCWSTR>(&pin_library), &self);
 }
 
+std::filesystem::path library_path() {
+  HMODULE self = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
+                     reinterpret_cast<LPCWSTR>(&library_path), &self);
+  std::wstring path(32768, L'\0');  // The longest that Windows allows.
+  path.resize(GetModuleFileNameW(self, path.data(), static_cast<DWORD>(path.size())));
+  return path;
+}
+
 // The directory inherits its parent's access list, which under the user's profile is private.
 bool make_private_directory(const std::filesystem::path& path) {
   std::error_code error;
@@ -85,6 +94,13 @@ void pin_library() {
   Dl_info self;
   if (dladdr(reinterpret_cast<void*>(&pin_library), &self) == 0) return;
   dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+std::filesystem::path library_path() {
+  Dl_info self;
+  std::error_code ignored;
+  return dladdr(reinterpret_cast<void*>(&library_path), &self) != 0 ? std::filesystem::absolute(self.dli_fname, ignored)
+                                                                    : "";
 }
 
 bool make_private_directory(const std::filesystem::path& path) {

@@ -26,6 +26,9 @@ void* vulkan_loader_symbol(const char* name);
 // down, such as a parked thread, calls this first.
 void pin_library();
 
+// The file that holds Pumice's code. Empty if the system will not say.
+std::filesystem::path library_path();
+
 // Creates the directory if need be. True if it belongs to this user and nobody else may look inside.
 bool make_private_directory(const std::filesystem::path& path);
 
