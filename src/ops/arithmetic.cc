@@ -1,10 +1,9 @@
-// Elementwise arithmetic, comparisons, logic and casts.
+// Elementwise arithmetic, comparisons and logic.
 #include "ops/elementwise.h"
+#include "ops/functions.h"
 
 namespace pumice::ops {
 namespace {
-
-Expr magnitude(const Expr& x) { return ir::apply(Op::kAbs, {x}); }
 
 Expr power(const Expr& base, const Expr& exponent) {
   Expr in_base_type = ir::apply(Op::kPow, {base, cast(exponent, base.type())});
@@ -30,17 +29,6 @@ Outputs lower_mean(Call& op) {
   return op.map(sum.type, sum.shape, [&](const Index& i) { return sum(i) / static_cast<double>(op.inputs().size()); });
 }
 
-Value cast_to(Call& op, DataType type) {
-  const Value& x = op.input(0);
-  return op.map(type, x.shape, [&](const Index& i) { return cast(x(i), type); });
-}
-
-Outputs lower_cast(Call& op) {
-  const auto type = ir::from_onnx_type(op.get<int64_t>("to"));
-  op.require(type.has_value(), "Pumice lacks the target type");
-  return cast_to(op, *type);
-}
-
 Expr is_inf(Call& op, const Expr& x) {
   return (ir::truth(op.flag("detect_positive", true)) & equal(x, highest(x.type()))) |
          (ir::truth(op.flag("detect_negative", true)) & equal(x, lowest(x.type())));
@@ -52,7 +40,7 @@ Expr sign(const Expr& x) { return where(less(0, x), 1, where(less(x, 0), -1, x))
 // Without `fmod` the remainder takes the divisor's sign.
 Outputs lower_mod(Call& op) {
   return binary([truncates = op.flag("fmod")](const Expr& a, const Expr& b) {
-    const Expr rest = a - a / b * b;
+    const Expr rest = is_float(a.type()) ? ir::apply(Op::kRemainder, {a, b}) : a - a / b * b;
     const Expr keeps = ir::truth(truncates) | equal(rest, 0) | equal(less(rest, 0), less(b, 0));
     return where(keeps, rest, rest + b);
   })(op);
@@ -65,10 +53,7 @@ Operators arithmetic_operators() {
       {"Abs", 6, kNumbers, unary(Op::kAbs)},
       {"Add", 7, kNumbers, binary(Op::kAdd)},
       {"And", 7, kBools, binary(Op::kAnd)},
-      {"Cast", 6, kAnyType, lower_cast},
-      {"CastLike", 15, kAnyType, [](Call& op) { return cast_to(op, op.input(1).type); }},
       {"Ceil", 6, kReals, unary(Op::kCeil)},
-      {"Cos", 7, kFloats, unary(Op::kCos)},
       {"Div", 7, kNumbers, binary(Op::kDiv)},
       {"Equal", 7, kAnyType, binary(Op::kEqual)},
       {"Erf", 9, kFloats, unary(Op::kErf)},
@@ -76,24 +61,23 @@ Operators arithmetic_operators() {
       {"Floor", 6, kReals, unary(Op::kFloor)},
       {"Greater", 7, kNumbers, binary([](const Expr& a, const Expr& b) { return less(b, a); })},
       {"GreaterOrEqual", 12, kNumbers, binary([](const Expr& a, const Expr& b) { return less_equal(b, a); })},
-      {"IsInf", 10, kReals, unary(is_inf)},
-      {"IsNaN", 9, kReals, unary(Op::kIsNan)},
+      {"IsInf", 10, kFloats | kCodes, unary(is_inf)},
+      {"IsNaN", 9, kFloats | kCodes, unary(Op::kIsNan)},
       {"Less", 7, kNumbers, binary(Op::kLess)},
       {"LessOrEqual", 12, kNumbers, binary(Op::kLessEqual)},
       {"Log", 6, kFloats, unary(Op::kLog)},
       {"Max", 6, kNumbers, binary(Op::kMax)},
       {"Mean", 6, kReals, lower_mean},
       {"Min", 6, kNumbers, binary(Op::kMin)},
-      {"Mod", 10, kIntegers, lower_mod},
+      {"Mod", 10, kNumbers, lower_mod},
       {"Mul", 7, kNumbers, binary(Op::kMul)},
       {"Neg", 6, kNumbers, unary(Op::kNeg)},
       {"Not", 1, kBools, unary(Op::kNot)},
       {"Or", 7, kBools, binary(Op::kOr)},
-      {"Pow", 7, kFloats | kIntegers, binary(power)},
+      {"Pow", 7, kNumbers, binary(power)},
       {"Reciprocal", 6, kReals, unary([](const Expr& x) { return 1 / x; })},
       {"Round", 11, kReals, unary(Op::kRound)},
       {"Sign", 9, kNumbers, unary(sign)},
-      {"Sin", 7, kFloats, unary(Op::kSin)},
       {"Sqrt", 6, kReals, unary(Op::kSqrt)},
       {"Sub", 7, kNumbers, binary(Op::kSub)},
       {"Sum", 6, kReals, binary(Op::kAdd)},

@@ -1,7 +1,181 @@
+// DFT and STFT, by fast transforms of any length. A signal here is [rows, length, 1 or 2]: real, or real and imaginary.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "ops/checks.h"
+#include "ops/node_builder.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
+namespace {
 
-Operators fourier_operators() { return {}; }
+constexpr int64_t kLongestTransform = 1 << 24;
+// A pass costs its radix for each output. Small factors are gathered up to the first, and none is above the second.
+constexpr int64_t kGoodRadix = 16;
+constexpr int64_t kLargestRadix = 61;
+
+// Nothing if a prime factor is too large.
+std::optional<std::vector<int64_t>> radices_of(int64_t length) {
+  std::vector<int64_t> radices;
+  for (int64_t prime = 2; prime <= kLargestRadix; ++prime) {
+    for (; length % prime == 0; length /= prime) {
+      if (radices.empty() || radices.back() * prime > kGoodRadix) radices.push_back(1);
+      radices.back() *= prime;
+    }
+  }
+  return length == 1 ? std::optional(radices) : std::nullopt;
+}
+
+// Rotations by `turns(n)`, as rows of (-sin, cos, sin). The host works them out, in float64.
+Value rotations(Call& op, DataType type, int64_t count, const std::function<double(int64_t)>& turns) {
+  std::vector<std::byte> bytes(3 * count * byte_size(type));
+  std::byte* next = bytes.data();
+  for (int64_t n = 0; n < count; ++n) {
+    const double angle = 2 * std::numbers::pi * turns(n);
+    for (const double entry : {-std::sin(angle), std::cos(angle), std::sin(angle)}) {
+      // Quarter turns are exact.
+      ir::Scalar::from_real(type, std::abs(entry) < 1e-15 ? 0 : entry).write(type, next);
+      next += byte_size(type);
+    }
+  }
+  return op.constant(std::make_shared<const ir::Constant>(type, std::vector<int64_t>{count, 3}, bytes));
+}
+
+// One part of the signal's element at `source`, turned by entry `n` of `table`.
+Expr rotated(const Value& signal, const Dim& row, const Dim& source, const Value& table, const Dim& n,
+             const Dim& part) {
+  const Expr of_real = signal({row, source, 0}) * table({n, part + 1});
+  return signal.shape[2] == 1 ? of_real : of_real + signal({row, source, 1}) * table({n, part});
+}
+
+// Stockham's form, which needs no reordering: before each pass the signal is `length / done` transforms of size `done`.
+Value mixed_radix(Call& op, Value signal, int sign) {
+  const int64_t length = signal.shape[1].offset();
+  const Value table = rotations(op, signal.type, length,
+                                [&](int64_t n) { return sign * static_cast<double>(n) / static_cast<double>(length); });
+  int64_t done = 1;
+  for (const int64_t radix : length == 1 ? std::vector<int64_t>{1} : *radices_of(length)) {
+    const int64_t size = done * radix;
+    const int64_t transforms = length / size;
+    NodeBuilder node(op);
+    const Index i = node.keep(Shape{signal.shape[0], transforms, size, 2});
+    const Dim piece = node.reduce(radix);
+    const Expr term = rotated(signal, i[0], (piece * transforms + i[1]) * done + mod(i[2], done), table,
+                              mod(piece * i[2], size) * transforms, i[3]);
+    signal = node.store(signal.type, {signal.shape[0], length, 2}, {i[0], i[1] * size + i[2], i[3]}, node.sum(term));
+    done = size;
+  }
+  return signal;
+}
+
+// Bluestein's way for awkward lengths: between two chirps, a convolution whose length is a power of two.
+Value by_convolution(Call& op, const Value& signal, int sign) {
+  const int64_t length = signal.shape[1].offset();
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
+  const DataType type = signal.type;
+  const Value chirp = rotations(op, type, length, [&](int64_t n) {
+    return sign * static_cast<double>(n * n % (2 * length)) / static_cast<double>(2 * length);
+  });
+  const auto spectrum_of = [&](const Dim& rows, const Formula& formula) {
+    return mixed_radix(op, op.map(type, {rows, padded, 2}, formula), -1);
+  };
+
+  const Value data = spectrum_of(signal.shape[0], [&](const Index& i) {
+    return branch(below(i[1], length), rotated(signal, i[0], i[1], chirp, i[1], i[2]), 0);
+  });
+  const Value filter = spectrum_of(1, [&](const Index& i) {
+    const Dim distance = min(i[1], padded - i[1]);
+    return branch(below(distance, length), chirp({distance, 1 - i[2]}) / static_cast<double>(padded), 0);
+  });
+  const Value product = op.map(type, data.shape, [&](const Index& i) {
+    const Expr crossed = data({i[0], i[1], 1}) * filter({0, i[1], 1 - i[2]});
+    return data({i[0], i[1], 0}) * filter({0, i[1], i[2]}) + where(below(i[2], 1), -crossed, crossed);
+  });
+  const Value convolved = mixed_radix(op, product, 1);
+  return op.map(type, {signal.shape[0], length, 2},
+                [&](const Index& i) { return rotated(convolved, i[0], i[1], chirp, i[1], i[2]); });
+}
+
+// The passes depend on the length's factors, so it is pinned.
+Value transform(Call& op, const Dim& rows, const Dim& free_length, const Dim& parts, int sign, const Formula& element) {
+  const int64_t length = op.pin(free_length);
+  op.require(length >= 1 && length <= kLongestTransform, "the length, {}, must be from 1 to 2^24", length);
+  const Value signal = op.map(evaluated_as(op.input(0).type), {rows, length, parts}, element);
+  return radices_of(length) ? mixed_radix(op, signal, sign) : by_convolution(op, signal, sign);
+}
+
+int64_t parts_of(Call& op, const Value& x) {
+  const int64_t parts = op.pin(x.shape.back());
+  op.require(parts == 1 || parts == 2, "the last axis must have size 1 or 2");
+  return parts;
+}
+
+Outputs lower_dft(Call& op) {
+  const Value& x = op.input(0);
+  op.require(x.rank() >= 2, "the input must have rank 2 or more");
+  const int64_t parts = parts_of(op, x);
+  const bool inverse = op.flag("inverse");
+  const bool halves_output = op.flag("onesided") && !inverse;
+  const bool mirrors_input = op.flag("onesided") && inverse;
+  op.require(!op.flag("onesided") || parts == (inverse ? 2 : 1),
+             "a one-sided transform is between a real signal and a complex spectrum");
+  const int axis = op.axis(op.version() < 20 ? op.integer("axis", 1)
+                           : op.has_input(2) ? op.pin(Dim::of(op.host_scalar(2)))
+                                             : -2,
+                           x.rank());
+  op.require(axis < x.rank() - 1, "the last axis holds the parts of a number, and cannot be transformed");
+  const Dim& given = x.shape[axis];
+  const Dim length = op.has_input(1) ? Dim::of(op.host_scalar(1)) : mirrors_input ? 2 * (given - 1) : given;
+
+  const auto others = [&](const Index& i) { return join(slice(i, 0, axis), slice(i, axis + 1, x.rank() - 1)); };
+  const Shape rows = others(x.shape);
+  const Value result = transform(op, element_count(rows), length, parts, inverse ? 1 : -1, [&](const Index& i) {
+    Index source = join(unflatten(i[0], rows), {i[2]});
+    source.insert(source.begin() + axis, mirrors_input ? min(i[1], length - i[1]) : i[1]);
+    const Expr element = branch(below(source[axis], given), x(source), 0);
+    return mirrors_input ? where(below(length, 2 * i[1]) & below(0, i[2]), -element, element) : element;
+  });
+
+  Shape shape = x.shape;
+  shape[axis] = halves_output ? floor_div(result.shape[1], 2) + 1 : result.shape[1];
+  shape.back() = mirrors_input ? 1 : 2;
+  return op.map(x.type, shape, [&](const Index& i) {
+    return result({flatten(others(i), rows), i[axis], i.back()}) /
+           (inverse ? static_cast<double>(result.shape[1].offset()) : 1);
+  });
+}
+
+Outputs lower_stft(Call& op) {
+  const Value& x = op.input(0);
+  op.require(x.rank() == 2 || x.rank() == 3, "the signal must have rank 2 or 3");
+  const int64_t parts = x.rank() == 3 ? parts_of(op, x) : 1;
+  const Dim hop = Dim::of(op.host_scalar(1));
+  op.require(op.at_most(1, hop) && op.at_most(hop, INT32_MAX), "frame_step is {}", op.value_of(hop));
+  const auto window = optional_input(op, 2);
+  const Dim length = op.has_input(3) ? Dim::of(op.host_scalar(3)) : window ? element_count(window->shape) : x.shape[1];
+  if (window) require_shape(op, *window, {length}, "the window");
+  op.require(op.at_most(length, x.shape[1]), "a frame of {} is longer than the signal", op.value_of(length));
+  const bool halves = op.flag("onesided", true);
+  op.require(!halves || parts == 1, "a complex signal has no one-sided spectrum");
+
+  const Shape frames{x.shape[0], max(floor_div(x.shape[1] - length, max(hop, 1)), 0) + 1};
+  const Value result = transform(op, element_count(frames), length, parts, -1, [&](const Index& i) {
+    const Index frame = unflatten(i[0], frames);
+    return x(slice(Index{frame[0], frame[1] * hop + i[1], i[2]}, 0, x.rank())) * (window ? (*window)({i[1]}) : 1);
+  });
+  return op.map(x.type, join(frames, {halves ? floor_div(result.shape[1], 2) + 1 : result.shape[1], 2}),
+                [&](const Index& i) { return result({flatten(slice(i, 0, 2), frames), i[2], i[3]}); });
+}
+
+}  // namespace
+
+Operators fourier_operators() {
+  return {
+      {"DFT", 17, kFloats, lower_dft},
+      {"STFT", 17, kFloats, lower_stft},
+  };
+}
 
 }  // namespace pumice::ops

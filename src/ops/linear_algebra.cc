@@ -1,7 +1,55 @@
+// Det, by Gaussian elimination with partial pivoting. A step clears one column of all the matrices at once.
+#include "ops/functions.h"
+#include "ops/node_builder.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
+namespace {
 
-Operators linear_algebra_operators() { return {}; }
+Outputs lower_det(Call& op) {
+  const Value& x = op.input(0);
+  op.require(x.rank() >= 2, "the input must have rank 2 or more");
+  const Dim size = op.unify(x.shape[x.rank() - 2], x.shape.back(), "the rows and the columns");
+  const Shape batch = slice(x.shape, 0, x.rank() - 2);
+  const DataType real = evaluated_as(x.type);
+
+  // Steps read one half and write the other.
+  const Value matrices = op.state(real, join({2}, x.shape), [&](const Index& i) { return x(slice(i, 1)); });
+  Value product = op.state(real, batch, [](const Index&) { return Expr(1); });
+  op.repeat(size, [&](const Dim& k) {
+    const auto at = [&](const Index& b, const Dim& row, const Dim& column) {
+      return matrices(join(join({mod(k, 2)}, b), {row, column}));
+    };
+
+    NodeBuilder search(op);
+    const Index b = search.keep(batch);
+    const Dim row = search.reduce(size);
+    const Expr weight = where(below(row, k), -1, magnitude(at(b, row, k)));
+    const Expr wins = equal(weight, search.combine(Op::kMax, weight)) | is_nan(weight);
+    const Value pivots =
+        search.store(DataType::kInt64, b, search.combine(Op::kMin, where(wins, Expr::size(row), Expr::size(size - 1))));
+
+    NodeBuilder multiply(op);
+    const Index m = multiply.keep(batch);
+    const Expr pivot = at(m, Dim::of(pivots(m)), k);
+    product = multiply.update(product, m, product(m) * where(equal(pivots(m), Expr::size(k)), pivot, -pivot));
+
+    // Row k takes the pivot row's place. What lies above or left of the rest is never read again.
+    NodeBuilder eliminate(op);
+    const Index e = eliminate.keep(batch);
+    const Dim i = eliminate.keep(size);
+    const Dim j = eliminate.keep(size);
+    const Dim top = Dim::of(pivots(e));
+    const Dim source = Dim::of(where(equal(Expr::size(i), pivots(e)), Expr::size(k), Expr::size(i)));
+    const Expr factor = where(equal(at(e, top, k), 0), 0, at(e, source, k) / at(e, top, k));
+    eliminate.only_if(below(k, i) & below(k, j));
+    eliminate.update(matrices, join(join({1 - mod(k, 2)}, e), {i, j}), at(e, source, j) - factor * at(e, top, j));
+  });
+  return op.map(x.type, batch, product);
+}
+
+}  // namespace
+
+Operators linear_algebra_operators() { return {{"Det", 11, kFloats, lower_det}}; }
 
 }  // namespace pumice::ops

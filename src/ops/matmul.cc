@@ -51,7 +51,7 @@ Outputs lower_gemm(Call& op) {
 Operators matmul_operators() {
   return {
       {"Gemm", 7, kFloats, lower_gemm},
-      {"MatMul", 1, kFloats, lower_matmul},
+      {"MatMul", 1, kNumbers, lower_matmul},
   };
 }
 

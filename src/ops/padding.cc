@@ -53,9 +53,7 @@ Outputs lower_pad(Call& op) {
       op.require(op.at_most(1, kept) || op.equals(shape[axes[n]], 0), "mode '{}' cannot extend an empty axis", mode);
       at = extended(mode, at - max(before, 0), max(kept, 1)) - min(before, 0);
     }
-    if (!op.has_input(2)) return branch(inside, x(i), op.real("value", 0));
-    op.require(op.equals(element_count(op.input(2).shape), 1), "constant_value must have one element");
-    return branch(inside, x(i), op.input(2)(Index(op.input(2).rank())));
+    return branch(inside, x(i), op.has_input(2) ? op.scalar(2) : op.real("value", 0));
   });
 }
 
@@ -90,9 +88,8 @@ Outputs lower_trilu(Call& op) {
 Outputs lower_eye_like(Call& op) {
   const Value& x = op.input(0);
   op.require(x.rank() == 2, "the input must be a matrix");
-  const auto type = ir::from_onnx_type(op.integer("dtype", to_onnx_type(x.type)));
-  op.require(type.has_value(), "Pumice lacks the target type");
-  return op.map(*type, x.shape, [&](const Index& i) { return equal(diagonal_of(i), Expr::size(op.integer("k", 0))); });
+  return op.map(op.type("dtype", x.type), x.shape,
+                [&](const Index& i) { return equal(diagonal_of(i), Expr::size(op.integer("k", 0))); });
 }
 
 }  // namespace

@@ -62,12 +62,27 @@ Expr mean(NodeBuilder& node, const Expr& x) {
 
 Expr sum_of_magnitudes(NodeBuilder& node, const Expr& x) { return node.sum(ir::apply(Op::kAbs, {x})); }
 Expr sum_of_squares(NodeBuilder& node, const Expr& x) { return node.sum(x * x); }
-Expr length(NodeBuilder& node, const Expr& x) { return sqrt(node.sum(x * x)); }
-Expr log_sum(NodeBuilder& node, const Expr& x) { return log(node.sum(x)); }
+
+Expr as_real(const Expr& x) { return is_float(x.type()) ? x : cast(x, DataType::kFloat32); }
+
+// Rounded down. From fp32's estimate, one of Newton's steps lands on the root or just above it.
+Expr whole_root(const Expr& square) {
+  const Expr estimate = maximum(cast(sqrt(as_real(square)), square.type()), 1);
+  const Expr root = minimum((estimate + square / estimate) / 2, UINT32_MAX);
+  return where(less(square, root * root), root - 1, root);
+}
+
+Expr length(NodeBuilder& node, const Expr& x) {
+  if (is_float(x.type())) return sqrt(sum_of_squares(node, x));
+  return whole_root(sum_of_squares(node, cast(x, DataType::kUint64)));
+}
+
+Expr log_sum(NodeBuilder& node, const Expr& x) { return log(node.sum(as_real(x))); }
 
 // Shifted by the largest element, unless that is infinite and would cancel to NaN.
 Expr log_sum_exp(NodeBuilder& node, const Expr& x) {
   const Expr top = largest(node, x);
+  if (is_integer(x.type())) return top + cast(log(node.sum(exp(-as_real(top - x)))), x.type());
   const Expr shift = where(less(ir::apply(Op::kAbs, {top}), highest(x.type())), top, 0);
   return shift + log(node.sum(exp(x - shift)));
 }
@@ -98,9 +113,9 @@ Operators reduction_operators() {
       {"GlobalAveragePool", 1, kReals, over_space(mean)},
       {"GlobalMaxPool", 1, kReals, over_space(largest)},
       {"ReduceL1", 1, kNumbers, over_axes(sum_of_magnitudes)},
-      {"ReduceL2", 1, kReals, over_axes(length)},
-      {"ReduceLogSum", 1, kFloats, over_axes(log_sum)},
-      {"ReduceLogSumExp", 1, kFloats, over_axes(log_sum_exp)},
+      {"ReduceL2", 1, kNumbers, over_axes(length)},
+      {"ReduceLogSum", 1, kNumbers, over_axes(log_sum)},
+      {"ReduceLogSumExp", 1, kNumbers, over_axes(log_sum_exp)},
       {"ReduceMax", 1, kAnyType, over_axes(largest)},
       {"ReduceMean", 1, kNumbers, over_axes(mean)},
       {"ReduceMin", 1, kAnyType, over_axes(smallest)},

@@ -17,6 +17,7 @@ Table make_table() {
                             attention_operators,
                             bitwise_operators,
                             cast_operators,
+                            compaction_operators,
                             control_flow_operators,
                             convolution_operators,
                             einsum_operators,
@@ -26,10 +27,10 @@ Table make_table() {
                             generator_operators,
                             image_operators,
                             linear_algebra_operators,
+                            linear_attention_operators,
                             local_normalization_operators,
                             loss_operators,
                             matmul_operators,
-                            nonzero_operators,
                             normalization_operators,
                             padding_operators,
                             pooling_operators,
@@ -47,10 +48,12 @@ Table make_table() {
                             scatter_operators,
                             slicing_operators,
                             sorting_operators,
+                            spectrum_operators,
                             suppression_operators,
                             text_operators,
                             transformer_operators,
-                            trigonometry_operators}) {
+                            trigonometry_operators,
+                            unique_operators}) {
     for (const Operator& row : family()) {
       ensure(table.emplace(std::pair(row.domain, row.name), row).second, "an operator is registered once");
     }

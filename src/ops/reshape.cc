@@ -106,16 +106,21 @@ int64_t block_size(const Call& op) {
   return block;
 }
 
+bool has_depth_last(const Call& op) {
+  const std::string mode = op.text("mode", "DCR");
+  op.require(mode == "DCR" || mode == "CRD", "mode is '{}', not 'DCR' or 'CRD'", mode);
+  return mode == "DCR";
+}
+
 Outputs lower_depth_to_space(Call& op) {
   const Value& x = op.input(0);
   const int64_t block = block_size(op);
-  const std::string mode = op.text("mode", "DCR");
-  op.require(mode == "DCR" || mode == "CRD", "mode is '{}', not 'DCR' or 'CRD'", mode);
+  const bool depth_last = has_depth_last(op);
   const Dim channels = floor_div(x.shape[1], block * block);
   op.require(op.equals(channels * block * block, x.shape[1]), "the channels do not divide by {}", block * block);
   return op.map(x.type, {x.shape[0], channels, x.shape[2] * block, x.shape[3] * block}, [&](const Index& i) {
     const Dim in_block = mod(i[2], block) * block + mod(i[3], block);
-    const Dim channel = mode == "DCR" ? in_block * channels + i[1] : i[1] * block * block + in_block;
+    const Dim channel = depth_last ? in_block * channels + i[1] : i[1] * block * block + in_block;
     return x({i[0], channel, floor_div(i[2], block), floor_div(i[3], block)});
   });
 }
@@ -127,7 +132,8 @@ Outputs lower_space_to_depth(Call& op) {
   op.require(op.equals(shape[2] * block, x.shape[2]) && op.equals(shape[3] * block, x.shape[3]),
              "the height and width must divide by {}", block);
   return op.map(x.type, shape, [&](const Index& i) {
-    const Index at = unflatten(i[1], {block, block, x.shape[1]});
+    const Index at = has_depth_last(op) ? unflatten(i[1], {block, block, x.shape[1]})
+                                        : select(unflatten(i[1], {x.shape[1], block, block}), std::vector{1, 2, 0});
     return x({i[0], at[2], i[2] * block + at[0], i[3] * block + at[1]});
   });
 }

@@ -1,7 +1,158 @@
-#include "ops/registry.h"
+// NonMaxSuppression. The greedy choice is sequential, but only weakly: a step settles a whole block of boxes, by
+// testing them side by side against those already kept, and then against each other with bit masks.
+#include "ops/checks.h"
+#include "ops/compaction.h"
+#include "ops/generators.h"
+#include "ops/node_builder.h"
+#include "ops/scan.h"
+#include "ops/sorting.h"
 
 namespace pumice::ops {
+namespace {
 
-Operators suppression_operators() { return {}; }
+constexpr int64_t kBlock = 64;
+constexpr DataType kMask = DataType::kUint64;
+constexpr DataType kCount = DataType::kInt32;
+
+Expr bit(const Dim& place) { return cast(1, kMask) << cast(Expr::size(place), kMask); }
+
+Expr count_bits(Expr mask) {
+  const auto every = [](uint64_t bits) {
+    return ir::Scalar::from_integer(kMask, static_cast<int64_t>(bits * 0x0101010101010101));
+  };
+  mask = mask - ((mask >> 1) & every(0x55));
+  mask = (mask & every(0x33)) + ((mask >> 2) & every(0x33));
+  return cast((((mask + (mask >> 4)) & every(0x0f)) * every(0x01)) >> 56, kCount);
+}
+
+// A row is a class of an image. The result is each row's boxes by score, how many pass, and the most that do.
+Outputs rank_boxes(Call& op) {
+  const Value& scores = op.input(1);
+  require_rank(scores, 3, "scores");
+  require_shape(op, op.input(0), {scores.shape[0], scores.shape[2], 4}, "boxes");
+  const Shape rows = slice(scores.shape, 0, 2);
+  const auto score = [&](const Dim& row, const Dim& box) { return scores(join(unflatten(row, rows), {box})); };
+  const auto passes = [&](const Expr& value) { return op.has_input(4) ? less(op.scalar(4), value) : ir::truth(true); };
+  const Value order =
+      sorted_order(op, element_count(rows), scores.shape[2], scores.shape[2], [&](const Dim& row, const Dim& box) {
+        return where(passes(score(row, box)), descending(sort_key(score(row, box))), -1);
+      });
+
+  NodeBuilder each(op);
+  const Index i = each.loop_over(order.shape, {1});
+  const Value passing = each.store(kCount, {i[0]}, each.sum(cast(passes(score(i[0], i[1])), kCount)));
+  NodeBuilder all(op);
+  return std::vector{order, passing, all.store(kCount, {}, all.combine(Op::kMax, passing(all.reduce(passing.shape))))};
+}
+
+// [rows, ranks, 2 axes, low and high].
+Value corners_by_rank(Call& op, const Value& boxes, const Value& order, const Dim& classes, const Dim& ranks) {
+  return op.map(DataType::kFloat32, {order.shape[0], ranks, 2, 2}, [&](const Index& i) {
+    const Index box{floor_div(i[0], classes), Dim::of(order({i[0], i[1]}))};
+    const Expr a = boxes(join(box, {i[2]}));
+    const Expr b = boxes(join(box, {i[2] + 2}));
+    if (op.flag("center_point_box")) return where(below(i[3], 1), a - b / 2, a + b / 2);
+    return where(below(i[3], 1), minimum(a, b), maximum(a, b));
+  });
+}
+
+Expr overlap(const Value& corners, const Dim& row, const Dim& first, const Dim& second, const Expr& threshold) {
+  Expr common = 1;
+  Expr meets = ir::truth(true);
+  std::array<Expr, 2> areas{1, 1};
+  for (const int axis : {0, 1}) {
+    const auto edge = [&](const Dim& box, int side) { return corners({row, box, axis, side}); };
+    const Expr shared = minimum(edge(first, 1), edge(second, 1)) - maximum(edge(first, 0), edge(second, 0));
+    meets = meets & less(0, shared);
+    common = shared * common;
+    areas = {(edge(first, 1) - edge(first, 0)) * areas[0], (edge(second, 1) - edge(second, 0)) * areas[1]};
+  }
+  return meets & less(threshold, ir::apply(Op::kExactDiv, {common, areas[0] + areas[1] - common}));
+}
+
+// The result is each row's kept boxes, the running count of them over the rows, and their total.
+Outputs suppress(Call& op) {
+  const Value& order = op.input(0);
+  const Value& passing = op.input(1);
+  const Dim& rows = order.shape[0];
+  const Dim ranks = min(max(Dim::of(op.host_scalar(2)), 0), order.shape[1]);
+  const Dim limit = min(max(op.has_input(5) ? Dim::of(op.host_scalar(5)) : 0, 0), ranks);
+  const Expr threshold = cast(op.has_input(6) ? op.host_scalar(6) : 0, DataType::kFloat32);
+  op.require(op.holds(less_equal(0, threshold) & less_equal(threshold, 1)), "iou_threshold must be from 0 to 1");
+  const Value corners = corners_by_rank(op, op.input(3), order, op.input(4).shape[1], ranks);
+
+  NodeBuilder pairs(op);
+  const Index own = pairs.keep(Shape{rows, ranks});
+  const Dim place = pairs.reduce(kBlock);
+  const Dim rival = floor_div(own[1], kBlock) * kBlock + place;
+  const Expr clashes =
+      branch(below(rival, own[1]), overlap(corners, own[0], rival, own[1], threshold), ir::truth(false));
+  const Value rivals = pairs.store(kMask, own, pairs.sum(where(clashes, bit(place), 0)));
+
+  const auto zero = [](const Index&) { return Expr(0); };
+  const Dim steps = ceil_div(ranks, kBlock);
+  Value kept = op.state(kCount, {rows, limit}, zero);
+  Value counts = op.state(kCount, {steps + 1, rows}, zero);  // Before each step.
+  op.repeat(steps, [&](const Dim& step) {
+    const auto count = [&, before = counts](const Dim& row) { return Dim::of(before({step, row})); };
+    const auto is_open = [&](const Dim& row, const Dim& n) {
+      return below(step * kBlock + n, Dim::of(passing({row}))) & below(count(row), limit);
+    };
+
+    NodeBuilder test(op);
+    const Index i = test.keep(Shape{rows, kBlock});
+    const Dim earlier = test.reduce(limit);
+    const Expr hit = branch(is_open(i[0], i[1]) & below(earlier, count(i[0])),
+                            overlap(corners, i[0], Dim::of(kept({i[0], earlier})), step * kBlock + i[1], threshold),
+                            ir::truth(false));
+    const Value survives =
+        test.store(kCount, i, is_open(i[0], i[1]) & equal(test.combine(Op::kMax, cast(hit, kCount)), 0));
+
+    const Value chosen = op.map(kMask, {rows}, [&](const Index& row) {
+      Expr mask = cast(0, kMask);
+      for (int n = 0; n < kBlock; ++n) {
+        const Expr beaten = rivals({row[0], min(step * kBlock + n, ranks - 1)}) & mask;
+        mask = mask | cast(less(0, survives({row[0], n})) & equal(beaten, 0), kMask) << n;
+      }
+      return mask;
+    });
+
+    NodeBuilder append(op);
+    const Index j = append.keep(Shape{rows, kBlock});
+    const Dim slot = count(j[0]) + Dim::of(count_bits(chosen({j[0]}) & (bit(j[1]) - 1)));
+    append.only_if(less(0, chosen({j[0]}) & bit(j[1])) & below(slot, limit));
+    kept = append.update(kept, {j[0], slot}, Expr::size(step * kBlock + j[1]));
+
+    NodeBuilder add(op);
+    const Dim row = add.keep(rows);
+    counts =
+        add.update(counts, {step + 1, row}, Expr::size(min(count(row) + Dim::of(count_bits(chosen({row}))), limit)));
+  });
+
+  const Value boxes = op.map(kCount, kept.shape, [&](const Index& i) { return order({i[0], Dim::of(kept(i))}); });
+  const Value ends = running(op, Op::kAdd, kCount, {rows}, 0, [&](const Index& i) { return counts({steps, i[0]}); });
+  return std::vector{boxes, ends,
+                     op.map(kCount, {}, [&](const Index&) { return branch(below(rows, 1), 0, ends({rows - 1})); })};
+}
+
+Outputs list_boxes(Call& op) {
+  const Value& boxes = op.input(0);
+  const Value& ends = op.input(1);
+  const Dim& classes = op.input(4).shape[1];
+  return op.map(DataType::kInt64, {max(Dim::of(op.host_scalar(2)), 0), 3}, [&](const Index& i) {
+    const Dim row = Dim::of(count_leading(op, ends.shape[0], ends.shape[0],
+                                          [&](const Dim& r) { return !below(i[0], Dim::of(ends({r}))); }));
+    const Dim start = Dim::of(branch(below(row, 1), 0, ends({row - 1})));
+    return pick(std::array{floor_div(row, classes), mod(row, classes), Dim::of(boxes({row, i[0] - start}))}, i[1]);
+  });
+}
+
+}  // namespace
+
+Operators suppression_operators() {
+  return in_pieces({"NonMaxSuppression", 10, {DataType::kFloat32}}, {{"NonMaxSuppression (rank)", 0, rank_boxes},
+                                                                     {"NonMaxSuppression (choose)", 3, suppress},
+                                                                     {"NonMaxSuppression (list)", 3, list_boxes}});
+}
 
 }  // namespace pumice::ops

@@ -97,7 +97,9 @@ class Graph:
         results = [onnx.ValueInfoProto(name=name) for name in ([outputs] if isinstance(outputs, str) else outputs)]
         graph = helper.make_graph(self.nodes, "test", inputs, results, self.weights)
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=10 if self.opset < 23 else 13
+        ).SerializeToString()
 
     def check(
         self,

@@ -1,0 +1,47 @@
+"""Fourier transforms against NumPy's, and the tables that go with them."""
+
+import numpy as np
+import pytest
+from graph_support import Case, Weight, normal
+
+
+def as_parts(z: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.stack([z.real, z.imag], -1).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("length", "dtype"), [(1, "f"), (2, "f"), (61, "f"), (400, "f"), (4096, "f"), (67, "f"), (1009, "d"), (60, "d")]
+)
+def test_complex_transform(length: int, dtype: str) -> None:
+    x = normal(2, length, 3, 2, dtype=dtype)
+    z = x[..., 0].astype(float) + 1j * x[..., 1]
+    error = 30 * np.finfo(dtype).eps * length**0.5
+    Case("DFT", x, opset=17, expected=as_parts(np.fft.fft(z, axis=1), x.dtype)).check(tolerance=(0, error), free=[True])
+    inverse = as_parts(np.fft.ifft(z, axis=1), x.dtype)
+    Case("DFT", x, None, -3, inverse=1, expected=inverse).check(tolerance=(0, error / length), free=[False])
+
+
+@pytest.mark.parametrize("length", [7, 10, 24])
+def test_one_sided_transforms_pad_and_crop(length: int) -> None:
+    x = normal(3, 10, 1)
+    spectrum = as_parts(np.fft.rfft(x[..., 0], length), x.dtype)
+    Case("DFT", x, length, onesided=1, expected=spectrum).check(free=[False])
+    y = normal(3, 6, 2)
+    signal = np.fft.irfft(y[..., 0] + 1j * y[..., 1], length)[..., None]
+    Case("DFT", y, length, onesided=1, inverse=1, expected=signal).check(free=[False])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("STFT", normal(2, 103, 1), 5, Weight(np.hanning(20).astype("f"))),
+        Case("STFT", normal(1, 40, 2), np.int64(7), None, 16, onesided=0),
+        Case("HannWindow", np.int64(400), periodic=0),
+        Case("HammingWindow", np.int32(9), output_datatype=11),
+        Case("BlackmanWindow", 64),
+        Case("MelWeightMatrix", 80, 400, 16000, 0.0, np.float32(8000)),
+    ],
+    ids=str,
+)
+def test_operator(case: Case) -> None:
+    case.check(tolerance=(1e-5, 1e-5))
