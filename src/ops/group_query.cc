@@ -140,6 +140,17 @@ Formula bias_of(Call& op, const Shape& queries, const Dim& keys) {
   return op.broadcast_to(bias, join(slice(queries, 0, 3), {bias.shape[3]}));
 }
 
+Formula visibility(const Call& op, const Step& step) {
+  const int64_t window = op.integer("local_window_size", -1);
+  const bool is_causal = op.flag("causal", true);
+  op.require(window == -1 || (window > 0 && is_causal), "local_window_size must be -1, or above 0 and causal");
+  return [=, &step](const Index& i) {
+    if (!is_causal) return below(i[3], step.length(i[0]));
+    const Dim behind = step.position(i[0], i[2]) - i[3];
+    return window == -1 || window >= INT32_MAX ? !below(behind, 0) : within(behind, window);
+  };
+}
+
 Outputs lower_group_query_attention(Call& op) {
   auto [query, key, value] = heads_of(op);
   op.require(op.has_input(kPastKey) == op.has_input(kPastValue), "past_key and past_value must come together");
@@ -157,25 +168,22 @@ Outputs lower_group_query_attention(Call& op) {
   const Value present_key = step.write_cache(kPastKey, key);
   const Value present_value = step.write_cache(kPastValue, value);
 
-  const int64_t window = op.integer("local_window_size", -1);
-  op.require(window == -1 || window > 0, "local_window_size is {}", window);
-  const auto is_visible = [&](const Index& i) {
-    const Dim behind = step.position(i[0], i[2]) - i[3];
-    return (!below(behind, 0)) & (window > 0 && window < INT32_MAX ? below(behind, window) : ir::truth(true));
-  };
+  const Formula is_visible = visibility(op, step);
   const Attended result = attend(op, {.query = query,
                                       .key = part_of(op, present_key, 2, 0, step.longest()),
                                       .value = part_of(op, present_value, 2, 0, step.longest()),
                                       .scale = nonzero_scale(op),
                                       .softcap = op.real("softcap", 0),
                                       .bias = bias_of(op, query.shape, step.longest()),
-                                      .is_visible = op.flag("causal", true) ? Formula(is_visible) : nullptr,
+                                      .is_visible = is_visible,
                                       .key_count = [&](const Dim& entry) { return step.length(entry); },
                                       .sink = sink_of(op)});
   const int64_t shown = op.integer("qk_output", 0);
   op.require(!op.wants_output(3) || shown == 1 || shown == 2, "output_qk needs a qk_output of 1 or 2");
-  return std::vector{merge_heads(op, result.output), present_key, present_value,
-                     shown == 1 ? result.masked : result.weights};
+  const Value& scores = shown == 1 ? result.masked : result.weights;
+  return std::vector{
+      merge_heads(op, result.output), present_key, present_value,
+      op.map(scores.type, scores.shape, [&](const Index& i) { return where(is_visible(i), scores(i), 0); })};
 }
 
 std::optional<std::string> other_cache_format(const Node& node) {

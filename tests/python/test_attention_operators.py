@@ -172,6 +172,7 @@ GROUPED = [
     grouped(3, [7], 4, *TABLES, int64s(9, 2, 5)[None], normal(1, 4, 3, 7), do_rotary=1),
     grouped(3, [3, 3], 0, *TABLES, int64s(4, 5, 6, 4, 5, 6).reshape(2, 3), do_rotary=1, smooth_softmax=1),
     grouped(2, [5], 3, *NO_TABLES, None, None, normal(4), qk_output=2, outputs=4),
+    grouped(3, [5], 2, local_window_size=2, qk_output=1, outputs=4),
     grouped(3, [3], None, causal=0),
 ]
 
