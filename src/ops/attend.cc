@@ -146,6 +146,7 @@ Value part_of(Call& op, const Value& x, int axis, const Dim& first, const Dim& c
 }
 
 void require_like_heads(Call& op, const Value& past, const Value& fresh) {
+  op.require(past.type == fresh.type, "the cache holds {}, not {}", name_of(past.type), name_of(fresh.type));
   require_rank(past, 4, "the cache");
   require_shape(op, past, {fresh.shape[0], fresh.shape[1], past.shape[2], fresh.shape[3]}, "the cache");
 }

@@ -42,8 +42,8 @@ Formula is_token(Call& op, const Value& mask, const Shape& scores, const Dim& pa
   };
 }
 
-Attended attend_with_masks(Call& op, const Triple& heads, const Dim& past_length, const std::optional<Value>& padding,
-                           const std::optional<Value>& bias) {
+Value attend_with_masks(Call& op, const Triple& heads, const Dim& past_length, const std::optional<Value>& padding,
+                        const std::optional<Value>& bias) {
   Attention attention{.query = heads[0], .key = heads[1], .value = heads[2], .scale = nonzero_scale(op)};
   const Shape scores = join(slice(heads[0].shape, 0, 3), {heads[1].shape[2]});
   const Formula is_kept = padding ? is_token(op, *padding, scores, past_length) : nullptr;
@@ -57,7 +57,7 @@ Attended attend_with_masks(Call& op, const Triple& heads, const Dim& past_length
     const Expr is_lone = scores[3] == past_length + scores[2] ? ir::truth(false) : below(scores[2], 2);
     attention.is_visible = [=](const Index& i) { return is_lone | !below(past_length + i[2], i[3]); };
   }
-  return attend(op, attention);
+  return merge_heads(op, attend(op, attention).output);
 }
 
 // Without `length`, the cache grows. With it, the cache is a buffer of which so many positions are in use.
@@ -188,8 +188,13 @@ Outputs lower_multi_head_attention(Call& op) {
       if (op.has_input(9)) heads[i] = follow_beams(op, heads[i], op.input(9), past_length);
     }
   }
-  const Attended result = attend_with_masks(op, heads, past_length, optional_input(op, 4), optional_input(op, 5));
-  return std::vector{merge_heads(op, result.output), present[1], present[2], result.masked};
+  return std::vector{attend_with_masks(op, heads, past_length, optional_input(op, 4), optional_input(op, 5)),
+                     present[1], present[2]};
+}
+
+std::optional<std::string> wants_scores(const Node& node) {
+  if (node.outputs.size() < 4 || node.outputs[3].empty()) return std::nullopt;
+  return "nothing in the node says which type the output qk has";
 }
 
 }  // namespace
@@ -226,15 +231,14 @@ std::vector<Value> self_attention(Call& op, const Value& projected, const SelfAt
       heads[i] = op.map(projected.type, shape, [&](const Index& at) { return present(join({i - 1}, at)); });
     }
   }
-  outputs[0] =
-      merge_heads(op, attend_with_masks(op, heads, past_length, inputs.mask_index, inputs.attention_bias).output);
+  outputs[0] = attend_with_masks(op, heads, past_length, inputs.mask_index, inputs.attention_bias);
   return outputs;
 }
 
 Operators multi_head_operators() {
   return {
       {"Attention", 1, kFloats, lower_attention, nullptr, kMicrosoftDomain},
-      {"MultiHeadAttention", 1, kFloats, lower_multi_head_attention, nullptr, kMicrosoftDomain},
+      {"MultiHeadAttention", 1, kFloats, lower_multi_head_attention, wants_scores, kMicrosoftDomain},
   };
 }
 

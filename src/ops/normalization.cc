@@ -25,7 +25,8 @@ Normalized normalize_input_rows(Call& op, bool centres) {
                          .centres = centres,
                          .epsilon = op.real("epsilon", 1e-5F),
                          .scale = op.input(1),
-                         .bias = optional_input(op, 2)});
+                         .bias = optional_input(op, 2),
+                         .statistics_type = op.type("stash_type", DataType::kFloat32)});
 }
 
 Outputs lower_layer_normalization(Call& op) {
@@ -175,8 +176,8 @@ Normalized normalize_rows(Call& op, const Value& x, const LayerNorm& norm) {
   Expr y = cast((element - mean) * inverse_deviation, scale.type()) * scale;
   if (norm.bias) y = y + op.broadcast_to(*norm.bias, x.shape)(i);
   const Index row = join(slice(i, 0, norm.axis), Index(x.rank() - norm.axis));
-  return {node.store(norm.scale.type, i, y), node.store(DataType::kFloat32, row, mean),
-          node.store(DataType::kFloat32, row, inverse_deviation)};
+  return {node.store(norm.scale.type, i, y), node.store(norm.statistics_type, row, mean),
+          node.store(norm.statistics_type, row, inverse_deviation)};
 }
 
 Operators normalization_operators() {

@@ -30,6 +30,7 @@ struct LayerNorm {
   float epsilon = 0;
   Value scale;
   std::optional<Value> bias;
+  DataType statistics_type = DataType::kFloat32;
 };
 struct Normalized {
   Value y;  // Of the scale's type.

@@ -110,8 +110,8 @@ Operators reduction_operators() {
   return {
       {"ArgMax", 1, kNumbers, place_of(Op::kMax)},
       {"ArgMin", 1, kNumbers, place_of(Op::kMin)},
-      {"GlobalAveragePool", 1, kReals, over_space(mean)},
-      {"GlobalMaxPool", 1, kReals, over_space(largest)},
+      {"GlobalAveragePool", 1, kFloats, over_space(mean)},
+      {"GlobalMaxPool", 1, kFloats, over_space(largest)},
       {"ReduceL1", 1, kNumbers, over_axes(sum_of_magnitudes)},
       {"ReduceL2", 1, kNumbers, over_axes(length)},
       {"ReduceLogSum", 1, kNumbers, over_axes(log_sum)},

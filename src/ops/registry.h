@@ -30,7 +30,6 @@ class TypeSet {
 
 constexpr TypeSet kBools{DataType::kBool};
 constexpr TypeSet kFloats{DataType::kBfloat16, DataType::kFloat16, DataType::kFloat32, DataType::kFloat64};
-constexpr TypeSet kReals = kFloats;
 constexpr TypeSet kIntegers{DataType::kInt8,  DataType::kUint8,  DataType::kInt16, DataType::kUint16,
                             DataType::kInt32, DataType::kUint32, DataType::kInt64, DataType::kUint64};
 constexpr TypeSet kNumbers = kFloats | kIntegers;

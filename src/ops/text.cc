@@ -82,9 +82,12 @@ Outputs lower_tf_idf(Call& op) {
     counts = scattered(op, counts, {element_count(found.shape), x.rank(), slot, one_if_found, Op::kAdd});
   }
 
-  std::vector<float> weights = op.find<std::vector<float>>("weights").value_or(std::vector<float>{});
-  if (mode == "TF") weights.clear();
-  weights.resize(shape.back().offset(), 1);
+  // The attribute has a weight for each n-gram.
+  std::vector<float> weights(shape.back().offset(), 1);
+  if (const auto given = op.find<std::vector<float>>("weights"); given && !given->empty() && mode != "TF") {
+    op.require(given->size() == columns.size() && std::ranges::min(columns) >= 0, "weights does not fit ngram_indexes");
+    for (size_t n = 0; n < columns.size(); ++n) weights[columns[n]] = (*given)[n];
+  }
   const Value weight = op.constant(std::make_shared<const ir::Constant>(
       DataType::kFloat32, Integers{std::ssize(weights)}, std::as_bytes(std::span(weights))));
   return op.map(DataType::kFloat32, shape, [&](const Index& i) {

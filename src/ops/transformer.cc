@@ -23,12 +23,14 @@ Lowering skip_normalization(bool centres) {
     const Formula skip = op.broadcast_to(op.input(1), x.shape);
     const std::optional<Value> bias = optional_input(op, centres ? 4 : 3);
     if (bias) require_shape(op, *bias, {x.shape.back()}, "the bias");
-    const Value sum =
-        op.map(x.type, x.shape, [&](const Index& i) { return x(i) + skip(i) + (bias ? (*bias)({i.back()}) : 0); });
+    const auto sum = [&](DataType type) {
+      return op.map(type, x.shape, [&](const Index& i) { return x(i) + skip(i) + (bias ? (*bias)({i.back()}) : 0); });
+    };
     LayerNorm norm = over_last_axis(op, x.shape, 2, centres ? optional_input(op, 3) : std::nullopt);
     norm.centres = centres;
-    const auto [y, mean, inverse_deviation] = normalize_rows(op, sum, norm);
-    return std::vector{y, mean, inverse_deviation, sum};
+    // The norm has its own sum, which it neither rounds nor waits for.
+    const auto [y, mean, inverse_deviation] = normalize_rows(op, sum(evaluated_as(x.type)), norm);
+    return std::vector{y, mean, inverse_deviation, sum(x.type)};
   };
 }
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
@@ -242,10 +243,21 @@ def test_decoding_with_the_cache_on_the_device(shares_buffer: bool) -> None:
     assert_close([cache.numpy()[:, :, :8] for cache in caches], past, TOLERANCE)
 
 
-def test_a_quantised_cache_is_declined() -> None:
-    g, outputs = grouped(1, [2], 1, k_quant_type="PER_TENSOR").build()
+@pytest.mark.parametrize(
+    "settings", [{"k_quant_type": "PER_TENSOR"}, {"sliding_window_cache": 1, "local_window_size": 1}], ids=str
+)
+def test_other_cache_formats_are_declined(settings: dict[str, Any]) -> None:
+    g, outputs = grouped(1, [2], 1, **settings).build()
     with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
         on_gpu(g.model(outputs, False))
+
+
+def test_scores_of_an_unknown_type_are_declined() -> None:
+    g, outputs = microsoft("MultiHeadAttention", *SEPARATE, num_heads=2, outputs=4).build()
+    model = onnx.load_from_string(g.model(outputs, False))
+    model.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    with pytest.raises(Exception, match=r"fallback to CPU EP has been explicitly disabled|NOT_IMPLEMENTED"):
+        on_gpu(model.SerializeToString())
 
 
 @pytest.mark.parametrize(

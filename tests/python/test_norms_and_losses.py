@@ -70,6 +70,13 @@ def test_a_confident_guess_keeps_its_tiny_loss() -> None:
     g.check(outputs, [np.float32(loss), np.float32(scores - loss[:, None])], tolerance=(1e-5, 0), free=[False])
 
 
+def test_statistics_have_the_stash_type() -> None:
+    x = np.float64([[3, 4]])
+    inverse = 1 / np.sqrt([[12.5]])
+    settings = {"stash_type": 11, "epsilon": 0.0, "outputs": 2, "expected": [x * inverse, inverse]}
+    Case("SimplifiedLayerNormalization", x, np.ones(2), **settings).check(free=[False])
+
+
 @pytest.mark.parametrize("case", BY_SPECIFICATION, ids=str)
 def test_against_the_specification(case: Case) -> None:
     g, outputs = case.build()

@@ -14,7 +14,7 @@ def test_case(case: OnnxCase) -> None:
     error = node_cases.failure_of(case, on_gpu)
     if error is None:
         return
-    if node_cases.is_too_new(case) or node_cases.is_declined(error) or case.name.startswith(DISPUTED):
-        if node_cases.failure_of(case, on_cpu):
-            pytest.skip("beyond the CPU provider too")
+    is_excusable = node_cases.is_too_new(case) or node_cases.is_declined(error) or case.name.startswith(DISPUTED)
+    if is_excusable and node_cases.failure_of(case, on_cpu):
+        pytest.skip("beyond the CPU provider too")
     raise error

@@ -31,11 +31,23 @@ def test_one_sided_transforms_pad_and_crop(length: int) -> None:
     Case("DFT", y, length, onesided=1, inverse=1, expected=signal).check(free=[False])
 
 
+def spectra(signal: np.ndarray, step: int, window: np.ndarray) -> np.ndarray:
+    frames = np.lib.stride_tricks.sliding_window_view(signal, len(window), axis=1)[:, ::step]
+    spectrum = np.fft.fft(frames.astype(complex) * window)
+    return np.float32(np.stack([spectrum.real, spectrum.imag], -1))
+
+
+def test_short_time_transforms() -> None:
+    x, window = normal(2, 103, 1), np.hanning(20).astype("f")
+    Case("STFT", x, 5, Weight(window), expected=spectra(x[..., 0], 5, window)[:, :, :11]).check(tolerance=(1e-5, 1e-5))
+    x = normal(1, 40, 2)
+    expected = spectra(x[..., 0] + 1j * x[..., 1], 7, np.ones(16))
+    Case("STFT", x, np.int64(7), None, 16, onesided=0, expected=expected).check(tolerance=(1e-5, 1e-5))
+
+
 @pytest.mark.parametrize(
     "case",
     [
-        Case("STFT", normal(2, 103, 1), 5, Weight(np.hanning(20).astype("f"))),
-        Case("STFT", normal(1, 40, 2), np.int64(7), None, 16, onesided=0),
         Case("HannWindow", np.int64(400), periodic=0),
         Case("HammingWindow", np.int32(9), output_datatype=11),
         Case("BlackmanWindow", 64),

@@ -129,6 +129,16 @@ def test_against_the_definition(case: Case, define: Callable[[Graph], Any]) -> N
     g.check(outputs, expected, free=[True])
 
 
+@pytest.mark.parametrize("op", ["SkipLayerNormalization", "RotaryEmbedding", "QuickGelu", "FusedMatMul"])
+def test_half_precision(op: str) -> None:
+    g, outputs = next(case for case in CASES if case.op == op).build()
+    halves = {name: x.astype(np.float16) if x.dtype.kind == "f" else x for name, x in g.inputs.items()}
+    expected = reference(g.model(outputs, False), {name: x.astype(g.inputs[name].dtype) for name, x in halves.items()})
+    g.inputs = halves
+    actual = on_gpu(g.model(outputs, False)).run(None, halves)
+    assert_close(actual[:1], [expected[0].astype(np.float16)])
+
+
 def test_a_residual_sum_may_exceed_half_precision() -> None:
     large = np.float16([[[60000, -60000]]])
     expected = np.float16([[[1, -1]]])

@@ -68,9 +68,15 @@ float logarithm(float x) {
 uint64_t quarter_turns_in(float x) {
   const uint bits = floatBitsToUint(x);
   const int first = int(bitfieldExtract(bits, 23, 8)) - 88;
-  const uint64_t high = first < 64 ? 0UL : first < 128 ? 0xa2f9836e4e441529UL : 0xfc2757d1f534ddc0UL;
-  const uint64_t low = first < 64 ? 0xa2f9836e4e441529UL : first < 128 ? 0xfc2757d1f534ddc0UL : 0xdb6295993c439041UL;
-  return (high << (first & 63) | low >> 1 >> (~first & 63)) * ((bits & 0x7fffffu) | 0x800000u);
+  const uint64_t words[] = {0UL, 0xa2f9836e4e441529UL, 0xfc2757d1f534ddc0UL, 0xdb6295993c439041UL, 0xfe5163abdebbc561UL};
+  uint64_t window[2];
+  UNROLL for (int i = 0; i < 2; ++i) {
+    const uint64_t high = first < 64 ? words[i] : first < 128 ? words[i + 1] : words[i + 2];
+    const uint64_t low = first < 64 ? words[i + 1] : first < 128 ? words[i + 2] : words[i + 3];
+    window[i] = high << (first & 63) | low >> 1 >> (~first & 63);
+  }
+  const uint mantissa = (bits & 0x7fffffu) | 0x800000u;
+  return window[0] * mantissa + ((window[1] >> 32) * mantissa >> 32);
 }
 
 // The built-ins need only be right to 2^-11, and only within a turn. This takes whole quarter turns off, and then sums
