@@ -10,7 +10,7 @@ from typing import SupportsIndex
 
 import onnxruntime as ort
 
-from . import _dims, _drop_in, _library, _provider
+from . import _dims, _drop_in, _fork, _library, _provider
 
 __all__ = ["devices", "drop_in", "get_ep_name", "get_ep_names", "get_library_path", "register", "session", "stats"]
 
@@ -74,7 +74,9 @@ def session(
     if dims:
         _dims.override(sess_options, source, dims)
     with _library.opening_device(choice.device_id):
-        return ort.InferenceSession(source, sess_options, providers, enable_fallback=False)
+        opened = ort.InferenceSession(source, sess_options, providers, enable_fallback=False)
+    _fork.leak_in_children(opened)
+    return opened
 
 
 def drop_in(

@@ -16,7 +16,7 @@ from typing import Any, Self, SupportsIndex
 import onnxruntime as ort
 from onnxruntime.capi import _pybind_state, onnxruntime_inference_collection
 
-from . import _dims, _provider
+from . import _dims, _fork, _provider
 from ._provider import CPU, NAME
 
 DML = "DmlExecutionProvider"
@@ -158,6 +158,7 @@ def _patch_sessions() -> None:
             sess_options = sess_options or ort.SessionOptions()
             _fix_dims(sess_options, path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes))
         create(self, path_or_bytes, sess_options, served, **({"enable_fallback": False} | kwargs))
+        _fork.leak_in_children(self)
 
     @functools.wraps(set_providers)
     def set_our_providers(self: Any, providers: Any = None, provider_options: Any = None) -> None:

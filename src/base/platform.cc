@@ -1,6 +1,8 @@
 #include "base/platform.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 #include <thread>
@@ -9,8 +11,11 @@
 #include <windows.h>
 #else
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #endif
@@ -30,6 +35,67 @@ int usable_cores() {
 #endif
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
+
+void skip_exit_handlers_in_children() {
+#ifdef __GLIBC__
+  // The handler that was registered last runs first.
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
+    const auto leave = [](int status, void*) {
+      std::fflush(nullptr);
+      _exit(status);
+    };
+    on_exit(leave, nullptr);
+  });
+#endif
+}
+
+#ifdef __linux__
+
+namespace {
+
+bool has_room_for(const std::filesystem::path& directory, size_t bytes) {
+  constexpr uintmax_t kLeftForOthers = uintmax_t{1} << 30;
+  std::error_code error;
+  const uintmax_t available = std::filesystem::space(directory, error).available;
+  rlimit largest_file{};  // Writing past it would raise a signal.
+  return !error && available >= bytes + kLeftForOthers && getrlimit(RLIMIT_FSIZE, &largest_file) == 0 &&
+         bytes <= largest_file.rlim_cur;
+}
+
+bool write_all(int file, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return false;
+    bytes = bytes.subspan(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::shared_ptr<const std::byte> copy_to_mapped_file(std::span<const std::byte> bytes) {
+  const std::string directory = environment_variable("TMPDIR").value_or("/var/tmp");  // /tmp is often in memory.
+  const size_t size = bytes.size();
+  if (!has_room_for(directory, size)) return nullptr;
+  const int file = open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (file < 0) return nullptr;
+  void* mapping = write_all(file, bytes) ? mmap(nullptr, size, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+  close(file);
+  if (mapping == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(mapping), [size](std::byte* start) { munmap(start, size); }};
+}
+
+void evict_mapped_file(std::span<const std::byte> mapping) {
+  madvise(const_cast<std::byte*>(mapping.data()), mapping.size(), MADV_DONTNEED);
+}
+
+#else
+
+std::shared_ptr<const std::byte> copy_to_mapped_file(std::span<const std::byte> /*bytes*/) { return nullptr; }
+void evict_mapped_file(std::span<const std::byte> /*mapping*/) {}
+
+#endif
 
 #ifdef _WIN32
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "ep/ort_graph.h"
+#include "runtime/parked_constant.h"
 
 namespace pumice::ep {
 
@@ -39,7 +40,7 @@ ops::ConstantPtr ExternalWeight::read() const {
   if (!stream.seekg(offset).read(reinterpret_cast<char*>(contents.data()), std::ssize(contents))) {
     reject("the external data of '{}' cannot be read from {}", name, file.string());
   }
-  return std::make_shared<const ir::Constant>(type, shape, contents, ir::Constant::Bytes::kCopy);
+  return runtime::park(type, shape, contents);
 }
 
 }  // namespace pumice::ep

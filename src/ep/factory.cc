@@ -97,7 +97,8 @@ Factory::Factory(const OrtLogger& logger) : OrtEpFactory{}, logger_(&logger) {
 
   CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
                        OrtAllocator** result) noexcept {
-    return guarded([&] { *result = new Allocator(info, *static_cast<Factory*>(self)->logger_); });
+    return guarded(
+        [&] { *result = std::make_unique<Allocator>(info, *static_cast<Factory*>(self)->logger_).release(); });
   };
   ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<Allocator*>(allocator); };
 

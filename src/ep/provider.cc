@@ -36,10 +36,11 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
   };
   CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* memory, OrtAllocator** result) noexcept {
     const auto& provider = *static_cast<Provider*>(self);
-    return guarded([&] { *result = new Allocator(memory, *provider.process_logger_, provider.session_); });
+    return guarded(
+        [&] { *result = std::make_unique<Allocator>(memory, *provider.process_logger_, provider.session_).release(); });
   };
   CreateProfiler = [](OrtEp*, OrtEpProfilerImpl** result) noexcept {
-    return guarded([&] { *result = new KernelProfiler; });
+    return guarded([&] { *result = std::make_unique<KernelProfiler>().release(); });
   };
   GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
     return guarded([&] { *registry = static_cast<Provider*>(self)->registry_.get(); });
@@ -71,8 +72,7 @@ void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
 void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results) {
   std::vector<std::unique_ptr<FusedNode>> nodes(results.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
-    ops::Model model = import_model(graphs[i], fused_nodes[i]);
-    for (ops::Input& input : model.inputs) input.shape_is_enforced = model_inputs_.contains(input.name);
+    ops::Model model = import_model(graphs[i], fused_nodes[i], model_inputs_);
     nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), report_, journal_);
   }
   for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();

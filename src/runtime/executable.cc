@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "ops/draws.h"
+#include "runtime/parked_constant.h"
 #include "runtime/program.h"
 #include "runtime/temporary.h"
 
@@ -29,11 +30,13 @@ std::optional<std::vector<int64_t>> fixed_shape(const ops::Input& input) {
   return sizes;
 }
 
-void collect_constants(const ops::Model& model, std::vector<const ir::Constant*>& constants) {
-  for (const auto& [name, constant] : model.constants) constants.push_back(constant.get());
+void collect_borrowed(const ops::Model& model, std::vector<const ir::Constant*>& constants) {
+  for (const auto& [name, constant] : model.constants) {
+    if (!is_on_disk(constant)) constants.push_back(constant.get());
+  }
   for (const ops::Node& node : model.nodes) {
     for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* body = std::get_if<ops::ModelPtr>(&attribute)) collect_constants(**body, constants);
+      if (const auto* body = std::get_if<ops::ModelPtr>(&attribute)) collect_borrowed(**body, constants);
     }
   }
 }
@@ -83,7 +86,7 @@ class Executable::Stage {
 
   void keep_constants() const {
     std::vector<const ir::Constant*> constants;
-    collect_constants(model_, constants);
+    collect_borrowed(model_, constants);
     parallel_for(constants.size(), [&](size_t i) { constants[i]->keep(); });
   }
 

@@ -66,6 +66,7 @@ Instance create_instance() {
   if (result != VK_SUCCESS) fail(Fault::kDevice, "Vulkan could not start: {}. {}", describe(result), kHowToGetDriver);
   platform::pin_library();  // Or each reload of Pumice would leak an instance and its devices.
   started_in = platform::fork_generation();
+  platform::skip_exit_handlers_in_children();
   return Instance::load(get_address, handle);
 }
 
