@@ -108,6 +108,15 @@ TEST_F(Pipelines, TrustsOnlyAPrivateDirectory) {
   fs::permissions(store, fs::perms::all);
   EXPECT_TRUE(start_new_process(directory.path));
 }
+
+TEST_F(Pipelines, ReadsAStoreThatItCannotWrite) {
+  start_new_process(directory.path);
+  const fs::path store = only_file().parent_path();
+  fs::permissions(store, fs::perms::owner_write, fs::perm_options::remove);
+  EXPECT_FALSE(start_new_process(directory.path));
+  EXPECT_NE(PipelineCache(device).get(shader(2), {}, directory.path), nullptr);
+  fs::permissions(store, fs::perms::owner_all);
+}
 #endif
 
 TEST_F(Pipelines, TrimmingKeepsWhatWasUsedLast) {

@@ -23,7 +23,7 @@ struct State {
   VkInstance instance{};
   PFN_vkGetInstanceProcAddr get_address = nullptr;
   std::map<void*, Device> devices;  // By dispatch key.
-  std::string trace;                // A line for each call: the function, a tab, and any text that it was given.
+  std::string trace;                // For each call: the function, a tab, any text that it was given, and a form feed.
 
   int64_t successes_left = 0;  // Before the failures begin.
   int64_t failures_left = 0;
@@ -50,9 +50,9 @@ PFN_vkVoidFunction next_function(void* handle, const char* name) {
 #define NEXT_OF_INSTANCE(name) reinterpret_cast<PFN_##name>(state.get_address(state.instance, #name))
 
 void record(const char* function, const char* text = "") {
-  const std::string line = std::string(function) + '\t' + text + '\n';
+  const std::string line = std::string(function) + '\t' + text + '\f';
   const std::scoped_lock lock(state.mutex);
-  const bool is_spin = line == "vkGetFenceStatus\t\n" && state.trace.ends_with(line);
+  const bool is_spin = line == "vkGetFenceStatus\t\f" && state.trace.ends_with(line);
   if (!is_spin) state.trace += line;
 }
 

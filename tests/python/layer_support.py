@@ -40,7 +40,7 @@ class Driver:
 
     def take_trace(self) -> list[tuple[str, str]]:
         """Each function that was called since the last time, with its text."""
-        lines = self._layer.take_trace().decode().splitlines()
+        lines = self._layer.take_trace().decode().split("\f")[:-1]
         return [(function, text) for function, text in (line.split("\t") for line in lines)]
 
     def take_calls(self) -> list[str]:

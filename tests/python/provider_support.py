@@ -80,5 +80,5 @@ def run_script(code: str, *, unset: Sequence[str] = (), **environment: str) -> s
         text=True,
         timeout=120,
     )
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == 0, f"exit status {result.returncode}\n{result.stdout}{result.stderr}"
     return result
