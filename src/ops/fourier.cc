@@ -106,6 +106,14 @@ Value transform(Call& op, const Dim& rows, const Dim& free_length, const Dim& pa
   return radices_of(length) ? mixed_radix(op, signal, sign) : by_convolution(op, signal, sign);
 }
 
+// Exporters write a bin's phase as atan(imaginary / real), which is NaN where both cancel exactly, as they can in a
+// steady frame. The CPU provider leaves rounding errors there, and vocoders rely on it. So a real part of 0 becomes a
+// trace of the frame's sum, far smaller than any such error.
+Expr bin_of(const Value& spectra, const Dim& row, const Dim& frequency, const Dim& part) {
+  const Expr value = spectra({row, frequency, part});
+  return where(below(part, 1) & equal(value, 0), spectra({row, 0, 0}) * 0x1p-60, value);
+}
+
 int64_t parts_of(Call& op, const Value& x) {
   const int64_t parts = op.pin(x.shape.back());
   op.require(parts == 1 || parts == 2, "the last axis must have size 1 or 2");
@@ -166,7 +174,7 @@ Outputs lower_stft(Call& op) {
     return x(slice(Index{frame[0], frame[1] * hop + i[1], i[2]}, 0, x.rank())) * (window ? (*window)({i[1]}) : 1);
   });
   return op.map(x.type, join(frames, {halves ? floor_div(result.shape[1], 2) + 1 : result.shape[1], 2}),
-                [&](const Index& i) { return result({flatten(slice(i, 0, 2), frames), i[2], i[3]}); });
+                [&](const Index& i) { return bin_of(result, flatten(slice(i, 0, 2), frames), i[2], i[3]); });
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graph_support import Case, Weight, normal
+from graph_support import Case, Graph, Weight, normal, on_gpu
 
 
 def as_parts(z: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -43,6 +43,19 @@ def test_short_time_transforms() -> None:
     x = normal(1, 40, 2)
     expected = spectra(x[..., 0] + 1j * x[..., 1], 7, np.ones(16))
     Case("STFT", x, np.int64(7), None, 16, onesided=0, expected=expected).check(tolerance=(1e-5, 1e-5))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_every_bin_of_a_steady_frame_has_a_phase(precision: str) -> None:
+    levels = np.float32([1, -0.25, 0.053, 0])
+    x, window = np.repeat(levels[:, None, None], 25, axis=1), np.ones(20, "f")
+    g = Graph()
+    bins = g.STFT(x, 5, Weight(window))
+    phase = g.Atan(g.Div(g.Gather(bins, 1, axis=3), g.Gather(bins, 0, axis=3)))
+    values, phases = on_gpu(g.model([bins, phase], True), precision=precision).run(None, g.inputs)
+    np.testing.assert_allclose(values, spectra(x[..., 0], 5, window)[:, :, :11], 1e-5, 1e-5)
+    assert np.isfinite(phases[:3]).all()
+    assert not values[3].any(), "silence stays exact"
 
 
 @pytest.mark.parametrize(
