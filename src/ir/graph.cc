@@ -87,6 +87,9 @@ void Node::absorb_origins(const Node& other) {
   for (std::string& origin : origins) {
     if (std::ranges::find(other.origins, origin) == other.origins.end()) all.push_back(std::move(origin));
   }
+  // A chain of views can be of any length, and copying all its names at each link would take quadratic time.
+  constexpr ptrdiff_t kKeptAtEachEnd = 128;
+  if (std::ssize(all) > 2 * kKeptAtEachEnd) all.erase(all.begin() + kKeptAtEachEnd, all.end() - kKeptAtEachEnd);
   origins = std::move(all);
 }
 
