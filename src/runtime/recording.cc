@@ -11,6 +11,9 @@
 namespace pumice::runtime {
 namespace {
 
+// However little it does, a dispatch and its barrier take microseconds.
+constexpr double kMaxDispatchesInPart = 8192;
+
 class Recorder {
  public:
   Recorder(const Workspace& workspace, const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare)
@@ -53,7 +56,9 @@ class Recorder {
   }
 
   void make_room_for(double work) {
-    if (work_in_part_ > 0 && work_in_part_ + work > static_cast<double>(profile_.max_submission_work)) {
+    const auto most = static_cast<double>(profile_.max_submission_work);
+    work = std::max(work, most / kMaxDispatchesInPart);
+    if (work_in_part_ > 0 && work_in_part_ + work > most) {
       end_part();
       begin_part();
     }

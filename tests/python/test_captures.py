@@ -2,7 +2,9 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
@@ -41,17 +43,20 @@ def test_dispatches_pipelines_and_buffers_carry_the_names_of_nodes() -> None:
     assert any(text.startswith("weights for MatMul node 'project'") for text in texts("name of a buffer"))
 
 
-@pytest.mark.smoke
-def test_kernel_times_appear_in_onnx_runtimes_profile(tmp_path: Path) -> None:
+def profile_of(source: bytes, g: Graph, runs: int, directory: Path) -> list[dict[str, Any]]:
     options = ort.SessionOptions()
     options.enable_profiling = True
-    options.profile_file_prefix = str(tmp_path / "profile")
-    g, source = classifier()
+    options.profile_file_prefix = str(directory / "profile")
     session = pumice.session(source, sess_options=options)
-    for _ in range(3):
+    for _ in range(runs):
         session.run(None, g.inputs)
-    events = json.loads(Path(session.end_profiling()).read_text())
+    return list(json.loads(Path(session.end_profiling()).read_text()))
 
+
+@pytest.mark.smoke
+def test_kernel_times_appear_in_onnx_runtimes_profile(tmp_path: Path) -> None:
+    g, source = classifier()
+    events = profile_of(source, g, 3, tmp_path)
     runs = [event for event in events if event["name"] == "model_run"]
     kernels = [event for event in events if event["cat"] == "Kernel"]
     products = [event for event in kernels if "project" in event["name"]]
@@ -61,3 +66,10 @@ def test_kernel_times_appear_in_onnx_runtimes_profile(tmp_path: Path) -> None:
         assert run["ts"] <= product["ts"] <= product["ts"] + product["dur"] <= run["ts"] + run["dur"]
         assert int(product["args"]["flops"]) == 2 * 40 * 96 * 48
     assert sum(event["dur"] for event in kernels) > 0
+
+
+def test_a_gather_moves_only_the_rows_that_it_picks(tmp_path: Path) -> None:
+    g = Graph()
+    source = g.model(g.Gather(Weight(whole(5000, 64)), np.array([3, 1, 4])), False)
+    (kernel,) = (event for event in profile_of(source, g, 1, tmp_path) if event["cat"] == "Kernel")
+    assert int(kernel["args"]["bytes"]) == 2 * (3 * 64 * 4) + 3 * 8

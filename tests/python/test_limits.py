@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 import pytest
-from graph_support import Graph, assert_runs_match, counting, int64s, on_gpu
+from graph_support import Graph, Weight, assert_runs_match, counted, counting, int64s, normal, on_gpu
 
 
 def test_rank() -> None:
@@ -64,3 +64,13 @@ def test_a_tensor_of_2_gib(rows: int) -> None:
         [picked], {"x0": binding.get_outputs()[0], "x1": ort.OrtValue.ortvalue_from_numpy(picks)}
     )
     np.testing.assert_array_equal(y.numpy(), picks[:, None] + np.arange(columns))
+
+
+def test_thousands_of_small_dispatches_take_several_submissions() -> None:
+    g = Graph()
+    _, last = g.RNN(normal(9000, 1, 1), Weight(normal(1, 1, 1)), Weight(normal(1, 1, 1) / 8), hidden_size=1, outputs=2)
+    source = g.model(last, False)
+    session = on_gpu(source)
+    with counted() as growth:
+        assert_runs_match(session, source, list(g.inputs.values()))
+    assert growth["submits"] > 1
