@@ -48,6 +48,17 @@ test-package: build
 test-wheel: wheel
 	$(DEV) --validate tools/test-wheel dist/*.whl
 
+# These three are slow, so `test` leaves them out.
+test-guards: build
+	PUMICE_GUARD_BYTES=1 $(DEV) build/dev/pumice_tests --gtest_brief=1
+	PUMICE_GUARD_BYTES=1 $(DEV) pytest -n 2 -m 'not measures_memory' $(ARGS)
+
+test-asan: env
+	$(DEV) tools/test-sanitized asan '*' -n 2 $(ARGS)
+
+test-tsan: env
+	$(DEV) tools/test-sanitized tsan 'Heap.*:Parallel.*:Pipelines.*' -k thread $(ARGS)
+
 lint: build
 	$(DEV) clang-format --dry-run --Werror $(CPP_FILES)
 	$(DEV) ruff format --check
