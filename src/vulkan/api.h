@@ -18,6 +18,7 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
   F(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) \
   F(vkGetPhysicalDeviceFeatures2)                      \
   F(vkGetPhysicalDeviceMemoryProperties)               \
+  F(vkGetPhysicalDeviceMemoryProperties2)              \
   F(vkGetPhysicalDeviceProperties)                     \
   F(vkGetPhysicalDeviceProperties2)                    \
   F(vkGetPhysicalDeviceQueueFamilyProperties)

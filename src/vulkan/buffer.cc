@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/error.h"
 #include "base/stats.h"
+#include "vulkan/capabilities.h"
 #include "vulkan/context.h"
 #include "vulkan/guard.h"
 #include "vulkan/vma.h"
@@ -29,7 +31,25 @@ VmaAllocationCreateInfo placement(Memory memory, Adapter::Kind kind) {
   return {.preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
 }
 
-[[noreturn]] void fail_for_memory(const Adapter& adapter, int64_t bytes, Memory memory) {
+// What other processes have left of the largest heap, or all of it where the driver does not say.
+int64_t bytes_on_offer(const Context& context) {
+  const Adapter& adapter = context.adapter;
+  if (!Capabilities(context.instance, adapter.physical_device).has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME))
+    return adapter.memory_bytes;
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT heaps{.sType =
+                                                      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 head{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+                                         .pNext = &heaps};
+  context.instance.vkGetPhysicalDeviceMemoryProperties2(adapter.physical_device, &head);
+  for (uint32_t i = 0; i < head.memoryProperties.memoryHeapCount; ++i) {
+    if (std::cmp_equal(head.memoryProperties.memoryHeaps[i].size, adapter.memory_bytes))
+      return static_cast<int64_t>(heaps.heapBudget[i]);
+  }
+  return adapter.memory_bytes;
+}
+
+[[noreturn]] void fail_for_memory(const Context& context, int64_t bytes, Memory memory) {
+  const Adapter& adapter = context.adapter;
   const double held = mebibytes(bytes_held(memory));
   if (memory == Memory::kHost) {
     fail(Fault::kOutOfMemory, "out of host memory for transfers: asked for {:.1f} MiB, with {:.1f} MiB already held",
@@ -39,7 +59,7 @@ VmaAllocationCreateInfo placement(Memory memory, Adapter::Kind kind) {
        "out of memory on {}: asked for {:.1f} MiB; Pumice holds {:.1f} of its {:.1f} MiB, so at most {:.1f} MiB are "
        "available",
        adapter.profile.name, mebibytes(bytes), held, mebibytes(adapter.memory_bytes),
-       std::max(mebibytes(adapter.memory_bytes) - held, 0.0));
+       std::max(mebibytes(bytes_on_offer(context)) - held, 0.0));
 }
 
 bool is_shortage(VkResult result) {
@@ -115,7 +135,7 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory, const std::string& 
     device.drop_caches();
     result = attempt(context, info, memory, placed);
   }
-  if (is_shortage(result)) fail_for_memory(context.adapter, bytes, memory);
+  if (is_shortage(result)) fail_for_memory(context, bytes, memory);
   context.check(result, "create a buffer");
   buffer_ = {placed.buffer, Release{&context, placed.allocation, bytes, memory}};
   bytes_held(memory) += bytes;

@@ -72,9 +72,9 @@ class Heap : public GpuFixture {
 };
 
 TEST_F(Heap, FindsHandlesByRangeAndRejectsTheRest) {
-  const Handle handle = heap.allocate(300);
+  const Handle handle = heap.allocate(500);
   EXPECT_EQ(handle % 256, 0);
-  EXPECT_EQ(&TensorHeap::owner_of(handle + 299), &heap);
+  EXPECT_EQ(&TensorHeap::owner_of(handle + 499), &heap);
   EXPECT_NO_THROW(download(handle + 256, 256));
   EXPECT_THAT([&] { download(handle + 256, 257); }, fails_with(Fault::kInvalidArgument, "do not fit"));
   EXPECT_THAT([&] { gpu.heap().upload(handle, noise(1, 1)); }, fails_with(Fault::kInvalidArgument, "another GPU"));

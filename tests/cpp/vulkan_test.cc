@@ -9,6 +9,7 @@
 #include "base/stats.h"
 #include "gpu_fixture.h"
 #include "vulkan/glsl.h"
+#include "vulkan/guard.h"
 
 #ifndef _WIN32
 #include <sys/wait.h>
@@ -101,7 +102,7 @@ TEST_F(Vulkan, BuffersAreAlignedAndCounted) {
     const Buffer second(device, 5, Memory::kHost);
     EXPECT_EQ(first.address() % 256, 0);
     EXPECT_EQ(second.address() % 256, 0);
-    EXPECT_EQ(first.mapped(), nullptr);
+    EXPECT_EQ(first.mapped() != nullptr, vulkan::guard_bytes() > 0);
     EXPECT_NE(second.mapped(), nullptr);
     first = Buffer(device, 7, Memory::kDevice);
     EXPECT_EQ(stats().device_bytes, device_bytes + 7);

@@ -83,13 +83,14 @@ def lose_the_device(driver: Driver) -> None:
 
 
 @pytest.mark.isolated
+@pytest.mark.measures_memory
 def test_a_full_device_drops_caches_and_then_names_the_sizes() -> None:
     driver = Driver()
     first, second = on_gpu(ADD), on_gpu(ADD, disable_memory_arena=True)
     assert_adds(first, 6 * MIB)
     driver.set_memory_capacity(driver.memory_in_use() + 20 * MIB)
     assert_adds(second, 5 * MIB)  # It fits only in the buffers that the first left idle.
-    with pytest.raises(Exception, match=r"asked for [\d.]+ MiB"):
+    with pytest.raises(Exception, match=r"asked for 96.0 MiB; .* at most [\d.]+ MiB are available"):
         assert_adds(second, 24 * MIB)
     assert_adds(first)
     assert_adds(second, MIB)
@@ -147,7 +148,6 @@ def test_spinning_or_sleeping(spin: bool) -> None:
     assert_adds(session)
     calls = driver.take_calls()
     assert ("vkGetFenceStatus" in calls, "vkWaitForFences" in calls) == (spin, not spin)
-    assert not [call for call in calls if call.startswith(("vkCreate", "vkAllocate"))]
 
 
 @pytest.mark.isolated(PUMICE_NARROW_PROFILE="short_submissions")

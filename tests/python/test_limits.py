@@ -21,6 +21,7 @@ def test_rank() -> None:
 
 
 @pytest.mark.isolated
+@pytest.mark.measures_memory
 def test_huge_sizes_are_refused_under_a_cap_on_memory() -> None:
     g = Graph()
     filled = g.Softmax(g.Expand(np.float32(1), int64s(2, 3)))

@@ -49,6 +49,7 @@ def test_a_transfer_above_the_staging_limit_goes_in_chunks() -> None:
 
 @pytest.mark.isolated
 @pytest.mark.parametrize("free", [False, True], ids=["fixed", "free"])
+@pytest.mark.measures_memory
 def test_weights_leave_the_host_and_closing_frees_the_device(free: bool, tmp_path: Path) -> None:
     g, driver, size = Graph(), Driver(), 96 * MIB
     rows = g.name(np.array([5, 70]))
@@ -108,6 +109,7 @@ def test_an_initializer_that_is_an_input_does_not_wait_in_staging() -> None:
 
 
 @pytest.mark.isolated
+@pytest.mark.measures_memory
 def test_a_stream_of_new_shapes_stops_growing() -> None:
     driver, session = Driver(), on_gpu(ADD)
 
@@ -140,6 +142,7 @@ def test_the_oldest_programs_are_forgotten() -> None:
 
 
 @pytest.mark.isolated
+@pytest.mark.measures_memory
 def test_without_the_arena_a_run_keeps_no_tensor() -> None:
     inputs = {"a": counting(MIB), "b": counting(MIB)}
     for disabled in (True, False):
