@@ -1,7 +1,8 @@
 """Checks that the time to the first result grows no faster than the graph.
 
-Each size has a fresh process in which the device is already open. The time is that to open the session and run it once,
-less the time that ONNX Runtime takes to open the same graph on the CPU provider.
+Each size has a fresh process in which the device is already open. The time is that of the first run, and that spent
+inside Pumice while the session opens. ONNX Runtime's own part of the opening is left out: it is quadratic in the number
+of weights.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from functools import partial
 import numpy as np
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
+from onnxruntime_ep_pumice._library import Journal
 
 from benchmarks.reference import ERROR_LIMITS, relative_error
 from benchmarks.report import print_table
@@ -27,10 +29,13 @@ def first_result(block: str, nodes: int) -> tuple[float, float]:
     pumice.session(stacked("views", 1).SerializeToString())
     model = stacked(block, nodes).SerializeToString()
     inputs = {"x": np.random.default_rng(0).standard_normal((4, WIDTH), np.float32)}
-    cpu, loading_ms = timed(lambda: ort.InferenceSession(model, unoptimised(), ["CPUExecutionProvider"]))
-    session, opening_ms = timed(lambda: pumice.session(model, sess_options=unoptimised(gpu_only=True)))
+    options = unoptimised(gpu_only=True)
+    journal = Journal(options)
+    session = pumice.session(model, sess_options=options)
+    opening_ms = journal.read()["opening_us"] / 1e3
     (output,), run_ms = timed(lambda: session.run(None, inputs))
-    return opening_ms + run_ms - loading_ms, relative_error(output, cpu.run(None, inputs)[0])
+    cpu = ort.InferenceSession(model, unoptimised(), ["CPUExecutionProvider"])
+    return opening_ms + run_ms, relative_error(output, cpu.run(None, inputs)[0])
 
 
 def check(block: str) -> list[str]:

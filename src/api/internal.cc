@@ -79,6 +79,7 @@ Json read_journal(const Json& request) {
   Json runs = array_of(contents.runs, run);
   return {{"partitions", array_of(contents.partitions, partition)},
           {"declined", json_of(contents.declined, "reason")},
+          {"opening_us", microseconds(contents.opening)},
           {"programs", std::move(programs)},
           {"runs", std::move(runs)}};
 }

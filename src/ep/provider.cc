@@ -12,6 +12,19 @@
 #include "ep/ort_graph.h"
 
 namespace pumice::ep {
+namespace {
+
+// As `guarded`, for a step in opening a session. `journal` may be null.
+template <typename Step>
+OrtStatus* timed(runtime::Journal* journal, const Step& step) noexcept {
+  return guarded([&] {
+    const auto start = runtime::Journal::Clock::now();
+    step();
+    if (journal != nullptr) journal->add_opening_time(runtime::Journal::Clock::now() - start);
+  });
+}
+
+}  // namespace
 
 Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger,
                    const OrtLogger& process_logger)
@@ -24,11 +37,13 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
   ort_version_supported = host_can_profile() ? kProfilingApiVersion : kApiVersion;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
-    return guarded([&] { static_cast<Provider*>(self)->get_capability(graph, support); });
+    auto& provider = *static_cast<Provider*>(self);
+    return timed(provider.journal_.get(), [&] { provider.get_capability(graph, support); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                OrtNodeComputeInfo** results, OrtNode**) noexcept {
-    return guarded([&] { static_cast<Provider*>(self)->compile(graphs, fused_nodes, {results, count}); });
+    auto& provider = *static_cast<Provider*>(self);
+    return timed(provider.journal_.get(), [&] { provider.compile(graphs, fused_nodes, {results, count}); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     if (vulkan::is_forked()) return;

@@ -30,6 +30,11 @@ Journal* Journal::listener() {
   return journal != nullptr && journal->detail_ != Detail::kOff ? journal : nullptr;
 }
 
+void Journal::add_opening_time(Clock::duration time) {
+  const std::scoped_lock lock(mutex_);
+  contents_.opening += time;
+}
+
 void Journal::listen(std::shared_ptr<Journal> journal, size_t partition) noexcept {
   current_journal = std::move(journal);
   current_partition = partition;
@@ -56,7 +61,7 @@ Journal::Contents Journal::take() {
   const std::scoped_lock lock(mutex_);
   programs_.clear();
   events_ = 0;
-  return {contents_.partitions, contents_.declined, std::exchange(contents_.runs, {})};
+  return {contents_.partitions, contents_.declined, std::exchange(contents_.runs, {}), contents_.opening};
 }
 
 }  // namespace pumice::runtime

@@ -56,7 +56,8 @@ class Journal {
   struct Contents {
     std::vector<Partition> partitions;
     std::vector<Node> declined;
-    std::vector<Run> runs;  // Those since the last `take`, as they ended.
+    std::vector<Run> runs;      // Those since the last `take`, as they ended.
+    Clock::duration opening{};  // Spent on claiming and compiling partitions, as the session opened.
   };
 
   bool wants_times() const { return detail_ == Detail::kTimes; }
@@ -65,6 +66,7 @@ class Journal {
   // Returns its number.
   size_t add_partition(Partition partition);
   void set_declined(std::vector<Node> nodes);
+  void add_opening_time(Clock::duration time);
 
   // The programs that this thread runs next go into `journal`, if any, as the stages of `partition`.
   static void listen(std::shared_ptr<Journal> journal, size_t partition = 0) noexcept;

@@ -31,6 +31,7 @@ def test_it_tells_what_runs_where_and_in_which_memory():
         session.run(None, {"x": np.ones((5, 2), np.float32)})
     contents = journal.read()
 
+    assert contents["opening_us"] > 0
     (partition,) = contents["partitions"]
     assert [node["op"] for node in partition["nodes"]] == ["MatMul", "Relu", "Softmax"]
     assert partition["nodes"][0]["name"] == 'a "quoted"\nnäme'
