@@ -56,8 +56,9 @@ test-guards: build
 test-asan: env
 	$(DEV) tools/test-sanitized asan '*' -n 2 $(ARGS)
 
+# ONNX Runtime's parallel executor synchronises with atomics that ThreadSanitizer cannot see.
 test-tsan: env
-	$(DEV) tools/test-sanitized tsan 'Heap.*:Parallel.*:Pipelines.*' -k thread $(ARGS)
+	$(DEV) tools/test-sanitized tsan 'Heap.*:Parallel.*:Pipelines.*' -k 'thread and not parallel_execution' $(ARGS)
 
 lint: build
 	$(DEV) clang-format --dry-run --Werror $(CPP_FILES)
