@@ -33,10 +33,10 @@ def filled_model(workload: str) -> Path:
     return cached(SCRATCH / f"{workload}-{digest(content)}.onnx", write)
 
 
-def trained_minilm() -> Path:
+def trained_minilm(variant: str = "model") -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx"))
 
 
 def trained_resnet50() -> Path:

@@ -22,6 +22,11 @@ class Provider:
     def from_arguments(arguments: argparse.Namespace) -> "Provider":
         return Provider(arguments.provider, dict(option.split("=", 1) for option in arguments.options))
 
+    @property
+    def memory(self) -> str:
+        """The device type of its tensors."""
+        return "cpu" if self.name == "cpu" else "gpu"
+
     def find_devices(self) -> None:
         """Loads Pumice's library and the driver, which `open` would otherwise do."""
         if self.name == "pumice":

@@ -29,6 +29,7 @@ struct DeviceProfile {
   bool float64 = false;
   bool storage8 = false;
   bool storage16 = false;
+  bool byte_dots = false;            // One instruction multiplies four pairs of int8s, and adds the products.
   bool preserves_nan = false;        // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
   bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
 

@@ -37,6 +37,7 @@ class Expr {
   static Expr make(Parts parts);
 
   static Expr size(const Dim& value);
+  // As a uint32, a tensor of bytes gives the four that start at an aligned index.
   static Expr load(TensorId tensor, DataType type, Index index);
   static Expr result(int step, DataType type);
 

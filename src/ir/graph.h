@@ -38,6 +38,8 @@ struct Tensor {
   // An update takes over the memory of the tensor that it starts from. Both are marked, and stay row-major.
   bool in_place = false;
   TensorId becomes = -1;
+  // The tensor that a cache is copied from. A run that has both in one buffer may leave the copy out.
+  TensorId continues = -1;
 
   bool is_known() const { return role == Role::kConstant || role == Role::kFolded; }
   Dim offset_of(const Index& index) const;  // In elements.
@@ -67,10 +69,14 @@ struct Reduce {
 // Result 0 is the sum of lhs * rhs over the reduced variables. A kept variable that only lhs uses is a row, one that
 // only rhs uses is a column, and one that both use is a batch.
 struct Contract {
-  Expr lhs;  // Both are fp32, or both int32.
+  // Both are fp32, both int32 or both int8. Those end as uint32s that hold four each. A sum of integers is an int32.
+  Expr lhs;
   Expr rhs;
   bool half_operands = false;  // They may be rounded to fp16.
   bool packed_rhs = false;     // rhs loads a packed weight, which holds zeros past the last column and depth.
+
+  DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
+  bool has_words() const { return lhs.type() == DataType::kUint32; }
 };
 
 // Softmax(score) times values, without storing a score. It loops over (batch, query, column) and (key, depth).

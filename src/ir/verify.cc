@@ -102,7 +102,8 @@ class NodeVerifier {
       require(written_[part.id()], "a tensor is written before it is read");
       require(source.is_known() || !output().is_known(), "a folded tensor is made of known ones");
       require(part.dims().size() == source.shape.size(), "a load has its tensor's rank");
-      require(part.type() == evaluated_as(source.type), "a load has its tensor's type");
+      const bool is_word = part.type() == DataType::kUint32 && bit_size(source.storage) == 8;
+      require(part.type() == evaluated_as(source.type) || is_word, "a load has its tensor's type");
     }
   }
 

@@ -57,6 +57,12 @@ std::string to_storage(DataType storage, std::span<const std::string> values) {
 
 }  // namespace
 
+bool lanes_share_word(const Tensor& tensor, const Dim& offset, const Dim& lane) {
+  const int per_word = 32 / std::min(bit_size(tensor.storage), 32);
+  return per_word >= 4 && offset.depends_on(lane) && !floor_div(offset, per_word).depends_on(lane) &&
+         exact_div(element_count(tensor.shape), per_word);
+}
+
 CodeWriter::CodeWriter(ShaderWriter& shader, int lanes) : shader_(shader), lanes_(lanes), scopes_(1) {
   lane_ = Dim::variable(next_variable_--, lanes);
   if (lanes == 1) return;
@@ -225,41 +231,47 @@ std::optional<Dim> CodeWriter::vector_index(const Dim& offset, int width) {
   return first.dependence().device && index(first).size() > 1 ? std::nullopt : std::optional(first);
 }
 
-Lanes CodeWriter::elements(TensorId tensor, int width, const Dim& at) {
+Lanes CodeWriter::elements(TensorId tensor, DataType unit, int width, const Dim& at) {
   const bool separates = std::abs(at.offset()) < kLargestDisplacement && proves_at_most(0, at - at.offset());
   const int64_t displacement = separates ? at.offset() : 0;
   Lanes texts = index(at - displacement);
-  for (std::string& text : texts) text = shader_.element(tensor, width, text, displacement);
+  for (std::string& text : texts) text = shader_.element(tensor, unit, width, text, displacement);
   return texts;
 }
 
 Lanes CodeWriter::load(const Expr& load) {
-  const DataType storage = shader_.graph().tensors[load.id()].storage;
+  const Tensor& tensor = shader_.graph().tensors[load.id()];
+  const DataType storage = tensor.storage;
   const Dim offset = shader_.graph().offset_of(load);
-  if (!is_coded(storage)) return read(load.id(), offset);
+  if (load.type() != evaluated_as(tensor.type)) return read(load.id(), DataType::kUint32, floor_div(offset, 4));
+  const bool is_quad = !is_coded(storage) && is_vector_access(offset, lane_, 4);
+  const bool in_word = !is_quad && lanes_share_word(tensor, offset, lane_);
+  if (!is_coded(storage) && !in_word) return read(load.id(), storage, offset);
 
   // Stands for what was read. No node has a result with a negative number.
-  const Expr word = Expr::result(-++next_name_, in_memory(storage));
-  const int per_word = 8 * byte_size(storage) / bit_size(storage);
-  Lanes words = read(load.id(), floor_div(offset, per_word));
-  scopes_.back()[word.hash()] = std::move(words);
-  return evaluate(decode(storage, per_word == 1 ? word : code_in_byte(storage, word, offset)));
+  const Expr unit = Expr::result(-++next_name_, in_word ? DataType::kUint32 : in_memory(storage));
+  const int bits = bit_size(storage);
+  const int per_unit = bit_size(unit.type()) / bits;
+  Lanes units = read(load.id(), unit.type(), floor_div(offset, per_unit));
+  scopes_.back()[unit.hash()] = std::move(units);
+  if (per_unit == 1) return evaluate(decode(storage, unit));
+  const Expr shift = cast(Expr::size(mod(offset, per_unit) * bits), unit.type());
+  return evaluate(decode(storage, cast((unit >> shift) & ((1 << bits) - 1), DataType::kUint8)));
 }
 
-Lanes CodeWriter::read(TensorId tensor, const Dim& offset) {
-  const DataType storage = in_memory(shader_.graph().tensors[tensor].storage);
+Lanes CodeWriter::read(TensorId tensor, DataType unit, const Dim& offset) {
   const int width = access_width(tensor);
   const auto first = vector_index(offset, width);
   if (!first) {
-    return declare(register_type(storage), {elements(tensor, 1, offset)},
-                   [&](const auto& x) { return from_storage(storage, 1, x[0]); });
+    return declare(register_type(unit), {elements(tensor, unit, 1, offset)},
+                   [&](const auto& x) { return from_storage(unit, 1, x[0]); });
   }
 
-  if (width == 8) return lanes_of(unpacked(declare("uvec4", elements(tensor, 8, *first)[0])));
+  if (width == 8) return lanes_of(unpacked(declare("uvec4", elements(tensor, unit, 8, *first)[0])));
   std::vector<std::string> quads;
   for (int quad = 0; quad < lanes_ / 4; ++quad) {
     quads.push_back(
-        declare(register_type(storage, 4), from_storage(storage, 4, elements(tensor, 4, *first + quad)[0])));
+        declare(register_type(unit, 4), from_storage(unit, 4, elements(tensor, unit, 4, *first + quad)[0])));
   }
   return lanes_of(quads);
 }
@@ -295,7 +307,7 @@ void CodeWriter::assign_packed(const std::string& name, const Expr& value) {
   // Halves that are only being moved are not converted on the way.
   if (value.op() == Op::kLoad && access_width(value.id()) == 8) {
     if (const auto first = vector_index(shader_.graph().offset_of(value), 8)) {
-      return line(fmt::format("{} = {};", name, elements(value.id(), 8, *first)[0]));
+      return line(fmt::format("{} = {};", name, elements(value.id(), DataType::kFloat16, 8, *first)[0]));
     }
   }
   const Lanes values = evaluate(value);
@@ -338,14 +350,14 @@ void CodeWriter::write(TensorId tensor, const Dim& offset, Lanes values) {
   };
   const int width = access_width(tensor);
   if (const auto first = vector_index(offset, width)) {
-    if (width == 8) return set(elements(tensor, 8, *first)[0], packed_halves(values));
+    if (width == 8) return set(elements(tensor, storage, 8, *first)[0], packed_halves(values));
     values.resize(lanes_, values[0]);
     for (int quad = 0; quad < lanes_ / 4; ++quad) {
-      set(elements(tensor, 4, *first + quad)[0], to_storage(storage, slice(values, 4 * quad, 4 * quad + 4)));
+      set(elements(tensor, storage, 4, *first + quad)[0], to_storage(storage, slice(values, 4 * quad, 4 * quad + 4)));
     }
     return;
   }
-  const Lanes targets = elements(tensor, 1, offset);
+  const Lanes targets = elements(tensor, storage, 1, offset);
   for (int lane = 0; lane < std::ssize(targets); ++lane) {
     set(targets[lane], to_storage(storage, std::span(&at_lane(values, lane), 1)));
   }

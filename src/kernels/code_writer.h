@@ -18,6 +18,9 @@ namespace pumice::kernels {
 // A GLSL name or literal for each lane, or a single one that they share.
 using Lanes = std::vector<std::string>;
 
+// Whether the lanes at `offset` have narrow elements that all lie in one 32-bit word, which is then one load.
+bool lanes_share_word(const ir::Tensor& tensor, const ir::Dim& offset, const ir::Dim& lane);
+
 class CodeWriter {
  public:
   // `lanes` is 1, 4 or 8.
@@ -57,15 +60,15 @@ class CodeWriter {
   Lanes is_below_zero(const ir::Dim& dim);
   Lanes choose(const ir::Expr& branch);
   Lanes load(const ir::Expr& load);
-  // These move what is in memory: for a coded type, whole bytes of codes.
-  Lanes read(ir::TensorId tensor, const ir::Dim& offset);
+  // These move what is in memory: for a coded type, whole bytes of codes. `offset` counts elements of type `unit`.
+  Lanes read(ir::TensorId tensor, ir::DataType unit, const ir::Dim& offset);
   void write(ir::TensorId tensor, const ir::Dim& offset, Lanes values);
   void write_part_of_byte(ir::TensorId tensor, const ir::Dim& offset, const ir::Expr& code);
   void only_if(const ir::Expr& condition, const std::function<void()>& body);
   // In units of `width` elements, if all lanes at `offset` lie in whole, aligned vectors.
   std::optional<ir::Dim> vector_index(const ir::Dim& offset, int width);
   // For each lane, the GLSL for the vector of `width` elements at `at`.
-  Lanes elements(ir::TensorId tensor, int width, const ir::Dim& at);
+  Lanes elements(ir::TensorId tensor, ir::DataType unit, int width, const ir::Dim& at);
   int access_width(ir::TensorId tensor) const;
   // The two vec4 in a uvec4 of halves, and the other way round.
   std::vector<std::string> unpacked(const std::string& halves);

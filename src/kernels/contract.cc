@@ -22,6 +22,10 @@ constexpr int kMostPrefetchedVectors = 4;
 // Around a loop, drivers copy the registers being prefetched into, and so wait for them. Short products have no loop.
 constexpr int64_t kMostUnrolledFragments = 48;
 
+// Staging shares each element of rhs among the rows of a tile. With so few, as when a language model decodes, it is
+// cheaper for each row to reduce rhs straight from memory. A packed rhs has tiles of its own for that.
+constexpr int64_t kFewRows = 4;
+
 // The loads that `expr` makes whatever its conditions say.
 void collect_certain_loads(const Expr& expr, std::vector<Expr>& loads, std::vector<Expr>& seen) {
   if (!expr.dependence().device || expr.op() == Op::kBranch || std::ranges::count(seen, expr) != 0) return;
@@ -38,10 +42,16 @@ class ContractKernel : public Kernel {
         contract_(*target.node.as<Contract>()),
         core_(target.profile, contract_.half_operands, contract_.packed_rhs),
         loops_(join(target.node.kept, target.node.reduced)),
-        extents_(extents_of(loops_)) {}
+        extents_(extents_of(loops_)) {
+    if (contract_.packed_rhs || contract_.has_words() || proves_less(kFewRows, extents_[1])) return;
+    as_reduction_ = target.node;
+    as_reduction_.primitive = Reduce{{{Op::kAdd, contract_.rhs * contract_.lhs}}};
+    for_few_rows_ = make_reduce_kernel({target.graph, as_reduction_, target.profile});
+  }
 
   Dispatch plan(Evaluator& sizes) const override {
     const Problem problem = problem_for(sizes);
+    if (for_few_rows_ && problem.rows <= kFewRows) return for_few_rows_->plan(sizes);
     const Sizes kind = is_static(extents_) ? Sizes::kFixed : Sizes::kFree;
     return dispatch(problem, choose_tile(target_.profile, core_, problem, kind));
   }
@@ -49,6 +59,7 @@ class ContractKernel : public Kernel {
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
     const Problem problem = problem_for(sizes);
     std::vector<Dispatch> all;
+    if (for_few_rows_ && problem.rows <= kFewRows) all = for_few_rows_->alternatives(sizes);
     for (const Tile& tile : promising_tiles(target_.profile, core_, problem)) all.push_back(dispatch(problem, tile));
     return all;
   }
@@ -88,7 +99,9 @@ class ContractKernel : public Kernel {
                    {"DEPTH_WORKERS", tile.workers.depth},
                    {"THREADS", tile.threads(core_)},
                    {"SPLITS", tile.splits},
-                   {"INTEGER_SUMS", is_integer(contract_.lhs.type())}});
+                   {"INTEGER_SUMS", is_integer(contract_.lhs.type())},
+                   {"WORDS", contract_.has_words()}});
+    if (contract_.has_words()) shader.use_byte_dots();
     shader.define_size("BATCH", extents_[0]);
     shader.define_size("ROW_TILES", axes.row.blocks());
     shader.define_size("COLUMN_TILES", axes.column.blocks());
@@ -215,6 +228,8 @@ class ContractKernel : public Kernel {
   Core core_;
   Index loops_;  // Batch, row, column, depth.
   ir::Shape extents_;
+  Node as_reduction_;
+  std::unique_ptr<Kernel> for_few_rows_;
 };
 
 }  // namespace

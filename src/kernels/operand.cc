@@ -74,7 +74,7 @@ std::string write_finish(ShaderWriter& shader, const Node& node, int result, int
   CodeWriter code(shader, lanes);
   Point point(code, axes, element_arguments(code, axes));
   const auto* contract = node.as<Contract>();
-  code.assume(Expr::result(result, contract ? contract->lhs.type() : DataType::kFloat32), "sum", lanes);
+  code.assume(Expr::result(result, contract ? contract->sum_type() : DataType::kFloat32), "sum", lanes);
   write_store(code, node, point(node.value), point);
   return code.finish();
 }

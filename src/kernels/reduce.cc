@@ -65,12 +65,13 @@ class ReduceKernel : public Kernel {
     along_row_ = typical_stride(offset, innermost(node.reduced)) < typical_stride(offset, innermost(node.kept));
     const Index& walked = along_row_ ? node.reduced : node.kept;
     Dim& extent = along_row_ ? length_ : rows_;
-    for (const int lanes : {vector_width(target.graph.tensors[main.id()]), 4}) {
+    const Tensor& source = target.graph.tensors[main.id()];
+    for (const int lanes : {8, 4}) {
       const auto vectors = exact_div(extent, lanes);
+      if (!vectors) continue;
       const Dim lane = Dim::variable(kMaxVariables - 1, lanes);
-      if (vectors && is_vector_access(Rewriter().bind_flat(
-                                          walked, Dim::variable(kMaxVariables - 2, *vectors) * lanes + lane)(offset),
-                                      lane, lanes)) {
+      const Dim at = Rewriter().bind_flat(walked, Dim::variable(kMaxVariables - 2, *vectors) * lanes + lane)(offset);
+      if ((lanes <= vector_width(source) && is_vector_access(at, lane, lanes)) || lanes_share_word(source, at, lane)) {
         lanes_ = lanes;
         extent = *vectors;
         break;

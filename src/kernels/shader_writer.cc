@@ -92,8 +92,8 @@ std::string ShaderWriter::value(const ir::Expr& uniform) {
   return uniform.type() == DataType::kBool ? fmt::format("({} != 0u)", name) : name;
 }
 
-std::string ShaderWriter::element(ir::TensorId tensor, int lanes, std::string_view index, int64_t displacement) {
-  const DataType storage = in_memory(graph().tensors[tensor].storage);
+std::string ShaderWriter::element(ir::TensorId tensor, DataType storage, int lanes, std::string_view index,
+                                  int64_t displacement) {
   use(storage);
   const std::string type = lanes == 8 ? "uvec4" : storage_type(storage, lanes);
   const int bytes = lanes * byte_size(storage);
@@ -154,6 +154,7 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"SUBGROUP_SIZE", shader.subgroup_size},
                {"USES_MATRICES", matrices_},
                {"USES_QUADS", quads_},
+               {"USES_BYTE_DOTS", byte_dots_},
                {"USES_8_BITS", uses_size(1) && profile.storage8},
                {"USES_16_BITS", uses_size(2) && profile.storage16},
                {"USES_FLOAT16", types_.contains(DataType::kFloat16)},

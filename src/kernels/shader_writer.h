@@ -30,13 +30,15 @@ class ShaderWriter {
   void use_subgroups();
   void use_matrices();
   void use_quads();
+  void use_byte_dots() { byte_dots_ = target_.profile.byte_dots; }
 
   // Each returns the GLSL for a uniform value.
   std::string parameter(const Parameter& parameter);
   std::string index(const ir::Dim& uniform);
   std::string value(const ir::Expr& uniform);
   // The element or vector at `index + displacement`, in units of `lanes` elements. Eight halves are a uvec4.
-  std::string element(ir::TensorId tensor, int lanes, std::string_view index, int64_t displacement);
+  std::string element(ir::TensorId tensor, ir::DataType storage, int lanes, std::string_view index,
+                      int64_t displacement);
 
   // A statement that sets the `bits` of the tensor's 32-bit word `index` to those of `value`, or keeps the larger word.
   std::string set_bits(ir::TensorId tensor, std::string_view index, std::string_view bits, std::string_view value);
@@ -58,6 +60,7 @@ class ShaderWriter {
   Shader shader_;
   bool matrices_ = false;
   bool quads_ = false;
+  bool byte_dots_ = false;
   std::set<ir::DataType> types_;
   std::set<std::string> pointer_types_;
 };

@@ -151,11 +151,23 @@ void require_like_heads(Call& op, const Value& past, const Value& fresh) {
   require_shape(op, past, {fresh.shape[0], fresh.shape[1], past.shape[2], fresh.shape[3]}, "the cache");
 }
 
-Value write_cache(Call& op, const Value& past, const Value& fresh, const Dim& first, const Dim& capacity) {
+Value grow_cache(Call& op, const Value& past, const Value& fresh) {
   require_like_heads(op, past, fresh);
-  return op.map(fresh.type, {fresh.shape[0], fresh.shape[1], capacity, fresh.shape[3]}, [&](const Index& i) {
-    return branch(within(i[2] - first, fresh.shape[2]), fresh({i[0], i[1], i[2] - first, i[3]}), past(i));
-  });
+  const Dim& held = past.shape[2];
+  return op.map(
+      fresh.type, {fresh.shape[0], fresh.shape[1], held + fresh.shape[2], fresh.shape[3]},
+      [&](const Index& i) { return branch(below(i[2], held), past(i), fresh({i[0], i[1], i[2] - held, i[3]})); });
+}
+
+Value overwrite_cache(Call& op, const Value& past, const Value& fresh, const Dim& first) {
+  require_like_heads(op, past, fresh);
+  op.require(op.at_most(first + fresh.shape[2], past.shape[2]), "the cache has no room for {} more positions after {}",
+             op.value_of(fresh.shape[2]), op.value_of(first));
+  const Value cache = op.continued(past, past.shape, past);
+  NodeBuilder node(op);
+  const Index i = node.keep(fresh.shape);
+  node.only_if(ir::truth(true));
+  return node.update(cache, {i[0], i[1], first + i[2], i[3]}, fresh(i));
 }
 
 Attended attend(Call& op, const Attention& attention) { return Attender(op, attention).lower(); }

@@ -17,8 +17,9 @@ Value part_of(Call& op, const Value& x, int axis, const Dim& first, const Dim& c
 // A number for each entry of the batch. It may come from data.
 using PerEntry = std::function<Dim(const Dim& entry)>;
 
-// Heads of `capacity` positions: `fresh` from position `first` on, and around it `past`.
-Value write_cache(Call& op, const Value& past, const Value& fresh, const Dim& first, const Dim& capacity);
+// Caches of heads: `past` followed by `fresh`, or `past` with `fresh` in place of its positions from `first` on.
+Value grow_cache(Call& op, const Value& past, const Value& fresh);
+Value overwrite_cache(Call& op, const Value& past, const Value& fresh, const Dim& first);
 void require_like_heads(Call& op, const Value& past, const Value& fresh);
 
 struct Attention {

@@ -22,7 +22,7 @@ Value heads_of(Call& op, size_t input, const char* count) {
 
 Value appended(Call& op, const Value& past, const Value& fresh) {
   require_like_heads(op, past, fresh);
-  return write_cache(op, past, fresh, past.shape[2], past.shape[2] + fresh.shape[2]);
+  return grow_cache(op, past, fresh);
 }
 
 // A mask of either kind, as what it adds to a score.

@@ -157,6 +157,12 @@ Value Call::state(DataType type, const Shape& shape, const Formula& formula) {
   return initial;
 }
 
+Value Call::continued(const Value& past, const Shape& shape, const Formula& formula) {
+  Value cache = state(past.type, shape, formula);
+  graph_.tensors[cache.id].continues = past.id;
+  return cache;
+}
+
 void Call::repeat(const Dim& steps, const std::function<void(const Dim&)>& body) {
   ensure(loop_ < 0, "loops do not nest");
   require(at_most(steps, ir::kMaxSteps), "it would take {} steps, above the limit of {}", value_of(steps),

@@ -136,6 +136,8 @@ class Call {
 
   // A tensor for NodeBuilder::update to start from. Nothing else may read it, outside the loop that updates it.
   Value state(DataType type, const Shape& shape, const Formula& formula);
+  // A state that `formula` fills from the cache `past`. If the user binds one buffer as both, it is left as it is.
+  Value continued(const Value& past, const Shape& shape, const Formula& formula);
   // The nodes that `body` adds run `steps` times. Only their updates may be read afterwards.
   void repeat(const Dim& steps, const std::function<void(const Dim& step)>& body);
 

@@ -1,13 +1,19 @@
 #include "ops/composition.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/registry.h"
 
 namespace pumice::ops {
 
+const Composition::Name& Composition::first_output() const {
+  const auto found = std::ranges::find_if_not(node_.outputs, &Name::empty);
+  return found == node_.outputs.end() ? node_.name : *found;
+}
+
 // An operator's outputs are unique in the model, so names made from one are too.
-Composition::Name Composition::new_name() { return fmt::format("{}\n{}", node_.outputs[0], names_++); }
+Composition::Name Composition::new_name() { return fmt::format("{}\n{}", first_output(), names_++); }
 
 Composition::Name Composition::constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes) {
   Name name = new_name();
@@ -30,16 +36,33 @@ Composition::Name Composition::add(std::string op, std::vector<Name> inputs, Att
 }
 
 std::vector<Composition::Name> Composition::add_with_outputs(size_t count, std::string op, std::vector<Name> inputs,
-                                                             Attributes attributes) {
+                                                             Attributes attributes, std::string_view domain) {
   std::vector<Name> outputs(count);
   std::ranges::generate(outputs, [&] { return new_name(); });
-  model_.nodes.push_back({.name = node_.name.empty() ? node_.outputs[0] : node_.name,
+  model_.nodes.push_back({.name = node_.name.empty() ? first_output() : node_.name,
+                          .domain = std::string(domain),
                           .op = std::move(op),
                           .version = kNewestOpset,
                           .inputs = std::move(inputs),
                           .outputs = outputs,
                           .attributes = std::move(attributes)});
   return outputs;
+}
+
+Composition::Name Composition::channels_first(const Name& x, int rank) {
+  Call::require(rank >= 2, "the input has no channels");
+  std::vector<int64_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return add("Transpose", {x}, {{"perm", order}});
+}
+
+Composition::Name Composition::channels_last(const Name& x, int rank) {
+  Call::require(rank >= 2, "the input has no channels");
+  std::vector<int64_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return add("Transpose", {x}, {{"perm", order}});
 }
 
 Model Composition::finish(const std::vector<Name>& results) {

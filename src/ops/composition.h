@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ops/call.h"
@@ -24,14 +25,18 @@ class Composition {
   Name scalar(DataType type, double value);
   Name integers(const std::vector<int64_t>& values);
 
-  // Adds a node of the default domain, in its newest version.
+  // Adds a node in its newest version.
   Name add(std::string op, std::vector<Name> inputs, Attributes attributes = {});
-  std::vector<Name> add_with_outputs(size_t count, std::string op, std::vector<Name> inputs, Attributes attributes);
+  std::vector<Name> add_with_outputs(size_t count, std::string op, std::vector<Name> inputs, Attributes attributes,
+                                     std::string_view domain = "");
+  Name channels_first(const Name& x, int rank);
+  Name channels_last(const Name& x, int rank);
 
   // `results` stand for the operator's outputs, in order.
   Model finish(const std::vector<Name>& results);
 
  private:
+  const Name& first_output() const;
   Name new_name();
   Name constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes);
 

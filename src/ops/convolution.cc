@@ -1,4 +1,7 @@
 // Convolution, as a matrix product whose left operand is a window onto the input. No unfolded copy is ever stored.
+#include "ops/convolution.h"
+
+#include "ops/checks.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 #include "ops/window.h"
@@ -6,16 +9,15 @@
 namespace pumice::ops {
 namespace {
 
-int64_t groups_of(const Call& op) {
-  const int rank = op.input(0).rank();
-  op.require(rank >= 3 && op.input(1).rank() == rank, "the input and the weights must have one rank, of 3 or more");
+int64_t groups_of(const Call& op, const Value& x, const Value& weight) {
+  op.require(x.rank() >= 3 && weight.rank() == x.rank(), "the input and the weights must have one rank, of 3 or more");
   const int64_t groups = op.integer("group", 1);
   op.require(groups > 0 && groups <= INT32_MAX, "group is {}", groups);
   return groups;
 }
 
-Shape kernel_of(Call& op) {
-  Shape kernel = slice(op.input(1).shape, 2);
+Shape kernel_of(Call& op, const Value& weight) {
+  Shape kernel = slice(weight.shape, 2);
   if (const auto declared = op.find<std::vector<int64_t>>("kernel_shape"); declared && !declared->empty()) {
     op.require(declared->size() == kernel.size(), "kernel_shape does not match the weights");
     for (size_t i = 0; i < kernel.size(); ++i) op.unify((*declared)[i], kernel[i], "kernel_shape and the weights");
@@ -23,43 +25,14 @@ Shape kernel_of(Call& op) {
   return kernel;
 }
 
-Expr bias_of(Call& op, const Dim& channel, const Dim& channels) {
-  if (!op.has_input(2)) return 0;
-  const Value& bias = op.input(2);
-  op.require(bias.rank() == 1, "the bias must have rank 1");
-  op.unify(bias.shape[0], channels, "the bias's size and the output channels");
-  return bias({channel});
+Expr bias_at(Call& op, const std::optional<Value>& bias, const Dim& channel, const Dim& channels) {
+  if (!bias) return 0;
+  require_rank(*bias, 1, "the bias");
+  op.unify(bias->shape[0], channels, "the bias's size and the output channels");
+  return (*bias)({channel});
 }
 
-Outputs lower_conv(Call& op) {
-  const Value& x = op.input(0);
-  const Value& weight = op.input(1);
-  const int64_t groups = groups_of(op);
-  const Dim& inputs_per_group = weight.shape[1];
-  const Dim outputs_per_group = floor_div(weight.shape[0], groups);
-  op.unify(x.shape[1], inputs_per_group * groups, "the input's channels and those that the weights expect");
-  op.require(op.equals(outputs_per_group * groups, weight.shape[0]), "the output channels do not divide into groups");
-  const Shape kernel = kernel_of(op);
-  const Window window(op, slice(x.shape, 2), kernel);
-
-  NodeBuilder node(op);
-  const Dim image = node.keep(x.shape[0]);
-  const Index pixel = node.keep(window.output_shape());
-  const Dim group = node.keep(groups);
-  const Dim channel = group * outputs_per_group + node.keep(outputs_per_group);
-  const Index tap = node.reduce(kernel);
-  const Dim input_channel = node.reduce(inputs_per_group);
-
-  const Index source = window.source(pixel, tap);
-  const Expr input =
-      branch(window.is_in_input(source), x(join({image, group * inputs_per_group + input_channel}, source)), 0);
-  const Expr coefficient = weight(join({channel, input_channel}, tap));
-  // A depthwise convolution reuses too little for the matrix units to help.
-  const bool is_depthwise = groups > 1 && inputs_per_group == 1;
-  const Expr sum = is_depthwise ? node.sum(input * coefficient) : node.contract(input, coefficient, x.type);
-  return node.store(x.type, join({x.shape[0], weight.shape[0]}, window.output_shape()), join({image, channel}, pixel),
-                    sum + bias_of(op, channel, weight.shape[0]));
-}
+Outputs lower_conv(Call& op) { return convolve(op, op.input(0), op.input(1), optional_input(op, 2)); }
 
 // One spatial axis of ConvTranspose. Input i spreads tap k to i * stride + k * dilation, and `cropped` of that is cut
 // off the front.
@@ -106,12 +79,12 @@ std::vector<Spread> spreads_of(Call& op, const Shape& input, const Shape& kernel
 Outputs lower_conv_transpose(Call& op) {
   const Value& x = op.input(0);
   const Value& weight = op.input(1);
-  const int64_t groups = groups_of(op);
+  const int64_t groups = groups_of(op, x, weight);
   const Dim inputs_per_group = floor_div(weight.shape[0], groups);
   const Dim channels = weight.shape[1] * groups;
   op.unify(x.shape[1], weight.shape[0], "the input's channels and those that the weights expect");
   op.require(op.equals(inputs_per_group * groups, weight.shape[0]), "the input channels do not divide into groups");
-  const std::vector<Spread> spreads = spreads_of(op, slice(x.shape, 2), kernel_of(op));
+  const std::vector<Spread> spreads = spreads_of(op, slice(x.shape, 2), kernel_of(op, weight));
 
   NodeBuilder node(op);
   const Dim image = node.keep(x.shape[0]);
@@ -140,8 +113,8 @@ Outputs lower_conv_transpose(Call& op) {
   const Dim input_channel = group * inputs_per_group + node.reduce(inputs_per_group);
   const Expr sum = node.contract(branch(is_input, x(join({image, input_channel}, source)), 0),
                                  branch(is_tap, weight(join({input_channel, in_group}, tap)), 0), x.type);
-  const Value whole =
-      node.store(x.type, uncropped, join({image, channel}, pixel), sum + bias_of(op, channel, channels));
+  const Value whole = node.store(x.type, uncropped, join({image, channel}, pixel),
+                                 sum + bias_at(op, optional_input(op, 2), channel, channels));
 
   Shape shape{x.shape[0], channels};
   for (const Spread& axis : spreads) shape.push_back(axis.output);
@@ -152,6 +125,34 @@ Outputs lower_conv_transpose(Call& op) {
 }
 
 }  // namespace
+
+Value convolve(Call& op, const Value& x, const Value& weight, const std::optional<Value>& bias) {
+  const int64_t groups = groups_of(op, x, weight);
+  const Dim& inputs_per_group = weight.shape[1];
+  const Dim outputs_per_group = floor_div(weight.shape[0], groups);
+  op.unify(x.shape[1], inputs_per_group * groups, "the input's channels and those that the weights expect");
+  op.require(op.equals(outputs_per_group * groups, weight.shape[0]), "the output channels do not divide into groups");
+  const Shape kernel = kernel_of(op, weight);
+  const Window window(op, slice(x.shape, 2), kernel);
+
+  NodeBuilder node(op);
+  const Dim image = node.keep(x.shape[0]);
+  const Index pixel = node.keep(window.output_shape());
+  const Dim group = node.keep(groups);
+  const Dim channel = group * outputs_per_group + node.keep(outputs_per_group);
+  const Index tap = node.reduce(kernel);
+  const Dim input_channel = node.reduce(inputs_per_group);
+
+  const Index source = window.source(pixel, tap);
+  const Expr input =
+      branch(window.is_in_input(source), x(join({image, group * inputs_per_group + input_channel}, source)), 0);
+  const Expr coefficient = weight(join({channel, input_channel}, tap));
+  // A depthwise convolution reuses too little for the matrix units to help.
+  const bool is_depthwise = groups > 1 && inputs_per_group == 1;
+  const Expr sum = is_depthwise ? node.sum(input * coefficient) : node.contract(input, coefficient, x.type);
+  return node.store(x.type, join({x.shape[0], weight.shape[0]}, window.output_shape()), join({image, channel}, pixel),
+                    sum + bias_at(op, bias, channel, weight.shape[0]));
+}
 
 Operators convolution_operators() {
   return {

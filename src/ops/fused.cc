@@ -20,18 +20,6 @@ Permutation unpermuted(int rank) {
   return order;
 }
 
-Name channels_first(Composition& c, const Name& x, int rank) {
-  Permutation order = unpermuted(rank);
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return c.add("Transpose", {x}, {{"perm", order}});
-}
-
-Name channels_last(Composition& c, const Name& x, int rank) {
-  Permutation order = unpermuted(rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return c.add("Transpose", {x}, {{"perm", order}});
-}
-
 // `x` plus the optional input `bias`, which has one entry for each of `size` columns.
 Name biased(Call& op, Composition& c, const Name& x, size_t bias, const Shape& columns) {
   if (!op.has_input(bias)) return x;
@@ -160,9 +148,9 @@ Outputs lower_nhwc_conv(Call& op) {
   const int rank = op.input(0).rank();
   op.require(rank >= 3 && op.input(1).rank() == rank, "the input and the weights must have one rank, of 3 or more");
   Composition c(op);
-  const Name y = c.add("Conv", {channels_first(c, c.input(0), rank), channels_first(c, c.input(1), rank), c.input(2)},
+  const Name y = c.add("Conv", {c.channels_first(c.input(0), rank), c.channels_first(c.input(1), rank), c.input(2)},
                        op.node().attributes);
-  return c.finish({channels_last(c, y, rank)});
+  return c.finish({c.channels_last(y, rank)});
 }
 
 Outputs lower_conv_transpose_with_dynamic_pads(Call& op) {
@@ -180,8 +168,8 @@ Outputs lower_group_norm(Call& op) {
   op.require(activation == 0 || activation == 1, "activation is {}, not 0 or 1", activation);
   const bool is_last = op.flag("channels_last", true);
   Composition c(op);
-  const auto as_standard = [&](const Name& x) { return is_last ? channels_first(c, x, rank) : x; };
-  const auto as_given = [&](const Name& x) { return is_last ? channels_last(c, x, rank) : x; };
+  const auto as_standard = [&](const Name& x) { return is_last ? c.channels_first(x, rank) : x; };
+  const auto as_given = [&](const Name& x) { return is_last ? c.channels_last(x, rank) : x; };
 
   Name sum = as_standard(c.input(0));
   for (const size_t input : {3, 4}) {

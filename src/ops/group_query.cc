@@ -3,6 +3,7 @@
 
 #include "ops/attend.h"
 #include "ops/checks.h"
+#include "ops/node_builder.h"
 #include "ops/normalization.h"
 #include "ops/rotary.h"
 #include "ops/transformer.h"
@@ -76,19 +77,26 @@ class Step {
     return min(first_position(entry, tokens_) + token, length(entry) - 1);
   }
 
-  // The present cache: a grown copy of the past one, or as large as that if it has room. The unused part holds zeros.
+  // The present cache: a grown copy of the past one, or as large as that if it has room. In a copy, the rest is zeros.
   Value write_cache(Input past_input, const Value& fresh) const {
     const std::optional<Value> past = optional_input(op_, past_input);
     op_.unify(fresh.shape[0], batch_, "the batch sizes");
     if (past) require_like_heads(op_, *past, fresh);
     const Dim held = past ? past->shape[2] : 0;
-    return op_.map(fresh.type, {batch_, fresh.shape[1], max(held, longest_), fresh.shape[3]}, [&](const Index& i) {
-      const Dim first = checked_index(Expr::size(first_position(i[0], fresh.shape[2])), held + 1,
-                                      op_.site() + ", in the past length that seqlens_k implies");
-      const Expr added =
-          branch(below(i[2] - first, unpadded(i[0], fresh.shape[2])), fresh({i[0], i[1], i[2] - first, i[3]}), 0);
-      return branch(below(i[2], first), past ? (*past)(i) : 0, added);
-    });
+    const Shape shape{batch_, fresh.shape[1], max(held, longest_), fresh.shape[3]};
+    const auto first = [&](const Dim& entry) {
+      return checked_index(Expr::size(first_position(entry, fresh.shape[2])), held + 1,
+                           op_.site() + ", in the past length that seqlens_k implies");
+    };
+    const Value cache =
+        past ? op_.continued(*past, shape,
+                             [&](const Index& i) { return branch(below(i[2], first(i[0])), (*past)(i), 0); })
+             : op_.state(fresh.type, shape, [](const Index&) { return Expr(0); });
+    NodeBuilder node(op_);
+    const Index i = node.keep(fresh.shape);
+    const Dim position = first(i[0]) + i[2];
+    node.only_if(below(i[2], unpadded(i[0], fresh.shape[2])) & below(position, shape[2]));
+    return node.update(cache, {i[0], i[1], position, i[3]}, fresh(i));
   }
 
   Rotation rotation() const {

@@ -1,30 +1,10 @@
-// Matrix products.
+#include "ops/matmul.h"
+
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
-
-Outputs lower_matmul(Call& op) {
-  const Value& a = op.input(0);
-  const Value& b = op.input(1);
-  op.require(a.rank() > 0 && b.rank() > 0, "an operand is a scalar");
-  const auto batch_of = [](const Value& x) { return slice(x.shape, 0, std::max(x.rank() - 2, 0)); };
-  const Shape batch_shape = op.broadcast(batch_of(a), batch_of(b));
-
-  // A vector has no row, or no column.
-  NodeBuilder node(op);
-  const Index batch = node.keep(batch_shape);
-  const Index row = a.rank() > 1 ? Index{node.keep(a.shape[a.rank() - 2])} : Index{};
-  const Index column = b.rank() > 1 ? Index{node.keep(b.shape.back())} : Index{};
-  const Dim k = node.reduce(op.unify(a.shape.back(), b.shape[std::max(b.rank() - 2, 0)], "the inner sizes"));
-  const auto element = [&](const Value& x, const Index& in_matrix) {
-    const Index index = join(batch, in_matrix);
-    return op.broadcast_to(x, extents_of(index))(index);
-  };
-  const Expr product = node.contract(element(a, join(row, {k})), element(b, join({k}, column)), a.type);
-  return node.store(a.type, join(join(batch, row), column), product);
-}
 
 Outputs lower_gemm(Call& op) {
   const Value& a = op.input(0);
@@ -48,10 +28,28 @@ Outputs lower_gemm(Call& op) {
 
 }  // namespace
 
+Value matmul(Call& op, const Value& a, const Value& b) {
+  op.require(a.rank() > 0 && b.rank() > 0, "an operand is a scalar");
+  const auto batch_of = [](const Value& x) { return slice(x.shape, 0, std::max(x.rank() - 2, 0)); };
+  const Shape batch_shape = op.broadcast(batch_of(a), batch_of(b));
+
+  NodeBuilder node(op);
+  const Index batch = node.keep(batch_shape);
+  const Index row = a.rank() > 1 ? Index{node.keep(a.shape[a.rank() - 2])} : Index{};
+  const Index column = b.rank() > 1 ? Index{node.keep(b.shape.back())} : Index{};
+  const Dim k = node.reduce(op.unify(a.shape.back(), b.shape[std::max(b.rank() - 2, 0)], "the inner sizes"));
+  const auto element = [&](const Value& x, const Index& in_matrix) {
+    const Index index = join(batch, in_matrix);
+    return op.broadcast_to(x, extents_of(index))(index);
+  };
+  const Expr product = node.contract(element(a, join(row, {k})), element(b, join({k}, column)), a.type);
+  return node.store(a.type, join(join(batch, row), column), product);
+}
+
 Operators matmul_operators() {
   return {
       {"Gemm", 7, kFloats, lower_gemm},
-      {"MatMul", 1, kNumbers, lower_matmul},
+      {"MatMul", 1, kNumbers, [](Call& op) { return matmul(op, op.input(0), op.input(1)); }},
   };
 }
 

@@ -62,11 +62,7 @@ Value attend_with_masks(Call& op, const Triple& heads, const Dim& past_length, c
 
 // Without `length`, the cache grows. With it, the cache is a buffer of which so many positions are in use.
 Value extend_cache(Call& op, const Value& past, const Value& fresh, const std::optional<Dim>& length) {
-  require_like_heads(op, past, fresh);
-  if (!length) return write_cache(op, past, fresh, past.shape[2], past.shape[2] + fresh.shape[2]);
-  op.require(op.at_most(*length + fresh.shape[2], past.shape[2]),
-             "the cache has no room for {} more positions after {}", op.value_of(fresh.shape[2]), op.value_of(*length));
-  return write_cache(op, past, fresh, *length, past.shape[2]);
+  return length ? overwrite_cache(op, past, fresh, *length) : grow_cache(op, past, fresh);
 }
 
 // It decides the shapes of the masks, so the host reads it.

@@ -1,7 +1,110 @@
-#include "ops/registry.h"
+// The com.microsoft operators that are a standard one between DequantizeLinear and QuantizeLinear.
+#include "ops/checks.h"
+#include "ops/composition.h"
+#include "ops/quantization.h"
 
 namespace pumice::ops {
+namespace {
 
-Operators quantized_layer_operators() { return {}; }
+using Name = Composition::Name;
+
+// The input `codes`, whose scale and zero point are the next two.
+Name real_input(Call& op, Composition& c, size_t codes) {
+  op.require(op.equals(element_count(op.input(codes + 1).shape), 1), "input {} must have one element", codes + 1);
+  return c.add("DequantizeLinear", {c.input(codes), c.input(codes + 1), c.input(codes + 2)});
+}
+
+// Gives `y` the scale in input `scale`, the zero point in the next, and the type of input `like`.
+Model finish(Call& op, Composition& c, const Name& y, size_t scale, size_t like = 0) {
+  op.require(op.equals(element_count(op.input(scale).shape), 1), "input {} must have one element", scale);
+  const int64_t type = to_onnx_type(op.input(like).type);
+  return c.finish({c.add("QuantizeLinear", {y, c.input(scale), c.input(scale + 1)}, {{"output_dtype", type}})});
+}
+
+Lowering layer(const char* standard, size_t operands) {
+  return [=](Call& op) {
+    Composition c(op);
+    const int rank = op.input(0).rank();
+    const bool channels_last = op.flag("channels_last");
+    std::vector<Name> inputs;
+    for (size_t i = 0; i < operands; ++i) inputs.push_back(real_input(op, c, 3 * i));
+    if (channels_last) inputs[0] = c.channels_first(inputs[0], rank);
+    const Name y = c.add(standard, inputs, op.node().attributes);
+    return finish(op, c, channels_last ? c.channels_last(y, rank) : y, 3 * operands);
+  };
+}
+
+Outputs lower_concat(Call& op) {
+  const size_t count = op.node().inputs.size();
+  op.require(count >= 5 && count % 3 == 2, "each tensor must come with its scale and its zero point");
+  Composition c(op);
+  std::vector<Name> parts;
+  for (size_t codes = 2; codes < count; codes += 3) parts.push_back(real_input(op, c, codes));
+  return finish(op, c, c.add("Concat", parts, op.node().attributes), 0, 1);
+}
+
+Outputs lower_softmax(Call& op) {
+  Composition c(op);
+  const Name x = real_input(op, c, 0);
+  const int64_t axis = op.axis(op.integer("axis", -1), op.input(0).rank());
+  if (op.get<int64_t>("opset") >= 13) return finish(op, c, c.add("Softmax", {x}, {{"axis", axis}}), 3);
+  const Name rows = c.add("Softmax", {c.add("Flatten", {x}, {{"axis", axis}})});
+  return finish(op, c, c.add("Reshape", {rows, c.add("Shape", {x})}, {{"allowzero", int64_t{1}}}), 3);
+}
+
+Outputs lower_where(Call& op) {
+  Composition c(op);
+  return finish(op, c, c.add("Where", {c.input(0), real_input(op, c, 1), real_input(op, c, 4)}), 7, 1);
+}
+
+// Only the weights are quantised. The CPU provider also rounds the activations, so this is nearer the float original.
+Outputs lower_lstm(Call& op) {
+  Composition c(op);
+  // They come as [directions, inputs, gates], with a scale for each direction or for each of its gates.
+  const auto weights = [&](size_t codes, size_t scale) {
+    require_rank(op.input(codes), 3, "each weight");
+    const auto parameter = [&](size_t input) {
+      const Name columns = c.add("Reshape", {c.input(input), c.integers({0, -1, 1})});
+      return c.add("Cast", {columns}, {{"to", int64_t{to_onnx_type(DataType::kFloat32)}}});
+    };
+    const Name rows = c.add("Transpose", {c.input(codes)}, {{"perm", std::vector<int64_t>{0, 2, 1}}});
+    const Name real = c.add("CastLike", {rows, c.input(scale)});
+    return c.add("Mul", {c.add("Sub", {real, parameter(scale + 1)}), parameter(scale)});
+  };
+  std::vector inputs{c.input(0), weights(1, 8), weights(2, 10)};
+  for (size_t i = 3; i < 8; ++i) inputs.push_back(c.input(i));
+  return c.finish(c.add_with_outputs(3, "LSTM", inputs, op.node().attributes));
+}
+
+Outputs lower_embed_layer_normalization(Call& op) {
+  Composition c(op);
+  std::vector inputs{c.input(0), c.input(1)};
+  for (size_t i = 2; i < 7; ++i) {
+    inputs.push_back(op.has_input(i) ? c.add("DequantizeLinear", {c.input(i), c.input(i + 6), c.input(i + 11)}) : "");
+  }
+  inputs.push_back(c.input(7));
+  return c.finish(c.add_with_outputs(2, "EmbedLayerNormalization", inputs, op.node().attributes, kMicrosoftDomain));
+}
+
+}  // namespace
+
+Operators quantized_layer_operators() {
+  Operators rows{
+      {"DynamicQuantizeLSTM", 1, {DataType::kFloat32}, lower_lstm},
+      {"QEmbedLayerNormalization", 1, {DataType::kInt32}, lower_embed_layer_normalization},
+      {"QLinearAdd", 1, kBytes, layer("Add", 2)},
+      {"QLinearAveragePool", 1, kBytes, layer("AveragePool", 1)},
+      {"QLinearConcat", 1, {DataType::kFloat32}, lower_concat},
+      {"QLinearGlobalAveragePool", 1, kBytes, layer("GlobalAveragePool", 1)},
+      {"QLinearLeakyRelu", 1, kBytes, layer("LeakyRelu", 1)},
+      {"QLinearMul", 1, kBytes, layer("Mul", 2)},
+      {"QLinearReduceMean", 1, kBytes, layer("ReduceMean", 1)},
+      {"QLinearSigmoid", 1, kBytes, layer("Sigmoid", 1)},
+      {"QLinearSoftmax", 1, kBytes, lower_softmax},
+      {"QLinearWhere", 1, kBools, lower_where},
+  };
+  for (Operator& row : rows) row.domain = kMicrosoftDomain;
+  return rows;
+}
 
 }  // namespace pumice::ops

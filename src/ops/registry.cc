@@ -16,6 +16,7 @@ Table make_table() {
                             arithmetic_operators,
                             attention_operators,
                             bitwise_operators,
+                            block_quantized_operators,
                             cast_operators,
                             compaction_operators,
                             control_flow_operators,

@@ -66,6 +66,7 @@ Operators activation_operators();
 Operators arithmetic_operators();
 Operators attention_operators();
 Operators bitwise_operators();
+Operators block_quantized_operators();
 Operators cast_operators();
 Operators compaction_operators();
 Operators control_flow_operators();

@@ -81,18 +81,20 @@ Outputs lower_tensor_scatter(Call& op) {
   op.require(op.at_most(count, capacity), "the update is longer than the cache");
   if (op.has_input(2)) require_shape(op, op.input(2), {past.shape[0]}, "write_indices");
 
-  return op.map(past.type, past.shape, [&](const Index& i) {
-    const Expr first = op.has_input(2) ? op.input(2)({i[0]}) : Expr::size(0);
-    Index source = i;
-    if (mode == "linear") {
-      source[axis] = i[axis] - checked_position(op, first, capacity - count + 1, "write_indices");
-    } else {
-      // In 64 bits first, since an index may be narrower.
-      const Expr period = Expr::size(max(capacity, 1));
-      source[axis] = mod(i[axis] - Dim::of(first - first / period * period), capacity);
-    }
-    return branch(within(source[axis], count), update(source), past(i));
-  });
+  const Value cache = op.continued(past, past.shape, past);
+  NodeBuilder node(op);
+  const Index i = node.keep(update.shape);
+  const Expr first = op.has_input(2) ? op.input(2)({i[0]}) : Expr::size(0);
+  Index position = i;
+  if (mode == "linear") {
+    position[axis] = i[axis] + checked_position(op, first, capacity - count + 1, "write_indices");
+  } else {
+    // In 64 bits first, since an index may be narrower.
+    const Expr period = Expr::size(max(capacity, 1));
+    position[axis] = mod(i[axis] + Dim::of(first - first / period * period), capacity);
+  }
+  node.only_if(ir::truth(true));
+  return node.update(cache, position, update(i));
 }
 
 Outputs lower_reverse_sequence(Call& op) {

@@ -5,6 +5,7 @@
 #include "ir/rewrite.h"
 #include "passes/analysis.h"
 #include "passes/passes.h"
+#include "passes/quantized.h"
 
 namespace pumice::passes {
 
@@ -17,10 +18,13 @@ constexpr int kCheap = 5;
 
 bool is_inlinable(const Graph& graph, const Node& node) { return node.is_formula() && !must_be_stored(graph, node); }
 
-bool is_view(const Node& node) {
+bool is_view(const Graph& graph, const Node& node) {
   const std::vector<Expr> loads = node.loads();
-  if (loads.empty()) return true;
-  return node.value.op() == Op::kLoad && loads.size() == 1;
+  if (loads.empty() || (node.value.op() == Op::kLoad && loads.size() == 1)) return true;
+  // Codes are a fraction of the traffic of their values, and a product may want the codes themselves.
+  const auto match = match_dequantization(node.value);
+  return (match && match->code.op() == Op::kLoad) ||
+         (is_quantized_weight(graph, node.value) && bit_size(graph.tensors[node.output].type) >= 16);
 }
 
 // Leaves `reader` as it was if the result would be too large.
@@ -68,7 +72,7 @@ void inline_views(Graph& graph) {
     for (const TensorId input : reader.inputs()) {
       if (producers[input] < 0) continue;
       const Node& source = graph.nodes[producers[input]];
-      if (source.is_formula() && !graph.tensors[input].in_place && is_view(source))
+      if (source.is_formula() && !graph.tensors[input].in_place && is_view(graph, source))
         try_to_inline(graph, source, reader);
     }
   }

@@ -1,7 +1,6 @@
 // Layouts follow from one rule: walk memory in order. A Contract's columns are its innermost loop, so convolutions
 // store channels last, and everything that reads them inherits that.
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/numbers.h"
@@ -15,14 +14,6 @@ namespace pumice::passes {
 using namespace ir;
 
 namespace {
-
-// The load that moves the most memory. Among equals, the one whose layout was chosen rather than given.
-std::optional<Expr> main_load(const Graph& graph, const std::vector<Expr>& loads) {
-  if (loads.empty()) return std::nullopt;
-  return *std::ranges::max_element(loads, {}, [&](const Expr& load) {
-    return std::pair(std::popcount(load.dependence().variables), graph.tensors[load.id()].role == Role::kIntermediate);
-  });
-}
 
 // Variables that `offset` does not use keep their places.
 void sort_by_stride(Index& variables, const Dim& offset) {
@@ -111,8 +102,13 @@ class LayoutChooser {
     const bool only_pads =
         contract.lhs == load || (contract.lhs.op() == Op::kBranch && contract.lhs.operands()[1] == load &&
                                  contract.lhs.operands()[2].is_constant(0));
+    // Whatever a padded channel of integers turns into, it is finite, and the weights there are 0.
+    const bool only_decodes = is_integer(load.type()) && is_integer(contract.lhs.type()) &&
+                              std::ranges::none_of(loads_in({contract.lhs}), [&](const Expr& other) {
+                                return other != load && other.depends_on(channel);
+                              });
     const auto moves_with_channel = [&](const Dim& coordinate) { return coordinate.depends_on(channel); };
-    if (channel == 0 || !channels || at == load.dims().end() || !only_pads ||
+    if (channel == 0 || !channels || at == load.dims().end() || !(only_pads || only_decodes) ||
         std::ranges::count_if(load.dims(), moves_with_channel) != 1)
       return;
     const auto axis = static_cast<int>(at - load.dims().begin());

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "passes/analysis.h"
 #include "passes/passes.h"
+#include "passes/quantized.h"
 
 namespace pumice::passes {
 
@@ -31,6 +32,7 @@ std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
   if (!contract || output.role != Role::kIntermediate || node.kept[0] != 0 || !is_weight(graph, contract->rhs))
     return std::nullopt;
   if (output.in_place || node.loop >= 0 || contract->lhs.type() != DataType::kFloat32) return std::nullopt;
+  if (is_quantized_weight(graph, contract->rhs)) return std::nullopt;
   const auto columns = extents_of(node.kept)[2].constant();
   if (!columns || *columns == 0 || *columns % kColumnMultiple != 0) return std::nullopt;
   if (output.offset_of(node.position) != node.kept[1] * *columns + node.kept[2]) return std::nullopt;

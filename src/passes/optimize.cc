@@ -18,6 +18,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   run("exact-quotients", make_quotients_exact);
   if (options.fuse) {
     run("inline-views", inline_views);
+    run("bytes", multiply_bytes);
     run("hoist-scales", hoist_scales);
   }
   run("fold-constants", fold_constants);
@@ -26,6 +27,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   if (options.fuse) run("attention", match_attention, profile);
   run("layout", choose_layouts);
   run("flatten", flatten_contractions);
+  run("words", pack_bytes);
   if (options.fuse) run("siblings", merge_siblings);
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);

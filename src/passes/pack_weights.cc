@@ -7,6 +7,7 @@
 #include "ir/rewrite.h"
 #include "passes/analysis.h"
 #include "passes/passes.h"
+#include "passes/quantized.h"
 
 namespace pumice::passes {
 
@@ -34,7 +35,8 @@ class Packer {
 
  private:
   bool is_packable(const Node& node, const Expr& operand) const {
-    return is_weight(graph_, operand) && is_static(extents_of({node.kept[0], node.kept[2], node.reduced[0]}));
+    return is_weight(graph_, operand) && !is_quantized_weight(graph_, operand) &&
+           is_static(extents_of({node.kept[0], node.kept[2], node.reduced[0]}));
   }
 
   // The digits of a column and of a depth, in the order that memory has them, outermost first.

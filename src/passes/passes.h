@@ -16,8 +16,11 @@ void remove_dead_nodes(ir::Graph& graph);
 // Divides exactly wherever the quotient is rounded to a whole number.
 void make_quotients_exact(ir::Graph& graph);
 
-// Readers of a view (Reshape, Transpose, Slice, Expand...) or of a host value compute it themselves.
+// Readers of a view (Reshape, Transpose, Slice, Expand...), a dequantised tensor or a host value compute it themselves.
 void inline_views(ir::Graph& graph);
+
+// Makes a Contract of two dequantised tensors one of int8s.
+void multiply_bytes(ir::Graph& graph);
 
 // Moves a constant factor from an operand of a Contract to its result.
 void hoist_scales(ir::Graph& graph);
@@ -47,6 +50,9 @@ void choose_layouts(ir::Graph& graph);
 
 // Gives each Contract exactly the loops (batch, row, column) and (depth).
 void flatten_contractions(ir::Graph& graph);
+
+// Makes a Contract of int8s one of words, with four neighbours along the depth in each.
+void pack_bytes(ir::Graph& graph);
 
 // Makes one product of those that share their left operand.
 void merge_siblings(ir::Graph& graph);

@@ -28,7 +28,7 @@ double Launch::points(ir::Evaluator& sizes) const {
 }
 
 double Launch::flops(ir::Evaluator& sizes) const {
-  if (node_.as<ir::Contract>()) return 2 * points(sizes);
+  if (const auto* contract = node_.as<ir::Contract>()) return (contract->has_words() ? 8 : 2) * points(sizes);
   if (!node_.as<ir::Attention>()) return 0;
   const auto loop = [&](size_t i) { return static_cast<double>(sizes(loops_[i])); };
   const double scores = loop(0) * loop(1) * loop(3);  // Batches, queries and keys.

@@ -60,7 +60,38 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
     if (const auto* id = std::get_if<ir::TensorId>(&result)) result_of_tensor_[*id] = hints_.size();
     hints_.push_back(std::make_shared<FetchHint>());
   }
+  find_caches();
   ++stats().programs_built;
+}
+
+void Program::find_caches() {
+  const std::vector<std::vector<int>> consumers = graph_.consumers();
+  for (const Launch* launch : every_run_) {
+    const ir::TensorId past = graph_.tensors[launch->node().output].continues;
+    if (past < 0 || graph_.tensors[past].role != ir::Role::kInput || consumers[past].size() != 1) continue;
+    const auto result = result_of_tensor_.find(graph_.home_of(launch->node().output));
+    if (result != result_of_tensor_.end() && std::ranges::count(launch->inputs(), past) != 0)
+      caches_.push_back({static_cast<size_t>(past), result->second, launch});
+  }
+}
+
+int Program::count_overlaps(Handle result, int64_t bytes, std::span<const Argument> inputs) const {
+  int count = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].data < result + bytes &&
+        result < inputs[i].data + byte_count(graph_.tensors[i].type, inputs[i].shape))
+      ++count;
+  }
+  return count;
+}
+
+bool Program::are_caches_in_place(const Instance& instance, std::span<const Argument> inputs,
+                                  std::span<const Handle> results) const {
+  return instance.plan_in_place && std::ranges::all_of(caches_, [&](const Cache& cache) {
+           const auto& [shape, data] = inputs[cache.input];
+           return data == results[cache.result] && shape == instance.result_shapes[cache.result] &&
+                  count_overlaps(data, byte_count(graph_.tensors[cache.input].type, shape), inputs) == 1;
+         });
 }
 
 ir::DataType Program::type_of_result(size_t index) const {
@@ -105,6 +136,12 @@ Program::Instance Program::instantiate(std::vector<int64_t> symbols, const RunFa
   Instance instance{.symbols = std::move(symbols)};
   ir::Evaluator values(instance.symbols);
   instance.plan = std::make_shared<const Plan>(planner().plan(every_run_, values));
+  if (!caches_.empty()) {
+    Plan in_place = *instance.plan;
+    std::erase_if(in_place.steps,
+                  [&](const Plan::Step& step) { return std::ranges::count(caches_, step.launch, &Cache::copy) != 0; });
+    instance.plan_in_place = std::make_shared<const Plan>(std::move(in_place));
+  }
   for (const ops::Result& result : interface_.results) {
     std::vector<std::byte>& bytes = instance.host_results.emplace_back();
     if (const auto* id = std::get_if<ir::TensorId>(&result)) {
@@ -128,30 +165,32 @@ void Program::run(const Instance& instance, std::span<const Argument> inputs, co
     if (!std::holds_alternative<ops::PassedInput>(interface_.results[i]))
       results[i] = allocate_result(i, instance.result_shapes[i]);
   }
+  const auto& plan = are_caches_in_place(instance, inputs, results) ? instance.plan_in_place : instance.plan;
   if (Journal* journal = Journal::listener()) {
     Journal::Run run{.start = Journal::Clock::now()};
-    run.microseconds = run_on_device(instance, inputs, results, journal->wants_times());
+    run.microseconds = run_on_device(instance, plan, inputs, results, journal->wants_times());
     run.end = Journal::Clock::now();
-    journal->add_run(instance.plan, [&] { return describe(instance, inputs); }, std::move(run));
+    journal->add_run(plan, [&] { return describe(instance, *plan, inputs); }, std::move(run));
   } else {
-    run_on_device(instance, inputs, results, /*is_timed=*/false);
+    run_on_device(instance, plan, inputs, results, /*is_timed=*/false);
   }
   for (size_t i = 0; i < results.size(); ++i) {
     if (!instance.host_results[i].empty()) session_.gpu().heap().upload(results[i], instance.host_results[i]);
   }
 }
 
-Journal::Program Program::describe(const Instance& instance, std::span<const Argument> inputs) const {
+Journal::Program Program::describe(const Instance& instance, const Plan& plan, std::span<const Argument> inputs) const {
   ir::Evaluator sizes(instance.symbols);
-  Journal::Program program{.pins = interface_.pins, .plan = report_of(*instance.plan, graph_, sizes)};
+  Journal::Program program{.pins = interface_.pins, .plan = report_of(plan, graph_, sizes)};
   for (const Argument& input : inputs) program.input_shapes.push_back(input.shape);
   for (const ir::Expr& guard : interface_.guards) program.guards.push_back(to_string(guard));
   return program;
 }
 
-std::vector<double> Program::run_on_device(const Instance& instance, std::span<const Argument> inputs,
-                                           std::span<const Handle> results, bool is_timed) {
-  if (instance.plan->steps.empty()) return {};
+std::vector<double> Program::run_on_device(const Instance& instance, const std::shared_ptr<const Plan>& plan,
+                                           std::span<const Argument> inputs, std::span<const Handle> results,
+                                           bool is_timed) {
+  if (plan->steps.empty()) return {};
   const auto input_bytes = [&](size_t i) { return byte_count(graph_.tensors[i].type, inputs[i].shape); };
   TensorHeap& heap = session_.gpu().heap();
   // An output that shares memory with an input is written elsewhere first, since kernels read and write in any order.
@@ -164,16 +203,15 @@ std::vector<double> Program::run_on_device(const Instance& instance, std::span<c
   const Session::BorrowedFrame frame = session_.borrow_frame();
 
   std::vector<uint64_t> table;
-  for (const ir::TensorId id : instance.plan->table) {
+  for (const ir::TensorId id : plan->table) {
     if (graph_.tensors[id].role == ir::Role::kInput) {
       table.push_back(frame->transfers().read(inputs[id].data, input_bytes(id)).address());
     } else {
       const size_t index = result_of_tensor_.at(id);
       const Handle result = results[index];
       const int64_t bytes = byte_count(graph_.tensors[id].type, instance.result_shapes[index]);
-      bool overlaps = false;
-      for (size_t i = 0; i < inputs.size(); ++i)
-        overlaps |= inputs[i].data < result + bytes && result < inputs[i].data + input_bytes(i);
+      const bool is_cache = plan == instance.plan_in_place && std::ranges::count(caches_, index, &Cache::result) != 0;
+      const bool overlaps = !is_cache && count_overlaps(result, bytes, inputs) != 0;
       if (overlaps) detours.push_back({Temporary(session_, bytes), result, bytes});
       table.push_back(overlaps ? frame->transfers().write(detours.back().through.handle(), bytes, nullptr).address()
                                : frame->transfers().write(result, bytes, hints_[index]).address());
@@ -184,11 +222,11 @@ std::vector<double> Program::run_on_device(const Instance& instance, std::span<c
 
   std::vector<double> microseconds;
   if (is_timed) {
-    microseconds = frame->run_timed(*instance.plan, table);
+    microseconds = frame->run_timed(*plan, table);
   } else {
-    frame->run(instance.plan, table);
+    frame->run(plan, table);
   }
-  if (profiling())
+  if (profiling() && plan == instance.plan)
     std::call_once(profiled_, [&] { write_profile(planner(), every_run_, instance.symbols, *frame, table); });
   for (const Detour& detour : detours) heap.copy(detour.to, detour.through.handle(), detour.bytes);
   return microseconds;

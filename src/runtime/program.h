@@ -31,6 +31,7 @@ class Program {
     std::shared_ptr<const Plan> plan;
     std::vector<std::vector<int64_t>> result_shapes;
     std::vector<std::vector<std::byte>> host_results;  // Empty for the other results.
+    std::shared_ptr<const Plan> plan_in_place;         // Without the copies of caches. Null if there are none.
   };
 
   Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts);
@@ -44,12 +45,23 @@ class Program {
   ir::DataType type_of_result(size_t index) const;
 
  private:
+  // A result that is an input with a few elements replaced, where nothing else reads that input.
+  struct Cache {
+    size_t input = 0;
+    size_t result = 0;
+    const Launch* copy = nullptr;
+  };
+
+  void find_caches();
+  bool are_caches_in_place(const Instance& instance, std::span<const Argument> inputs,
+                           std::span<const Handle> results) const;
+  int count_overlaps(Handle result, int64_t bytes, std::span<const Argument> inputs) const;
   std::optional<std::vector<int64_t>> symbols_for(const RunFacts& facts) const;
   Instance instantiate(std::vector<int64_t> symbols, const RunFacts& facts) const;
   // Returns the times that Frame::run_timed gives, if `is_timed`.
-  std::vector<double> run_on_device(const Instance& instance, std::span<const Argument> inputs,
-                                    std::span<const Handle> results, bool is_timed);
-  Journal::Program describe(const Instance& instance, std::span<const Argument> inputs) const;
+  std::vector<double> run_on_device(const Instance& instance, const std::shared_ptr<const Plan>& plan,
+                                    std::span<const Argument> inputs, std::span<const Handle> results, bool is_timed);
+  Journal::Program describe(const Instance& instance, const Plan& plan, std::span<const Argument> inputs) const;
   Planner planner() const { return {graph_, weights_.addresses, session_.gpu(), session_.options()}; }
 
   Session& session_;
@@ -60,6 +72,7 @@ class Program {
   std::vector<const Launch*> every_run_;            // Those that are not folded, by level.
   ConstantStore::Weights weights_;
   std::unordered_map<ir::TensorId, size_t> result_of_tensor_;
+  std::vector<Cache> caches_;
   std::vector<std::shared_ptr<FetchHint>> hints_;  // For each result.
 
   std::mutex mutex_;

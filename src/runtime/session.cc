@@ -26,7 +26,10 @@ Session::Session(std::shared_ptr<Gpu> gpu, const Options& options)
                 drop_caches();
               }),
       constants_(*this) {
-  if (!options.matrix_units) profile_.matrix.reset();
+  if (!options.matrix_units) {
+    profile_.matrix.reset();
+    profile_.byte_dots = false;
+  }
   if (options.memory_limit || !options.pool_tensors) {
     own_tensors_.emplace([this](int64_t bytes) { return budget_.allocate(bytes, "inputs and outputs"); },
                          options.pool_tensors ? gpu_->heap().max_idle_tensor_bytes() : 0, BufferPool::Fit::kExact);

@@ -39,6 +39,7 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_float64", [](DeviceProfile& p) { p.float64 = false; }},
     {"no_storage8", [](DeviceProfile& p) { p.storage8 = false; }},
     {"no_storage16", [](DeviceProfile& p) { p.storage16 = false; }},
+    {"no_byte_dots", [](DeviceProfile& p) { p.byte_dots = false; }},
     {"no_float_controls", [](DeviceProfile& p) { p.preserves_nan = p.rounds_half_to_even = false; }},
     {"minimum_limits", apply_minimum_limits},
     {"short_submissions", [](DeviceProfile& p) { p.max_submission_work = 1 << 16; }},

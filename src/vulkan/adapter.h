@@ -45,7 +45,8 @@ std::string why_no_adapter();
 
 // Takes capabilities away, so that one machine can test the paths of lesser ones. `restrictions` is a comma list of
 // no_matrix, no_quads, emulated_quads, no_subgroups, no_float16, no_float64, no_storage8, no_storage16,
-// no_float_controls, minimum_limits and short_submissions. `adapters()` applies PUMICE_NARROW_PROFILE in this way.
+// no_byte_dots, no_float_controls, minimum_limits and short_submissions. `adapters()` applies PUMICE_NARROW_PROFILE in
+// this way.
 DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions);
 
 }  // namespace pumice::vulkan

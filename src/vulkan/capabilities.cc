@@ -21,6 +21,7 @@ Capabilities::Capabilities(const Instance& instance, VkPhysicalDevice device) : 
   chain(features.v10, features.v12);
   if (has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) chain(features.v10, features.subgroups);
   if (has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features.v10, features.matrix);
+  if (has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) chain(features.v10, features.dots);
   vk.vkGetPhysicalDeviceFeatures2(device, &features.v10);
 
   if (features.matrix.cooperativeMatrix && vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR != nullptr) {

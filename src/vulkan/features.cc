@@ -42,13 +42,18 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
     chain(features.v10, features.matrix);
     features.matrix.cooperativeMatrix = VK_TRUE;
   }
+  if (profile.byte_dots) {
+    extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+    chain(features.v10, features.dots);
+    features.dots.shaderIntegerDotProduct = VK_TRUE;
+  }
   constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";  // Must be enabled wherever it is offered.
   if (device.has(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
 }
 
 Features features_enabled_by(const VkDeviceCreateInfo& info) {
   Features features;
-  auto& [v10, v11, v12, subgroups, matrix] = features;
+  auto& [v10, v11, v12, subgroups, matrix, dots] = features;
   const auto read = [&]<typename Structure>(Structure& structure) {
     if (const auto* given = find_in<Structure>(info, structure.sType)) structure = *given;
     structure.pNext = nullptr;
@@ -58,6 +63,7 @@ Features features_enabled_by(const VkDeviceCreateInfo& info) {
   read(v12);
   read(subgroups);
   read(matrix);
+  read(dots);
   if (info.pEnabledFeatures != nullptr) v10.features = *info.pEnabledFeatures;
 
   // A feature that began in an extension may also be named in that extension's structure, or in a later version's.
@@ -74,6 +80,7 @@ Features features_enabled_by(const VkDeviceCreateInfo& info) {
   PUMICE_ALSO_IN(VulkanMemoryModel, VULKAN_MEMORY_MODEL, v12, vulkanMemoryModelDeviceScope)
   PUMICE_ALSO_IN(Vulkan13, VULKAN_1_3, subgroups, subgroupSizeControl)
   PUMICE_ALSO_IN(Vulkan13, VULKAN_1_3, subgroups, computeFullSubgroups)
+  PUMICE_ALSO_IN(Vulkan13, VULKAN_1_3, dots, shaderIntegerDotProduct)
 #undef PUMICE_ALSO_IN
   return features;
 }

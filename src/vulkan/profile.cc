@@ -109,6 +109,7 @@ DeviceProfile profile_of(const Capabilities& device) {
   profile.storage16 = features.v11.storageBuffer16BitAccess;
   profile.float16 = profile.storage16 && features.v12.shaderFloat16;
   profile.float64 = features.v10.features.shaderFloat64;
+  profile.byte_dots = features.dots.shaderIntegerDotProduct;
   profile.preserves_nan = device.v12.shaderSignedZeroInfNanPreserveFloat32;
   // Without independence, a shader could not ask this of fp16 alone.
   profile.rounds_half_to_even = profile.float16 && device.v12.shaderRoundingModeRTEFloat16 &&

@@ -6,8 +6,9 @@ error, which gives each output its own tolerance, and keeps inexact values away 
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ def need(condition: object) -> None:
 
 
 class RandomGraph:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, more_steps: Sequence[Callable[["RandomGraph", Value], Value]] = ()) -> None:
+        self.more_steps = [partial(step, self) for step in more_steps]
         self.random = random.Random(seed)
         self.choose = self.random.choice
         self.g = Graph()
@@ -94,7 +96,16 @@ class RandomGraph:
         """Adds values, and returns the names that nodes read."""
         views = [self.transpose, self.merge, self.divide, self.expand, self.slice, self.concat, self.split, self.gather]
         heavy = [self.reduce, self.centre, self.normalize, self.pool, *[self.matmul, self.convolve] * 2]
-        steps = [*views, *heavy, self.transpose, self.unary, self.cast, self.where, *[self.binary] * 3]
+        steps = [
+            *views,
+            *heavy,
+            self.transpose,
+            self.unary,
+            self.cast,
+            self.where,
+            *[self.binary] * 3,
+            *self.more_steps,
+        ]
         while len(self.values) <= count:
             x = self.values[-1] if self.chance(0.8) else self.choose(self.values)
             nodes, inputs, weights = len(self.g.nodes), len(self.g.inputs), len(self.g.weights)

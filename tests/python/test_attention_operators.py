@@ -241,6 +241,8 @@ def test_decoding_with_the_cache_on_the_device(shares_buffer: bool) -> None:
         assert_close([binding.get_outputs()[0].numpy()], [expected], TOLERANCE)
         assert length < 4 or growth["programs_built"] == growth["shaders_compiled"] == 0
     assert_close([cache.numpy()[:, :, :8] for cache in caches], past, TOLERANCE)
+    # In a shared buffer, only the new positions are written.
+    assert all(np.isnan(cache.numpy()[:, :, 8:]).all() for cache in caches)
 
 
 @pytest.mark.parametrize(

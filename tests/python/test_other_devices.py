@@ -17,6 +17,7 @@ def each_kernel() -> None:
         Case("ReduceSum", whole(900, 8), [0]),
         Case("NonZero", whole(50, 50)),
         Case("Sum", *(whole(5, seed=seed) for seed in range(20))),
+        Case("MatMul", whole(2, 300), whole(300, 12)),
         Case("MatMul", whole(2, 1024), Weight(whole(1024, 9))),
         Case("Conv", whole(1, 3, 9, 9), Weight(whole(5, 3, 3, 3)), pads=[1] * 4),
     ]:
@@ -53,7 +54,7 @@ def many_groups() -> None:
     """More than 65,535 workgroups, of 128 threads with an element each, and then of one product each."""
     g = Graph()
     g.check(g.Add(counting(2897, 1, dtype="uint8"), whole(2899, dtype="uint8")), free=[False])
-    Case("MatMul", whole(65_539, 1, 2), whole(65_539, 2, 1, seed=1)).check(tolerance=EXACT, free=[False])
+    Case("MatMul", whole(65_539, 5, 2), whole(65_539, 2, 1, seed=1)).check(tolerance=EXACT, free=[False])
 
 
 def nan_passes_through() -> None:

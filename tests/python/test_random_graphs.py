@@ -5,13 +5,14 @@ import os
 import pytest
 from graph_support import assert_close, on_cpu, on_gpu
 from random_graph import RUNS, RandomGraph
+from random_steps import STEPS
 
 SEEDS = range(*map(int, os.environ.get("PUMICE_TEST_SEEDS", "36").split(":")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graph(seed: int) -> None:
-    graph = RandomGraph(seed)
+    graph = RandomGraph(seed, STEPS if seed % 2 else ())
     source = graph.model()
     session, cpu = on_gpu(source, **graph.options), on_cpu(source)
     for run in range(RUNS):

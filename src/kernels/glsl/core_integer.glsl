@@ -21,9 +21,22 @@ Fragment staged_lines(int first, int pitch, bool transposed) {
 Lhs staged_lhs(int first) { return staged_lines(first, LHS_PITCH, LHS_ALONG_DEPTH == 0); }
 Rhs staged_rhs(int first) { return staged_lines(first, RHS_PITCH, RHS_ALONG_DEPTH != 0); }
 
+// With WORDS each integer holds four signed bytes, neighbours along the depth.
+int product(int a, int b) {
+#if !WORDS
+  return a * b;
+#elif USES_BYTE_DOTS
+  return dotPacked4x8EXT(a, b);
+#else
+  const ivec4 shifts = ivec4(24, 16, 8, 0);
+  const ivec4 products = (ivec4(a) << shifts >> 24) * (ivec4(b) << shifts >> 24);
+  return products.x + products.y + products.z + products.w;
+#endif
+}
+
 Sums multiply_add(Lhs lhs, Rhs rhs, Sums sums) {
   UNROLL for (int depth = 0; depth < 4; ++depth) {
-    UNROLL for (int row = 0; row < 4; ++row) sums.rows[row] += lhs.rows[row][depth] * rhs.rows[depth];
+    UNROLL for (int i = 0; i < 16; ++i) sums.rows[i / 4][i % 4] += product(lhs.rows[i / 4][depth], rhs.rows[depth][i % 4]);
   }
   return sums;
 }

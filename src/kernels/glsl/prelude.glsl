@@ -20,6 +20,9 @@ ${defines}
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
+#if USES_BYTE_DOTS
+#extension GL_EXT_integer_dot_product : require
+#endif
 #if USES_MATRICES
 #extension GL_KHR_cooperative_matrix : require
 #pragma use_vulkan_memory_model
