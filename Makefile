@@ -6,7 +6,7 @@ PLUGIN := libonnxruntime_ep_pumice.so
 CPP_FILES = $(shell find $(wildcard src include tests examples benchmarks) -name '*.cc' -o -name '*.h')
 
 .PHONY: build env demo wheel test test-cpp test-python test-package test-wheel test-guards test-asan test-tsan \
-        lint format clean
+        lint format docs clean
 .NOTPARALLEL:
 
 build: build/dev/build.ninja
@@ -71,6 +71,9 @@ format: env
 	$(DEV) clang-format -i $(CPP_FILES)
 	$(DEV) ruff check --fix-only --quiet
 	$(DEV) ruff format
+
+docs: build
+	PUMICE_UPDATE_DOCS=1 build/dev/pumice_tests --gtest_brief=1 --gtest_filter='OperatorPage.*'
 
 clean:
 	rm -rf build dist python/onnxruntime_ep_pumice/$(PLUGIN)

@@ -2,7 +2,7 @@
 # glslang sets this too, but later, which would change the flags and rebuild everything on the second configure.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
-find_package(fmt 11 CONFIG REQUIRED)
+find_package(fmt 12 CONFIG REQUIRED)
 find_package(glslang 16 CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(VulkanHeaders 1.3.255 CONFIG REQUIRED)
@@ -11,10 +11,11 @@ find_path(VMA_INCLUDE_DIR vk_mem_alloc.h REQUIRED PATH_SUFFIXES vma)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(pumice::dependencies INTERFACE IMPORTED)
-target_include_directories(pumice::dependencies INTERFACE ${VMA_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+# src/base/fmt.cc compiles fmt.
+get_target_property(fmt_include_dirs fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(pumice::dependencies INTERFACE ${fmt_include_dirs} ${VMA_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(pumice::dependencies INTERFACE VK_NO_PROTOTYPES XXH_INLINE_ALL)
 target_link_libraries(pumice::dependencies INTERFACE
-  fmt::fmt-header-only
   glslang::glslang
   glslang::glslang-default-resource-limits
   nlohmann_json::nlohmann_json

@@ -96,7 +96,8 @@ class ReduceKernel : public Kernel {
     const int64_t wanted = pumice::ceil_div(target_.profile.compute_units * kBusyThreads, std::max<int64_t>(rows, 1));
     // Along a row, neighbouring threads should read neighbouring memory however many rows there are.
     const int64_t coalescing = along_row_ ? std::min<int64_t>(pumice::ceil_div(length, 4), 256) : 1;
-    const int64_t useful = along_row_ ? length : length < 16 ? 1 : length / 4;
+    // A free length sets no limit, so that a growing one keeps its shader. Only an idle device has threads to spare.
+    const int64_t useful = !length_.constant() ? INT32_MAX : along_row_ ? length : length < 16 ? 1 : length / 4;
     auto slices =
         std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(std::min(std::max(wanted, coalescing), useful), 1)));
     // Free sizes get a coarse choice, since each choice is another shader.

@@ -27,3 +27,19 @@ def test_minilm(precision: str, tolerance: float) -> None:
         (actual,), (expected,) = session.run(None, inputs), reference.run(None, inputs)
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
         assert np.linalg.norm(actual - expected) / np.linalg.norm(expected) < tolerance
+
+
+def test_quantised_minilm_is_as_near_its_original_as_on_the_cpu() -> None:
+    from huggingface_hub import hf_hub_download
+
+    original, path = (
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{x}.onnx") for x in ("model", "model_quantized")
+    )
+    tokens = np.random.default_rng(0).integers(1000, 30000, (2, 19))
+    inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
+    exact_sums = ort.SessionOptions()
+    exact_sums.add_session_config_entry("session.x64quantprecision", "1")
+    (expected,) = ort.InferenceSession(original, providers=["CPUExecutionProvider"]).run(None, inputs)
+    (on_cpu,) = ort.InferenceSession(path, exact_sums, providers=["CPUExecutionProvider"]).run(None, inputs)
+    (actual,) = pumice.session(path, sess_options=gpu_only()).run(None, inputs)
+    assert np.linalg.norm(actual - expected) < 1.5 * np.linalg.norm(on_cpu - expected)

@@ -7,7 +7,9 @@ import onnxruntime_ep_pumice as pumice
 import pytest
 from graph_support import EXACT, INF, NAN, Case, Graph, Weight, counting, normal, on_gpu, whole
 from provider_support import floats, run_script
+from quantized_support import codes
 from test_attention import TOLERANCE, hidden, operands, scores
+from test_block_quantized import product
 
 
 def each_kernel() -> None:
@@ -23,6 +25,22 @@ def each_kernel() -> None:
     ]:
         case.check(free=[False])
     Case("MatMul", whole(70, 9), whole(9, 70)).check(tolerance=EXACT, free=[True])
+
+
+def irregular_kernels() -> None:
+    for case in [
+        Case("TopK", normal(2, 2500), [1100], outputs=2),
+        Case("CumSum", whole(2, 5000), 1),
+        Case("ScatterElements", whole(4, 3), whole(50, 3, dtype="int64"), whole(50, 3), reduction="add"),
+        Case("GRU", normal(3, 2, 5), Weight(normal(1, 12, 5)), Weight(normal(1, 12, 4)), hidden_size=4),
+    ]:
+        case.check(free=[False])
+
+
+def quantised_products() -> None:
+    a, b = codes(9, 50), codes(50, 12, dtype="int8")
+    Case("MatMulInteger", a, Weight(b), expected=a.astype(np.int32) @ b).check(free=[False])
+    product(whole(1, 256), 9, 4, 32).check(free=[False])
 
 
 def half_precision() -> None:
@@ -73,11 +91,21 @@ def narrow_types_are_declined() -> None:
             on_gpu(g.model(g.Transpose(whole(2, 3, dtype=dtype)), False))
 
 
+def script_of(checks: list) -> str:
+    calls = "".join(f"tests.{check.__name__}()\n" for check in checks)
+    return (
+        f"import sys\nsys.path.append({str(Path(__file__).parent)!r})\nimport {__name__} as tests\n{calls}print('done')"
+    )
+
+
 @pytest.mark.parametrize(
     ("restrictions", "checks"),
     [
-        ("minimum_limits", [each_kernel, half_precision, many_groups]),
-        ("no_subgroups,no_float_controls", [each_kernel, half_precision, nan_passes_through]),
+        ("minimum_limits", [each_kernel, irregular_kernels, quantised_products, half_precision, many_groups]),
+        (
+            "no_subgroups,no_float_controls,no_byte_dots",
+            [each_kernel, irregular_kernels, quantised_products, half_precision, nan_passes_through],
+        ),
         ("no_storage8,no_storage16,no_float64", [each_kernel, narrow_types_are_declined]),
         ("no_quads", [half_precision, half_precision_layers]),
         ("emulated_quads", [half_precision, half_precision_layers, padding_is_no_index]),
@@ -85,8 +113,11 @@ def narrow_types_are_declined() -> None:
     ids=["limits", "instructions", "types", "opaque_fragments", "known_fragments"],
 )
 def test_narrowed_profile(restrictions: str, checks: list) -> None:
-    calls = "".join(f"tests.{check.__name__}()\n" for check in checks)
-    code = (
-        f"import sys\nsys.path.append({str(Path(__file__).parent)!r})\nimport {__name__} as tests\n{calls}print('done')"
-    )
-    assert "done" in run_script(code, PUMICE_NARROW_PROFILE=restrictions).stdout
+    assert "done" in run_script(script_of(checks), PUMICE_NARROW_PROFILE=restrictions).stdout
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_other_subgroup_sizes(lanes: int) -> None:
+    """Lavapipe's subgroup is a vector of the processor, usually of 8 lanes. Other drivers ignore the variable."""
+    checks = [each_kernel, irregular_kernels, quantised_products]
+    assert "done" in run_script(script_of(checks), LP_NATIVE_VECTOR_WIDTH=str(32 * lanes)).stdout

@@ -107,7 +107,7 @@ WEIGHT = Weight(codes(24, 72))
 @pytest.mark.parametrize(
     "case",
     [
-        microsoft("MatMulIntegerToFloat", codes(2, 5, 24), WEIGHT, scales(), scales(72), codes(), codes(72), normal(72)),
+        microsoft("MatMulIntegerToFloat", codes(5, 24), WEIGHT, scales(), scales(72), codes(), codes(72), normal(72)),
         microsoft("MatMulIntegerToFloat", codes(2, 5, 24), codes(2, 24, 3), scales(1), scales(2, 1, 3)),
         microsoft("DynamicQuantizeMatMul", normal(2, 5, 24), WEIGHT, Weight(scales(72)), Weight(codes(72)), normal(72)),
         microsoft("DynamicQuantizeMatMul", normal(24), WEIGHT, scales()),
