@@ -16,8 +16,20 @@ Outputs lower_if(Call& op) {
   return body;
 }
 
+// A true optional never reaches Pumice, only a tensor or an omitted input.
+Outputs lower_has_element(Call& op) {
+  return op.map(DataType::kBool, {}, [&](const Index&) { return ir::truth(op.has_input(0)); });
+}
+
 }  // namespace
 
-Operators control_flow_operators() { return {{"If", 1, kBools, lower_if}}; }
+Operators control_flow_operators() {
+  return {
+      {"If", 1, kBools, lower_if},
+      {"OptionalGetElement", 18, kAnyType,
+       [](Call& op) { return op.map(op.input(0).type, op.input(0).shape, op.input(0)); }},
+      {"OptionalHasElement", 18, kAnyType, lower_has_element},
+  };
+}
 
 }  // namespace pumice::ops

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import any_type
 import numpy as np
@@ -22,10 +22,17 @@ def has_plain_tensors(graph: onnx.GraphProto) -> bool:
     return not types & {onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING}
 
 
+def nodes_in(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for each in graph.node:
+        yield each
+        for attribute in each.attribute:
+            yield from nodes_in(attribute.g)
+
+
 def is_in_scope(case: OnnxCase) -> bool:
     """Leaves out sequences, strings, other domains, random draws, image decoding, Loop and Scan."""
     draws = case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name
-    foreign = any(n.op_type in OUT_OF_SCOPE or n.domain for n in case.model.graph.node)
+    foreign = any(n.op_type in OUT_OF_SCOPE or n.domain for n in nodes_in(case.model.graph))
     return has_plain_tensors(case.model.graph) and not foreign and not draws
 
 
@@ -88,7 +95,7 @@ def main() -> None:
         error = failure_of(case, on_gpu)
         total[on_cpu_too] += 1
         passed[on_cpu_too] += error is None
-        if error:
+        if error and (on_cpu_too or not is_too_new(case)):
             reason = "declined" if is_declined(error) else " ".join(str(error).split())[:230]
             print(f"{case.name} (CPU {'passes' if on_cpu_too else 'fails'}): {reason}", flush=True)
     print(f"Pumice passes {passed[True]} of the {total[True]} cases that the CPU provider passes,")
