@@ -6,7 +6,7 @@ PLUGIN := libonnxruntime_ep_pumice.so
 CPP_FILES = $(shell find $(wildcard src include tests examples benchmarks) -name '*.cc' -o -name '*.h')
 
 .PHONY: build env demo wheel test test-cpp test-python test-package test-wheel test-guards test-asan test-tsan \
-        lint format docs clean
+        applications lint format docs clean
 .NOTPARALLEL:
 
 build: build/dev/build.ninja
@@ -60,6 +60,10 @@ test-asan: env
 test-tsan: env
 	$(DEV) tools/test-sanitized tsan 'Heap.*:Parallel.*:Pipelines.*' -k 'thread and not parallel_execution' $(ARGS)
 
+# The examples' whole applications against the CPU provider. Their packages and models take several gigabytes.
+applications: build build/applications/.ready
+	$(DEV) build/applications/bin/python -m pytest tests/applications -s $(ARGS)
+
 lint: build
 	$(DEV) clang-format --dry-run --Werror $(CPP_FILES)
 	$(DEV) ruff format --check
@@ -84,6 +88,12 @@ clean:
 	build/bootstrap/bin/python tools/conda_prefix.py .env libraries toolchain development
 	.env/bin/python -m pip install --quiet --root-user-action=ignore --group dev
 	echo ../../../../python > .env/lib/python3.12/site-packages/pumice-checkout.pth
+	touch $@
+
+build/applications/.ready: .env/.ready
+	.env/bin/python -m venv build/applications
+	.env/bin/python -m pip --python build/applications install --quiet --group $(CURDIR)/pyproject.toml:applications
+	echo ../../../../../python > build/applications/lib/python3.12/site-packages/pumice-checkout.pth
 	touch $@
 
 build/dev/build.ninja: .env/.ready CMakePresets.json
