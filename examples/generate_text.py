@@ -11,7 +11,7 @@ from pathlib import Path
 
 import onnx
 import onnxruntime_ep_pumice as pumice
-from decoder import Builder, generate, llama
+from decoder import Builder, generate, llama  # type: ignore[import-not-found]
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
@@ -24,7 +24,8 @@ CAPACITY = 1024
 def smollm2(dtype: str, four_bits: bool) -> onnx.ModelProto:
     config = json.loads(Path(hf_hub_download(REPOSITORY, "config.json")).read_bytes())
     weights = load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
-    return llama(Builder(lambda name, _: weights[name], dtype, four_bits), config, CAPACITY)
+    model: onnx.ModelProto = llama(Builder(lambda name, _: weights[name], dtype, four_bits), config, CAPACITY)
+    return model
 
 
 def chat_prompt(question: str) -> str:
