@@ -26,10 +26,11 @@ class Figure:
     name: str
     value: float
     limit: float = math.inf
+    least: float = -math.inf
 
     @property
     def passed(self) -> bool:
-        return self.value <= self.limit
+        return self.least <= self.value <= self.limit
 
 
 def check_each(cases: Mapping[str, Callable[[], list[Figure]]]) -> bool:
@@ -42,6 +43,7 @@ def check_each(cases: Mapping[str, Callable[[], list[Figure]]]) -> bool:
         try:
             for figure in in_fresh_process(measure):
                 limit = f"{figure.limit:g}" if math.isfinite(figure.limit) else ""
+                limit += f"at least {figure.least:g}" if math.isfinite(figure.least) else ""
                 rows.append([case, figure.name, f"{figure.value:.3g}", limit, "ok" if figure.passed else "FAILED"])
         except RuntimeError:
             traceback.print_exc()

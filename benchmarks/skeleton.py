@@ -1,12 +1,13 @@
 """Takes the large weights out of an ONNX model, and draws them again from their seeds.
 
 A skeleton is a model in which each large weight is `scale * noise(seed)`, perhaps transposed. Such a tensor keeps its
-name and shape, has the seed in its metadata, and holds only the scale: one number, or one for each row.
+name and shape, has the seed in its metadata, and holds only the scale: one number, or one for each row. A weight whose
+values matter is rounded to 8 bits instead, and holds a scale for each block of them, then the bytes.
 """
 
 import math
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -44,15 +45,29 @@ def strip_seeded(model: onnx.ModelProto, parameters: Mapping[str, Array]) -> Non
             _replace(tensor, seed, scale[:1] if np.allclose(scale, scale[0], atol=0) else scale, transposed)
 
 
-def strip_trained(model: onnx.ModelProto) -> None:
-    """Strips a model of any origin. `fill` gives each weight new values of the same deviation."""
+def strip_trained(model: onnx.ModelProto, keep: Container[str] = ()) -> None:
+    """Strips a model of any origin. `fill` gives each weight outside `keep` new values of the same deviation."""
     for tensor in _large_weights(model):
-        _replace(tensor, tensor.name, numpy_helper.to_array(tensor).std(keepdims=True), transposed=False)
+        if tensor.name in keep:
+            _round_to_bytes(tensor)
+        else:
+            _replace(tensor, tensor.name, numpy_helper.to_array(tensor).std(keepdims=True), transposed=False)
+
+
+def ancestors(model: onnx.ModelProto, operator: str) -> set[str]:
+    """The names of the tensors that the nodes of that operator depend on."""
+    names: set[str] = set()
+    for node in reversed(model.graph.node):
+        if node.op_type == operator or not names.isdisjoint(node.output):
+            names.update(filter(None, node.input))
+    return names
 
 
 def fill(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         recipe = {entry.key: entry.value for entry in tensor.metadata_props}
+        if "rounded" in recipe:
+            _widen_bytes(tensor)
         if "seed" not in recipe:
             continue
         transposed = recipe["transposed"] == "True"
@@ -79,3 +94,22 @@ def _replace(tensor: onnx.TensorProto, seed: str, scale: Array, transposed: bool
     tensor.raw_data = scale.astype(np.float32).tobytes()
     tensor.metadata_props.add(key="seed", value=seed)
     tensor.metadata_props.add(key="transposed", value=str(transposed))
+
+
+def _round_to_bytes(tensor: onnx.TensorProto) -> None:
+    blocks = numpy_helper.to_array(tensor).reshape(-1, _block_size(tensor))
+    steps = np.maximum(np.abs(blocks).max(axis=1, keepdims=True) / 127, np.finfo(np.float32).tiny)
+    tensor.ClearField("float_data")
+    tensor.raw_data = steps.tobytes() + np.rint(blocks / steps).astype(np.int8).tobytes()
+    tensor.metadata_props.add(key="rounded")
+
+
+def _widen_bytes(tensor: onnx.TensorProto) -> None:
+    steps = np.frombuffer(tensor.raw_data, np.float32, math.prod(tensor.dims) // _block_size(tensor))
+    blocks = np.frombuffer(tensor.raw_data, np.int8, offset=steps.nbytes).reshape(len(steps), -1)
+    tensor.raw_data = (blocks * steps[:, None]).tobytes()
+    del tensor.metadata_props[:]
+
+
+def _block_size(tensor: onnx.TensorProto) -> int:
+    return math.gcd(math.prod(tensor.dims), 128)

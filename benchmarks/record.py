@@ -1,0 +1,155 @@
+"""Records the examples' applications at real sizes, for `benchmarks.applications`.
+
+It writes their traces and their models' skeletons to `.cache/benchmarks`. It needs the dependency group `applications`
+and the hub, but no GPU.
+"""
+
+import argparse
+import itertools
+import random
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import onnx
+import onnxruntime
+import rapidocr
+from huggingface_hub import hf_hub_download
+from transformers import DetrImageProcessor
+
+from benchmarks import models, skeleton
+from benchmarks.applications import APPLICATIONS
+from benchmarks.traces import Recorder
+from examples import detect_objects, read_text, speak_kokoro, speak_piper, transcribe
+
+WARM_UP_SIZES = 10
+SIZES = WARM_UP_SIZES + 50
+
+PASSAGE = """When a volcano throws out molten rock that is full of gas, the foam cools before the bubbles can escape.
+What lands is a pale stone so light that it floats on water. Great rafts of it have drifted across the ocean for more
+than a year, and sailors have mistaken them for land. Small animals settle on the stones and travel with them to distant
+shores. People grind it into soap, mix it with concrete, and use it to make new trousers look old."""
+WORDS = PASSAGE.split()
+
+
+def phrases(seed: str, most_words: int) -> Iterator[str]:
+    draw = random.Random(seed)
+    while True:
+        count = draw.randint(3, most_words)
+        first = draw.randint(0, len(WORDS) - count)
+        yield " ".join(WORDS[first : first + count]).replace(".", ",").strip(",").capitalize() + "."
+
+
+def save_skeleton(name: str, model_file: str | Path, rounds_lengths: str | None = None) -> None:
+    """`rounds_lengths` is the operator through which predicted lengths pass. The weights before it are kept."""
+    model = onnx.load(model_file)
+    skeleton.strip_trained(model, keep=skeleton.ancestors(model, rounds_lengths) if rounds_lengths else ())
+    models.skeleton_path(name).write_bytes(model.SerializeToString())
+
+
+@contextmanager
+def listening(recorder: Recorder, prefix: str) -> Iterator[None]:
+    """Records the runs of every session, and saves the skeletons of their models."""
+    run = onnxruntime.InferenceSession.run
+    files: dict[str, str] = {}
+
+    def run_and_record(session: Any, names: list[str] | None, inputs: dict[str, Any], *options: Any) -> Any:
+        outputs = run(session, names, inputs, *options)
+        model = f"{prefix}-{Path(session._model_path).stem}"
+        files[model] = session._model_path
+        names = names or [output.name for output in session.get_outputs()]
+        recorder.add(model, inputs, dict(zip(names, outputs, strict=True)))
+        return outputs
+
+    with mock.patch.object(onnxruntime.InferenceSession, "run", run_and_record):
+        yield
+    for model, file in files.items():
+        save_skeleton(model, file)
+
+
+def add_distinct_sizes(recorder: Recorder, model: str, candidates: Iterator[dict[str, Any]]) -> None:
+    seen: set[str] = set()
+    while len(seen) < SIZES:
+        inputs = next(candidates)
+        size = str([values.shape for values in inputs.values()])
+        if size not in seen:
+            seen.add(size)
+            recorder.add(model, inputs)
+        if len(seen) == WARM_UP_SIZES:
+            recorder.end_warm_up()
+
+
+def record_rapidocr(recorder: Recorder) -> None:
+    engine, draw = rapidocr.RapidOCR(params={"Global.log_level": "error"}), random.Random(0)
+    with listening(recorder, "rapidocr"):
+        for page, text in enumerate(itertools.islice(phrases("pages", 60), SIZES), 1):
+            engine(read_text.draw_page(textwrap.wrap(text, draw.randint(18, 45)), draw.randint(20, 44)))
+            if page == WARM_UP_SIZES:
+                recorder.end_warm_up()
+
+
+def record_piper(recorder: Recorder) -> None:
+    voice = speak_piper.load_voice()
+    # Without noise a repeat has the same length, and so has the CPU provider's audio. The noise is still computed.
+    scales = np.array([0, voice.config.length_scale, 0], np.float32)
+
+    def inputs_for(text: str) -> dict[str, Any]:
+        ids = voice.phonemes_to_ids(voice.phonemize(text)[0])
+        return {"input": np.array([ids], np.int64), "input_lengths": np.array([len(ids)], np.int64), "scales": scales}
+
+    add_distinct_sizes(recorder, "piper", map(inputs_for, phrases("piper", 30)))
+    save_skeleton("piper", hf_hub_download(speak_piper.REPOSITORY, speak_piper.VOICE), rounds_lengths="Ceil")
+
+
+def record_kokoro(recorder: Recorder) -> None:
+    add_distinct_sizes(recorder, "kokoro", map(speak_kokoro.inputs_for, phrases("kokoro", 30)))
+    save_skeleton("kokoro", speak_kokoro.model_file(), rounds_lengths="Round")
+
+
+def record_whisper(recorder: Recorder) -> None:
+    """Each token is a new size of the cache. The first clip has about ten, and the longest over sixty."""
+    clips = [transcribe.spoken(" ".join(WORDS[:count])) for count in (9, 25, 45, 65)]
+    transcriber = transcribe.Transcriber(transcribe.exported())
+    with listening(recorder, "whisper"):
+        transcriber.tokens(clips[0])
+        recorder.end_warm_up()
+        for clip in clips[1:]:
+            transcriber.tokens(clip)
+
+
+def record_detr(recorder: Recorder) -> None:
+    processor, draw = DetrImageProcessor(), random.Random(0)
+    images = (detect_objects.draw_street(draw.randint(400, 640), draw.randint(400, 640)) for _ in itertools.count())
+    pixels = ({"pixel_values": processor(image, return_tensors="np")["pixel_values"]} for image in images)
+    add_distinct_sizes(recorder, "detr", pixels)
+    save_skeleton("detr", detect_objects.exported() / "model.onnx")
+
+
+RECORDINGS: dict[str, Callable[[Recorder], None]] = {
+    "rapidocr": record_rapidocr,
+    "piper": record_piper,
+    "kokoro": record_kokoro,
+    "whisper": record_whisper,
+    "detr": record_detr,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--applications", nargs="+", choices=APPLICATIONS, default=APPLICATIONS)
+    models.SKELETONS.mkdir(parents=True, exist_ok=True)
+    for application in parser.parse_args().applications:
+        recorder = Recorder()
+        RECORDINGS[application](recorder)
+        recorder.trace.save(application)
+        runs = recorder.trace.runs
+        size = sum(file.stat().st_size for file in models.SKELETONS.glob(f"{application}*"))
+        print(f"{application}: {len(runs)} runs, {len({run.size for run in runs})} sizes, {size / 2**20:.1f} MiB")
+
+
+if __name__ == "__main__":
+    main()

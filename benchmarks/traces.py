@@ -1,0 +1,91 @@
+"""A trace is the runs that an application asked of its models, small enough to carry to another machine.
+
+Small and integer inputs keep their values. An input that was an earlier run's output says so. Any other keeps only its
+shape, mean and deviation.
+"""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from benchmarks import models
+from benchmarks.skeleton import noise
+from benchmarks.workloads import Array
+
+MOST_KEPT_FLOATS = 256
+
+Source = tuple[int, str]  # A run's number, and the name of one of its outputs.
+
+
+@dataclass
+class Run:
+    model: str  # The name of a skeleton.
+    inputs: dict[str, dict[str, Any]]
+
+    @property
+    def size(self) -> str:
+        return f"{self.model} {[recipe['shape'] for recipe in self.inputs.values()]}"
+
+    def sources(self) -> dict[str, Source]:
+        return {name: (recipe["run"], recipe["output"]) for name, recipe in self.inputs.items() if "run" in recipe}
+
+    def own_inputs(self) -> dict[str, Array]:
+        """Those that have no source."""
+        return {name: _restored(name, recipe) for name, recipe in self.inputs.items() if "run" not in recipe}
+
+
+@dataclass
+class Trace:
+    runs: list[Run] = field(default_factory=list)
+    warm_up_runs: int = 0
+
+    def save(self, application: str) -> None:
+        _path(application).write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, application: str) -> Self:
+        if not _path(application).exists():
+            raise FileNotFoundError(f"{application} is not recorded yet: run `python -m benchmarks.record`")
+        fields = json.loads(_path(application).read_bytes())
+        return cls([Run(**run) for run in fields["runs"]], fields["warm_up_runs"])
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.trace = Trace()
+        self._sources: dict[tuple[object, ...], Source] = {}
+
+    def add(self, model: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array] | None = None) -> None:
+        self.trace.runs.append(Run(model, {name: self._recipe(values) for name, values in inputs.items()}))
+        for name, values in (outputs or {}).items():
+            self._sources[_fingerprint(values)] = (len(self.trace.runs) - 1, name)
+
+    def end_warm_up(self) -> None:
+        self.trace.warm_up_runs = len(self.trace.runs)
+
+    def _recipe(self, values: Array) -> dict[str, Any]:
+        recipe = {"type": values.dtype.name, "shape": values.shape}
+        if values.dtype.kind != "f" or values.size <= MOST_KEPT_FLOATS:
+            return recipe | {"values": values.ravel().tolist()}
+        if source := self._sources.get(_fingerprint(values)):
+            return recipe | {"run": source[0], "output": source[1]}
+        return recipe | {"mean": float(values.mean()), "deviation": float(values.std())}
+
+
+def _path(application: str) -> Path:
+    return models.SKELETONS / f"{application}.trace"
+
+
+def _fingerprint(values: Array) -> tuple[object, ...]:
+    return values.shape, zlib.crc32(values.tobytes())
+
+
+def _restored(name: str, recipe: Mapping[str, Any]) -> Array:
+    if "values" in recipe:
+        return np.array(recipe["values"], recipe["type"]).reshape(recipe["shape"])
+    return np.asarray(recipe["mean"] + recipe["deviation"] * noise(name, recipe["shape"]), recipe["type"])
