@@ -38,7 +38,7 @@ Expr quantized(const Expr& scaled, const Expr& zero_point, DataType type) {
 }
 
 Formula spread(Call& op, const Value& parameter, const Shape& shape, int64_t axis) {
-  const Formula first = [=](const Index&) { return parameter(Index(parameter.rank())); };
+  Formula first = [=](const Index&) { return parameter(Index(parameter.rank())); };
   if (op.equals(element_count(parameter.shape), 1)) return first;
   if (parameter.rank() > 1) return op.broadcast_to(parameter, shape);
   const int along = op.axis(axis, static_cast<int>(shape.size()));
@@ -60,7 +60,7 @@ DynamicallyQuantized quantize_dynamically(Call& op, const Value& x) {
   };
   const Expr low = end_of_range(Op::kMin);
   const Expr high = end_of_range(Op::kMax);
-  const Expr step = where(equal(low, high), 1, ir::apply(Op::kExactDiv, {high - low, 255}));
+  Expr step = where(equal(low, high), 1, ir::apply(Op::kExactDiv, {high - low, 255}));
   const Value scale = op.map(DataType::kFloat32, {}, [&](const Index&) { return step; });
   const Value zero_point =
       op.map(DataType::kUint8, {}, [&](const Index&) { return quantized(-low / step, 0, DataType::kUint8); });

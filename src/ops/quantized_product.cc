@@ -50,7 +50,7 @@ Value requantize(Call& op, const Value& sums, int axis_a, int axis_b) {
 }
 
 Value center_image(Call& op, const Value& image, size_t zero_point) {
-  const Expr only = op.has_input(zero_point) ? op.scalar(zero_point) : 0;
+  Expr only = op.has_input(zero_point) ? op.scalar(zero_point) : 0;
   return center(op, image, [&](const Index&) { return only; });
 }
 

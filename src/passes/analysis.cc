@@ -1,8 +1,6 @@
 #include "passes/analysis.h"
 
 #include <algorithm>
-#include <bit>
-#include <utility>
 
 #include "ir/rewrite.h"
 
@@ -27,13 +25,6 @@ std::vector<Expr> loads_of(const Node& node, TensorId tensor) {
   std::vector<Expr> loads = node.loads();
   std::erase_if(loads, [&](const Expr& load) { return load.id() != tensor; });
   return loads;
-}
-
-std::optional<Expr> main_load(const Graph& graph, const std::vector<Expr>& loads) {
-  if (loads.empty()) return std::nullopt;
-  return *std::ranges::max_element(loads, {}, [&](const Expr& load) {
-    return std::pair(std::popcount(load.dependence().variables), graph.tensors[load.id()].role == Role::kIntermediate);
-  });
 }
 
 bool is_windowed(const Expr& load, const Node& node) {

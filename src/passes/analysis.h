@@ -1,7 +1,6 @@
 // Questions about nodes that several passes ask.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -19,9 +18,6 @@ bool is_compact(const ir::Node& node);
 
 // The loads of `tensor` in `node`.
 std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
-
-// The load that moves the most memory. Among equals, the one whose layout was chosen rather than given.
-std::optional<ir::Expr> main_load(const ir::Graph& graph, const std::vector<ir::Expr>& loads);
 
 // Whether some coordinate of `load` slides over `node`'s reduced variables, as in a convolution.
 bool is_windowed(const ir::Expr& load, const ir::Node& node);

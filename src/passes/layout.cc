@@ -1,6 +1,7 @@
 // Layouts follow from one rule: walk memory in order. A Contract's columns are its innermost loop, so convolutions
 // store channels last, and everything that reads them inherits that.
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/numbers.h"
@@ -14,6 +15,14 @@ namespace pumice::passes {
 using namespace ir;
 
 namespace {
+
+// The load that moves the most memory. Among equals, the one whose layout was chosen rather than given.
+std::optional<Expr> main_load(const Graph& graph, const std::vector<Expr>& loads) {
+  if (loads.empty()) return std::nullopt;
+  return *std::ranges::max_element(loads, {}, [&](const Expr& load) {
+    return std::pair(std::popcount(load.dependence().variables), graph.tensors[load.id()].role == Role::kIntermediate);
+  });
+}
 
 // Variables that `offset` does not use keep their places.
 void sort_by_stride(Index& variables, const Dim& offset) {

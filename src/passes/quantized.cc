@@ -1,5 +1,8 @@
 #include "passes/quantized.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "passes/analysis.h"
 
 namespace pumice::passes {
@@ -40,7 +43,11 @@ std::optional<Dequantization> match_dequantization(const Expr& value) {
 
 bool is_quantized_weight(const Graph& graph, const Expr& value) {
   if (!is_float(value.type()) || !is_weight(graph, value)) return false;
-  const DataType stored = graph.tensors[main_load(graph, loads_in({value}))->id()].type;
+  const auto bulk = [&](const Expr& load) {
+    const Tensor& tensor = graph.tensors[load.id()];
+    return std::pair(element_count(tensor.shape).offset(), bit_size(tensor.type));
+  };
+  const DataType stored = graph.tensors[std::ranges::max(loads_in({value}), {}, bulk).id()].type;
   return bit_size(stored) <= (is_float(stored) ? 8 : 16);
 }
 

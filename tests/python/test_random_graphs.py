@@ -7,7 +7,7 @@ from graph_support import assert_close, on_cpu, on_gpu
 from random_graph import RUNS, RandomGraph
 from random_steps import STEPS
 
-SEEDS = range(*map(int, os.environ.get("PUMICE_TEST_SEEDS", "36").split(":")))
+SEEDS = range(*map(int, os.environ.get("PUMICE_TEST_SEEDS", "200").split(":")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
