@@ -193,6 +193,10 @@ class Case:
         graph.check(outputs, self.expected, **settings)
 
 
+def microsoft(op: str, *operands: Any, **attributes: Any) -> Case:
+    return Case(op, *operands, domain="com.microsoft", **attributes)
+
+
 @contextmanager
 def counted() -> Iterator[dict[str, int]]:
     """Gives a dict that, after the block, holds how much each of `pumice.stats()` grew."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
-from graph_support import Case, Graph
+from graph_support import Graph
 from onnxruntime_ep_pumice._library import Journal
 from provider_support import Array, gpu_only
 
@@ -18,10 +18,6 @@ def codes(*shape: int, dtype: str = "uint8", seed: int = 0) -> Array:
 
 def scales(*shape: int, dtype: str = "float32", near: float = 0.02, seed: int = 0) -> Array:
     return np.asarray(np.random.default_rng([seed, *shape]).uniform(near / 2, near * 2, shape), dtype)
-
-
-def microsoft(op: str, *operands: Any, **attributes: Any) -> Case:
-    return Case(op, *operands, domain="com.microsoft", **attributes)
 
 
 def journalled(source: bytes) -> tuple[ort.InferenceSession, Journal]:

@@ -18,6 +18,7 @@ from graph_support import (
     by_specification,
     counted,
     int64s,
+    microsoft,
     normal,
     on_cpu,
     on_gpu,
@@ -26,10 +27,6 @@ from graph_support import (
 from provider_support import Array
 
 TOLERANCE = (1e-5, 1e-5)
-
-
-def microsoft(op: str, *operands: Any, **attributes: Any) -> Case:
-    return Case(op, *operands, domain="com.microsoft", **attributes)
 
 
 def int32s(*values: Any) -> Array:

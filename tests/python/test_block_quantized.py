@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from graph_support import EXACT, Case, Weight, int64s, normal, on_gpu, whole
+from graph_support import EXACT, Case, Weight, int64s, microsoft, normal, on_gpu, whole
 from provider_support import Array
-from quantized_support import codes, microsoft, plan_of, scales
+from quantized_support import codes, plan_of, scales
 
 
 def unpacked(packed: Array, bits: int) -> Array:

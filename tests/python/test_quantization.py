@@ -4,8 +4,20 @@ import any_type
 import numpy as np
 import onnx
 import pytest
-from graph_support import INF, NAN, Case, Graph, Weight, assert_close, by_specification, normal, on_gpu, reference
-from quantized_support import codes, microsoft, scales
+from graph_support import (
+    INF,
+    NAN,
+    Case,
+    Graph,
+    Weight,
+    assert_close,
+    by_specification,
+    microsoft,
+    normal,
+    on_gpu,
+    reference,
+)
+from quantized_support import codes, scales
 
 X = normal(3, 10, 8) * 3
 U8, I8 = np.uint8, np.int8

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from graph_support import EXACT, Case, Graph, Weight, by_specification, normal, reference
+from graph_support import EXACT, Case, Graph, Weight, by_specification, microsoft, normal, reference
 from provider_support import Array
-from quantized_support import codes, microsoft, plan_of, scales
+from quantized_support import codes, plan_of, scales
 
 SIGNS = list(itertools.product(["uint8", "int8"], repeat=2))
 

@@ -14,16 +14,12 @@ from graph_support import (
     by_specification,
     counting,
     int64s,
+    microsoft,
     normal,
     on_gpu,
     reference,
     whole,
 )
-
-
-def microsoft(op: str, *operands: Any, **attributes: Any) -> Case:
-    return Case(op, *operands, domain="com.microsoft", **attributes)
-
 
 X, SKIP, ROWS = normal(2, 3, 12), normal(2, 3, 12, seed=1), [normal(12, seed=seed) for seed in range(3)]
 IDS, SEGMENTS = np.int32([[4, 0, 6], [1, 1, 5]]), np.int32([[0, 1, 1], [1, 1, 0]])
