@@ -24,6 +24,7 @@ from benchmarks.workloads import Array
 MIB = 2**20
 MODELS = ["transformer", "convolution", "fan_out"]
 NODES = 18
+RUNS_TOGETHER = 10
 RUNS_BETWEEN_READINGS = 50
 GROWTH_LIMITS = {"host": 16 * MIB, "device": 4 * MIB, "staging": 4 * MIB}
 
@@ -80,6 +81,9 @@ def soak(threads: int, runs: int, shapes: int) -> list[Figure]:
             readings = [reading for _, of_thread in results for reading in of_thread]
             return sum(wrong for wrong, _ in results), {kind: max(r[kind] for r in readings) for kind in GROWTH_LIMITS}
 
+        # Each run at the same time has its own working memory. Chance would take long to bring them all together.
+        for largest in sorted(cases, key=lambda case: case.x.size)[-len(MODELS) :]:
+            list(pool.map(partial(run_at_random, [largest], RUNS_TOGETHER), range(threads)))
         wrong_early, warm = phase(runs // 4, 0)
         (wrong_late, peak), milliseconds = timed(lambda: phase(runs - runs // 4, threads))
 
