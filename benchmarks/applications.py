@@ -101,10 +101,8 @@ def agreement(application: str, ours: list[Timed], theirs: list[Timed], precisio
     return figures
 
 
-def measure(application: str, provider: Provider, precision: str, bind: bool, most_runs: int | None) -> list[Figure]:
+def measure(application: str, provider: Provider, precision: str, bind: bool) -> list[Figure]:
     trace = Trace.load(application)
-    if most_runs:
-        del trace.runs[trace.warm_up_runs + most_runs :]
     ours = list(replay(trace, provider, precision, bind))
     theirs = list(replay(trace, CPU, "fp32", bind=False))
     figures = agreement(application, ours, theirs, precision)
@@ -137,13 +135,12 @@ def main() -> None:
     parser.add_argument("--applications", nargs="+", choices=APPLICATIONS, default=APPLICATIONS)
     parser.add_argument("--precision", choices=ERROR_LIMITS, default="fp32")
     parser.add_argument("--bind", action="store_true", help="keep on the GPU the outputs that later runs read")
-    parser.add_argument("--runs", type=int, help="stop this many runs after the warm-up")
     Provider.add_arguments(parser)
     arguments = parser.parse_args()
     provider = Provider.from_arguments(arguments)
     if arguments.bind and provider.name == "cpu":
         parser.error("--bind needs Pumice")
-    settings = (provider, arguments.precision, arguments.bind, arguments.runs)
+    settings = (provider, arguments.precision, arguments.bind)
     sys.exit(0 if check_each({name: partial(measure, name, *settings) for name in arguments.applications}) else 1)
 
 

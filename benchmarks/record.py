@@ -8,7 +8,7 @@ import argparse
 import itertools
 import random
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -44,15 +44,15 @@ def phrases(seed: str, most_words: int) -> Iterator[str]:
         yield " ".join(WORDS[first : first + count]).replace(".", ",").strip(",").capitalize() + "."
 
 
-def save_skeleton(name: str, model_file: str | Path, rounds_lengths: str | None = None) -> None:
-    """`rounds_lengths` is the operator through which predicted lengths pass. The weights before it are kept."""
+def save_skeleton(name: str, model_file: str | Path, keep_before: Container[str] = ()) -> None:
+    """The weights that the operators in `keep_before` depend on are kept."""
     model = onnx.load(model_file)
-    skeleton.strip_trained(model, keep=skeleton.ancestors(model, rounds_lengths) if rounds_lengths else ())
+    skeleton.strip_trained(model, keep=skeleton.ancestors(model, keep_before))
     models.skeleton_path(name).write_bytes(model.SerializeToString())
 
 
 @contextmanager
-def listening(recorder: Recorder, prefix: str) -> Iterator[None]:
+def listening(recorder: Recorder, prefix: str, keep_before: Container[str] = ()) -> Iterator[None]:
     """Records the runs of every session, and saves the skeletons of their models."""
     run = onnxruntime.InferenceSession.run
     files: dict[str, str] = {}
@@ -68,7 +68,7 @@ def listening(recorder: Recorder, prefix: str) -> Iterator[None]:
     with mock.patch.object(onnxruntime.InferenceSession, "run", run_and_record):
         yield
     for model, file in files.items():
-        save_skeleton(model, file)
+        save_skeleton(model, file, keep_before)
 
 
 def add_distinct_sizes(recorder: Recorder, model: str, candidates: Iterator[dict[str, Any]]) -> None:
@@ -85,7 +85,8 @@ def add_distinct_sizes(recorder: Recorder, model: str, candidates: Iterator[dict
 
 def record_rapidocr(recorder: Recorder) -> None:
     engine, draw = rapidocr.RapidOCR(params={"Global.log_level": "error"}), random.Random(0)
-    with listening(recorder, "rapidocr"):
+    # Seeded weights would saturate the final probabilities, and these models are small.
+    with listening(recorder, "rapidocr", keep_before={"Sigmoid", "Softmax"}):
         for page, text in enumerate(itertools.islice(phrases("pages", 60), SIZES), 1):
             engine(read_text.draw_page(textwrap.wrap(text, draw.randint(18, 45)), draw.randint(20, 44)))
             if page == WARM_UP_SIZES:
@@ -102,12 +103,12 @@ def record_piper(recorder: Recorder) -> None:
         return {"input": np.array([ids], np.int64), "input_lengths": np.array([len(ids)], np.int64), "scales": scales}
 
     add_distinct_sizes(recorder, "piper", map(inputs_for, phrases("piper", 30)))
-    save_skeleton("piper", hf_hub_download(speak_piper.REPOSITORY, speak_piper.VOICE), rounds_lengths="Ceil")
+    save_skeleton("piper", hf_hub_download(speak_piper.REPOSITORY, speak_piper.VOICE), keep_before={"Ceil"})  # Lengths.
 
 
 def record_kokoro(recorder: Recorder) -> None:
     add_distinct_sizes(recorder, "kokoro", map(speak_kokoro.inputs_for, phrases("kokoro", 30)))
-    save_skeleton("kokoro", speak_kokoro.model_file(), rounds_lengths="Round")
+    save_skeleton("kokoro", speak_kokoro.model_file(), keep_before={"Round"})  # Lengths.
 
 
 def record_whisper(recorder: Recorder) -> None:

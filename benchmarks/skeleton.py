@@ -54,11 +54,11 @@ def strip_trained(model: onnx.ModelProto, keep: Container[str] = ()) -> None:
             _replace(tensor, tensor.name, numpy_helper.to_array(tensor).std(keepdims=True), transposed=False)
 
 
-def ancestors(model: onnx.ModelProto, operator: str) -> set[str]:
-    """The names of the tensors that the nodes of that operator depend on."""
+def ancestors(model: onnx.ModelProto, operators: Container[str]) -> set[str]:
+    """The names of the tensors that the nodes of those operators depend on."""
     names: set[str] = set()
     for node in reversed(model.graph.node):
-        if node.op_type == operator or not names.isdisjoint(node.output):
+        if node.op_type in operators or not names.isdisjoint(node.output):
             names.update(filter(None, node.input))
     return names
 

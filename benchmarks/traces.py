@@ -1,9 +1,10 @@
 """A trace is the runs that an application asked of its models, small enough to carry to another machine.
 
-Small and integer inputs keep their values. An input that was an earlier run's output says so. Any other keeps only its
-shape, mean and deviation.
+Small and integer inputs keep their values. An input that was an earlier run's output says so. Any other is an image,
+and keeps one patch in 8 bits, with which it is tiled again.
 """
 
+import base64
 import json
 import zlib
 from collections.abc import Mapping
@@ -14,10 +15,10 @@ from typing import Any, Self
 import numpy as np
 
 from benchmarks import models
-from benchmarks.skeleton import noise
 from benchmarks.workloads import Array
 
 MOST_KEPT_FLOATS = 256
+PATCH = (64, 192)  # A few words of a page. On mere noise, a detector's output is all rounding errors.
 
 Source = tuple[int, str]  # A run's number, and the name of one of its outputs.
 
@@ -36,7 +37,7 @@ class Run:
 
     def own_inputs(self) -> dict[str, Array]:
         """Those that have no source."""
-        return {name: _restored(name, recipe) for name, recipe in self.inputs.items() if "run" not in recipe}
+        return {name: _restored(recipe) for name, recipe in self.inputs.items() if "run" not in recipe}
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Recorder:
             return recipe | {"values": values.ravel().tolist()}
         if source := self._sources.get(_fingerprint(values)):
             return recipe | {"run": source[0], "output": source[1]}
-        return recipe | {"mean": float(values.mean()), "deviation": float(values.std())}
+        return recipe | _busiest_patch(values)
 
 
 def _path(application: str) -> Path:
@@ -85,7 +86,22 @@ def _fingerprint(values: Array) -> tuple[object, ...]:
     return values.shape, zlib.crc32(values.tobytes())
 
 
-def _restored(name: str, recipe: Mapping[str, Any]) -> Array:
+def _busiest_patch(image: Array) -> dict[str, Any]:
+    plane = image[(0,) * (image.ndim - 2)]
+    height, width = np.minimum(PATCH, plane.shape)
+    patches = np.lib.stride_tricks.sliding_window_view(plane, (height, width))[::height, ::width]
+    patch = max(patches.reshape(-1, height, width), key=np.std)
+    low, step = float(patch.min()), float(np.ptp(patch)) / 255 or 1
+    levels = np.rint((patch - low) / step).astype(np.uint8)
+    return {"low": low, "step": step, "patch": base64.b64encode(zlib.compress(levels.tobytes())).decode()}
+
+
+def _restored(recipe: Mapping[str, Any]) -> Array:
     if "values" in recipe:
         return np.array(recipe["values"], recipe["type"]).reshape(recipe["shape"])
-    return np.asarray(recipe["mean"] + recipe["deviation"] * noise(name, recipe["shape"]), recipe["type"])
+    *_, height, width = recipe["shape"]
+    levels = np.frombuffer(zlib.decompress(base64.b64decode(recipe["patch"])), np.uint8).reshape(
+        min(PATCH[0], height), -1
+    )
+    plane = np.pad(levels, [(0, height - levels.shape[0]), (0, width - levels.shape[1])], "wrap")
+    return np.broadcast_to(recipe["low"] + recipe["step"] * plane, recipe["shape"]).astype(recipe["type"], order="C")
