@@ -82,7 +82,7 @@ Expr code_of_float(DataType type, const Expr& value) {
   }
   code = minimum(code, format.largest + (format.specials == Specials::kNone ? 0 : 1));
 
-  const Expr signed_code = code | ((bits >> (32 - bit_size(type))) & sign);
+  Expr signed_code = code | ((bits >> (32 - bit_size(type))) & sign);
   switch (format.specials) {
     case Specials::kIeee: {
       const Expr payload = maximum((magnitude - kFloatInfinity) >> format.dropped(), 1);
