@@ -13,6 +13,7 @@ constexpr int64_t kMaxHostElements = 1 << 16;
 }  // namespace
 
 std::string describe(const Node& node) {
+  if (!node.part_of.empty()) return node.part_of;
   if (!node.name.empty()) return fmt::format("{} node '{}'", node.op, node.name);
   return fmt::format("{} node producing '{}'", node.op, node.outputs.empty() ? "" : node.outputs[0]);
 }

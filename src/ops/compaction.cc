@@ -65,7 +65,7 @@ Operators in_pieces(Operator row, const std::vector<Piece>& pieces) {
       Node& piece = model.nodes.emplace_back(whole);
       piece.domain = kInternalDomain;
       piece.op = pieces[n].name;
-      piece.name = whole.name.empty() ? named : whole.name;
+      piece.part_of = describe(whole);
       piece.inputs = ir::join(std::exchange(carried, {}), whole.inputs);
       if (n + 1 == pieces.size()) break;
       for (size_t i = 0; i < pieces[n + 1].carried; ++i) carried.push_back(fmt::format("{}\n{}.{}", named, n, i));

@@ -39,13 +39,13 @@ std::vector<Composition::Name> Composition::add_with_outputs(size_t count, std::
                                                              Attributes attributes, std::string_view domain) {
   std::vector<Name> outputs(count);
   std::ranges::generate(outputs, [&] { return new_name(); });
-  model_.nodes.push_back({.name = node_.name.empty() ? first_output() : node_.name,
-                          .domain = std::string(domain),
+  model_.nodes.push_back({.domain = std::string(domain),
                           .op = std::move(op),
                           .version = kNewestOpset,
                           .inputs = std::move(inputs),
                           .outputs = outputs,
-                          .attributes = std::move(attributes)});
+                          .attributes = std::move(attributes),
+                          .part_of = describe(node_)});
   return outputs;
 }
 

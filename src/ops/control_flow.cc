@@ -11,7 +11,7 @@ Outputs lower_if(Call& op) {
              node.outputs.size());
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     body.nodes.push_back(
-        {.name = node.name, .op = "Identity", .inputs = {body.outputs[i]}, .outputs = {node.outputs[i]}});
+        {.op = "Identity", .inputs = {body.outputs[i]}, .outputs = {node.outputs[i]}, .part_of = describe(node)});
   }
   return body;
 }

@@ -30,6 +30,7 @@ struct Node {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  std::string part_of;  // Describes the user's node, if this is one of several that it is lowered as.
 };
 
 // An axis as the model declares it: a fixed size, or a free one with a name that may be empty.

@@ -34,11 +34,10 @@ class Observed:
         self._journal.read()
         self.session.run(None, feeds)
         contents = self._journal.read()
-        nodes = {_identity(node["label"]): node for partition in contents["partitions"] for node in partition["nodes"]}
+        nodes = {node["label"]: node for partition in contents["partitions"] for node in partition["nodes"]}
         for program in contents["programs"]:
             for dispatch in program["dispatches"]:
-                labels = {_identity(label): label for label in dispatch["nodes"]}
-                dispatch["nodes"] = [_plain(nodes.get(key, _unlisted(label))) for key, label in labels.items()]
+                dispatch["nodes"] = [_plain(nodes.get(label, _unlisted(label))) for label in dispatch["nodes"]]
         for partition in contents["partitions"]:
             partition["nodes"] = list(map(_plain, partition["nodes"]))
         contents["declined"] = [_plain(node) | {"reason": node["reason"]} for node in contents["declined"]]
@@ -73,11 +72,6 @@ def chief(dispatch: Record) -> str:
     """The name of the node that does most of a kernel's work."""
     nodes = dispatch["nodes"]
     return names([node for node in nodes if _HEAVY.search(node["op_type"])][:1] or nodes[-1:], 1)
-
-
-def _identity(label: str) -> str:
-    """A label without its operator, since a node may be lowered as several others that keep its name."""
-    return label.partition(" ")[2]
 
 
 def _unlisted(label: str) -> Record:
