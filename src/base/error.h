@@ -40,7 +40,7 @@ template <typename... Args>
 
 // States an invariant. It is checked in release builds too, since an error is better than a wrong answer.
 inline void ensure(bool condition, const char* invariant) {
-  if (!condition) throw Error(Fault::kInternal, std::string("internal error in Pumice: ") + invariant);
+  if (!condition) fail(Fault::kInternal, "internal error in Pumice: {}", invariant);
 }
 
 }  // namespace pumice
