@@ -7,7 +7,7 @@
 
 namespace pumice {
 
-// One multiplication on the matrix units: fp16 [rows, depth] times fp16 [depth, columns], summed in fp32.
+// One multiplication on the matrix units: [rows, depth] times [depth, columns].
 struct MatrixShape {
   int rows = 0;
   int columns = 0;
@@ -36,7 +36,10 @@ struct DeviceProfile {
   // Set if pipelines can require full subgroups of this size, with arithmetic and shuffles. Otherwise 0, and
   // kernels use no subgroup operation.
   int subgroup_size = 0;
-  std::optional<MatrixShape> matrix;  // Absent also where the driver only emulates the units.
+  // For fp16 summed in fp32. Absent also where the driver only emulates the units.
+  std::optional<MatrixShape> matrix;
+  // For int8 summed in int32, and only beside `matrix`. Its depth counts words of four.
+  std::optional<MatrixShape> word_matrix;
   FragmentLayout fragment_layout = FragmentLayout::kOpaque;
   bool has_quads() const { return matrix && fragment_layout >= FragmentLayout::kQuads; }
 

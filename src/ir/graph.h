@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/device_profile.h"
 #include "ir/constant.h"
 #include "ir/evaluate.h"
 #include "ir/expr.h"
@@ -77,6 +78,10 @@ struct Contract {
 
   DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
   bool has_words() const { return lhs.type() == DataType::kUint32; }
+  // Of the matrix units that can take it, if any.
+  std::optional<MatrixShape> matrix_shape(const DeviceProfile& profile) const {
+    return half_operands ? profile.matrix : has_words() ? profile.word_matrix : std::nullopt;
+  }
 };
 
 // Softmax(score) times values, without storing a score. It loops over (batch, query, column) and (key, depth).

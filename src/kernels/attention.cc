@@ -15,10 +15,15 @@ using namespace ir;
 namespace {
 
 constexpr int kChunk = 8;
+// Up to this many queries, as when a language model decodes, workgroups share the keys instead.
+constexpr int kFewQueries = 16;
+constexpr int kMostSplits = 16;
+constexpr int kPartBytes = 48;  // Of Part, in glsl/attention_operands.glsl.
 
 struct Block {
   int workers = 0;        // Subgroups, each with one fragment of queries.
   int key_fragments = 0;  // In one step of the online softmax.
+  bool splits_keys = false;
 };
 
 class AttentionKernel : public Kernel {
@@ -43,6 +48,7 @@ class AttentionKernel : public Kernel {
     const bool is_long = sizes(reduced_[0]) >= 4 * int64_t{keys(large)} && groups >= units && depth_ + width_ <= 128;
     if (quads_ && is_long && fits(large)) return dispatch(sizes, large);
     if (groups > 2 * units || !fits(block)) block.key_fragments = 2;
+    block.splits_keys = 2 * groups <= units && can_split(sizes, block);
     return dispatch(sizes, block);
   }
 
@@ -50,7 +56,9 @@ class AttentionKernel : public Kernel {
     std::vector<Dispatch> all;
     for (const int workers : {2, 4, 8}) {
       for (const int key_fragments : {2, 4, 8}) {
-        if (const Block block{workers, key_fragments}; fits(block)) all.push_back(dispatch(sizes, block));
+        if (!fits({workers, key_fragments})) continue;
+        all.push_back(dispatch(sizes, {workers, key_fragments}));
+        if (can_split(sizes, {workers, key_fragments})) all.push_back(dispatch(sizes, {workers, key_fragments, true}));
       }
     }
     return all;
@@ -59,6 +67,15 @@ class AttentionKernel : public Kernel {
  private:
   int queries(const Block& block) const { return block.workers * fragment_.rows; }
   int keys(const Block& block) const { return block.key_fragments * fragment_.columns; }
+
+  // A free number of keys counts as many, so that a growing cache keeps its shader.
+  bool can_split(Evaluator& sizes, const Block& block) const {
+    return sizes(kept_[1]) <= std::min(kFewQueries, queries(block)) && reduced_[0] != kept_[1] &&
+           !proves_at_most(reduced_[0], 3 * keys(block));
+  }
+  Dim splits(const Block& block) const {
+    return block.splits_keys ? min(max(ceil_div(reduced_[0], keys(block)), 1), kMostSplits) : 1;
+  }
 
   bool fits(const Block& block) const {
     return shared_bytes(block) <= target_.profile.shared_bytes &&
@@ -74,9 +91,14 @@ class AttentionKernel : public Kernel {
   }
 
   Dispatch dispatch(Evaluator& sizes, const Block& block) const {
-    return {.variant = fmt::format("attention workers={} key_fragments={}", block.workers, block.key_fragments),
+    const int64_t tiles = sizes(kept_[0]) * pumice::ceil_div(sizes(kept_[1]), queries(block));
+    const int64_t groups = tiles * sizes(splits(block));
+    return {.variant = fmt::format("attention workers={} key_fragments={}{}", block.workers, block.key_fragments,
+                                   block.splits_keys ? " split" : ""),
             .write_shader = [this, block](IndexWidth width) { return write(block, width); },
-            .groups = sizes(kept_[0]) * pumice::ceil_div(sizes(kept_[1]), queries(block))};
+            .groups = groups,
+            .scratch_bytes = block.splits_keys ? groups * sizes(kept_[1]) * (width_ / kChunk) * kPartBytes : 0,
+            .counters = block.splits_keys ? tiles : 0};
   }
 
   Shader write(const Block& block, IndexWidth width) const {
@@ -102,10 +124,17 @@ class AttentionKernel : public Kernel {
                    {"KEYS", key.block},
                    {"DEPTH", depth_},
                    {"WIDTH", width_},
+                   {"SPLITS_KEYS", block.splits_keys},
+                   {"MOST_SPLITS", kMostSplits},
                    {"NAN_ROWS_ARE_ZERO", attention_.nan_rows_are_zero}});
     shader.define_size("BATCH", kept_[0]);
     shader.define_size("QUERY_BLOCKS", query.blocks());
     shader.define_size("KEY_BLOCKS", key.blocks());
+    shader.define_size("SPLITS", splits(block));
+    if (block.splits_keys) {
+      shader.use_scratch();
+      shader.define_size("ALL_QUERIES", kept_[1]);
+    }
     if (quads_) shader.define_size("WORKER_BLOCKS", own_queries.blocks());
 
     CodeWriter score(shader, kChunk);

@@ -40,7 +40,7 @@ class ContractKernel : public Kernel {
   explicit ContractKernel(const Target& target)
       : target_(target),
         contract_(*target.node.as<Contract>()),
-        core_(target.profile, contract_.half_operands, contract_.packed_rhs),
+        core_(target.profile, contract_),
         loops_(join(target.node.kept, target.node.reduced)),
         extents_(extents_of(loops_)) {
     if (contract_.packed_rhs || contract_.has_words() || proves_less(kFewRows, extents_[1])) return;
@@ -101,15 +101,11 @@ class ContractKernel : public Kernel {
                    {"SPLITS", tile.splits},
                    {"INTEGER_SUMS", is_integer(contract_.lhs.type())},
                    {"WORDS", contract_.has_words()}});
-    if (contract_.has_words()) shader.use_byte_dots();
     shader.define_size("BATCH", extents_[0]);
     shader.define_size("ROW_TILES", axes.row.blocks());
     shader.define_size("COLUMN_TILES", axes.column.blocks());
     shader.define_size("SLABS", axes.depth.blocks());
-    if (tile.splits > 1) {
-      shader.define("SCRATCH", shader.parameter({.kind = Parameter::Kind::kScratch}));
-      shader.define("COUNTERS", shader.parameter({.kind = Parameter::Kind::kCounters}));
-    }
+    if (tile.splits > 1) shader.use_scratch();
     const bool in_registers = core_.kind == Core::Kind::kQuads;
     const std::string body = in_registers ? write_in_registers(shader, tile, axes) : write_staged(shader, tile, axes);
     return shader.finish(fmt::format("{}\n{}", embedded_glsl("contract_grid.glsl"), body));
@@ -128,11 +124,14 @@ class ContractKernel : public Kernel {
 
   std::string write_staged(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
     const bool matrix_units = core_.kind == Core::Kind::kMatrix;
-    const bool lhs_along_depth = lies_along_depth(contract_.lhs, axes.row.variable);
+    // The bytes of a word are neighbours along the depth, and matrix units need whole lines that lie one way.
+    const bool byte_matrices = matrix_units && contract_.has_words();
+    const bool lhs_along_depth = byte_matrices || lies_along_depth(contract_.lhs, axes.row.variable);
     const bool rhs_along_depth =
-        contract_.packed_rhs ? matrix_units : lies_along_depth(contract_.rhs, axes.column.variable);
+        contract_.packed_rhs ? matrix_units : byte_matrices || lies_along_depth(contract_.rhs, axes.column.variable);
     const int finish_lanes = vector_width(target_.graph.tensors[target_.node.output]);
     if (matrix_units) shader.use_matrices();
+    if (contract_.has_words() && !matrix_units) shader.use_byte_dots();
     shader.define({{"FRAGMENT_ROWS", core_.fragment.rows},
                    {"FRAGMENT_COLUMNS", core_.fragment.columns},
                    {"FRAGMENT_DEPTH", core_.fragment.depth},

@@ -100,11 +100,13 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
   const auto depth = static_cast<double>(quads ? std::min(slabs * size.depth, steps) : slabs * size.depth);
   const double line_bytes = depth * 16 / core.chunk_elements;
   const double sums = 1.0 * size.rows * size.columns;
+  // Matrix units take as long for a word of four bytes as for two halves.
+  const double multiply_adds = sums * (core.kind == Core::Kind::kMatrix ? line_bytes / 2 : depth);
   const double private_lines = quads && !tile.shares_lhs ? size.rows * tile.workers.columns : 0;
 
   const double registers = registers_needed(core, tile);
   const double spilling = 1 + std::max(registers - kRegistersPerThread, 0.0) / 50;
-  const double work = spilling * (std::hypot(sums * depth * rate.multiply_add,
+  const double work = spilling * (std::hypot(multiply_adds * rate.multiply_add,
                                              (size.rows + size.columns) * line_bytes * rate.fetched_byte,
                                              private_lines * line_bytes * rate.private_byte) +
                                   sums * (rate.finished_sum + (tile.workers.depth - 1) * rate.exchanged_sum));

@@ -52,7 +52,7 @@ constexpr Shape kPlainShapes[] = {
     {{.fragments = {2, 2, 2}, .workers = {8, 8, 4}}},         {{.fragments = {2, 1, 4}, .workers = {8, 16, 1}}, true},
     {{.fragments = {2, 1, 2}, .workers = {4, 8, 8}}},         {{.fragments = {1, 1, 4}, .workers = {8, 8, 4}}},
     {{.fragments = {1, 1, 4}, .workers = {8, 8, 2}}, true},   {{.fragments = {1, 1, 4}, .workers = {32, 4, 1}}},
-    {{.fragments = {1, 1, 1}, .workers = {1, 8, 16}}},
+    {{.fragments = {1, 1, 1}, .workers = {1, 8, 16}}, true},
 };
 
 std::span<const Shape> shapes_for(const Core& core) {
@@ -62,13 +62,14 @@ std::span<const Shape> shapes_for(const Core& core) {
 
 }  // namespace
 
-Core::Core(const DeviceProfile& profile, bool half_operands, bool packed_rhs) {
-  if (!half_operands || !profile.matrix) return;
-  const bool quads = packed_rhs && profile.has_quads();
+Core::Core(const DeviceProfile& profile, const ir::Contract& contract) {
+  const auto matrix = contract.matrix_shape(profile);
+  if (!matrix) return;
+  const bool quads = contract.half_operands && contract.packed_rhs && profile.has_quads();
   kind = quads ? Kind::kQuads : Kind::kMatrix;
-  fragment = quads ? MatrixShape{16, 32, 32} : *profile.matrix;
+  fragment = quads ? MatrixShape{16, 32, 32} : *matrix;
   worker_threads = quads ? 32 : profile.subgroup_size;
-  chunk_elements = 8;
+  chunk_elements = contract.half_operands ? 8 : 4;
 }
 
 MatrixShape Tile::elements(const Core& core) const {

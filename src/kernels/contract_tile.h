@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/device_profile.h"
+#include "ir/graph.h"
 
 namespace pumice::kernels {
 
@@ -16,7 +17,7 @@ struct Core {
     kMatrix,  // A worker is a subgroup on the matrix units, fed through shared memory.
     kQuads,   // The same, where the layout of a fragment is known and packed weights go straight to registers.
   };
-  Core(const DeviceProfile& profile, bool half_operands, bool packed_rhs = false);
+  Core(const DeviceProfile& profile, const ir::Contract& contract);
 
   Kind kind = Kind::kPlain;
   MatrixShape fragment{4, 4, 4};

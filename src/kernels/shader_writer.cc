@@ -71,6 +71,12 @@ void ShaderWriter::use_quads() {
   quads_ = true;
 }
 
+void ShaderWriter::use_scratch() {
+  define("SCRATCH", parameter({.kind = Kind::kScratch}));
+  define("COUNTERS", parameter({.kind = Kind::kCounters}));
+  scratch_ = true;
+}
+
 std::string ShaderWriter::parameter(const Parameter& parameter) {
   std::vector<Parameter>& all = shader_.parameters;
   const auto place = std::ranges::find(all, parameter) - all.begin();
@@ -160,10 +166,10 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"USES_FLOAT16", types_.contains(DataType::kFloat16)},
                {"PRESERVES_NAN", profile.preserves_nan},
                {"ROUNDS_HALF_TO_EVEN", profile.rounds_half_to_even}});
-  shader.source =
-      fmt::format("{}{}{}\n{}\n{}\n\n{}", fill("prelude.glsl", {{"defines", head.defines_}}),
-                  embedded_glsl("math.glsl"), types_.contains(DataType::kFloat64) ? embedded_glsl("math64.glsl") : "",
-                  parameter_block(), fmt::join(pointer_types_, "\n"), body);
+  shader.source = fmt::format(
+      "{}{}{}\n{}\n{}\n\n{}{}", fill("prelude.glsl", {{"defines", head.defines_}}), embedded_glsl("math.glsl"),
+      types_.contains(DataType::kFloat64) ? embedded_glsl("math64.glsl") : "", parameter_block(),
+      fmt::join(pointer_types_, "\n"), scratch_ ? embedded_glsl("scratch.glsl") : "", body);
   return shader;
 }
 

@@ -30,6 +30,7 @@ class ShaderWriter {
   void use_subgroups();
   void use_matrices();
   void use_quads();
+  void use_scratch();  // Adds glsl/scratch.glsl.
   void use_byte_dots() { byte_dots_ = target_.profile.byte_dots; }
 
   // Each returns the GLSL for a uniform value.
@@ -60,6 +61,7 @@ class ShaderWriter {
   Shader shader_;
   bool matrices_ = false;
   bool quads_ = false;
+  bool scratch_ = false;
   bool byte_dots_ = false;
   std::set<ir::DataType> types_;
   std::set<std::string> pointer_types_;

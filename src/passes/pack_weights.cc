@@ -53,12 +53,10 @@ class Packer {
       return {{kColumn, 32},  {kDepth, 32},   {kColumn, 2, 2}, {kDepth, 4, 2}, {kColumn, 4, 8},
               {kDepth, 8, 4}, {kDepth, 2, 2}, {kColumn, 1, 2}, {kDepth, 1, 2}};
     }
-    // Each fragment in one piece.
-    if (const auto& matrix = profile_.matrix; contract.half_operands && matrix) {
-      return {{kColumn, matrix->columns},
-              {kDepth, matrix->depth},
-              {kColumn, 1, matrix->columns},
-              {kDepth, 1, matrix->depth}};
+    // Each fragment in one piece, whose lines are whole vectors.
+    if (const auto matrix = contract.matrix_shape(profile_)) {
+      const int depth = std::max(matrix->depth, 4);
+      return {{kColumn, matrix->columns}, {kDepth, depth}, {kColumn, 1, matrix->columns}, {kDepth, 1, depth}};
     }
     // A vector holds neighbouring columns.
     const int64_t panel = columns >= 32 ? 32 : 4;

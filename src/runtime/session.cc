@@ -28,6 +28,7 @@ Session::Session(std::shared_ptr<Gpu> gpu, const Options& options)
       constants_(*this) {
   if (!options.matrix_units) {
     profile_.matrix.reset();
+    profile_.word_matrix.reset();
     profile_.byte_dots = false;
   }
   if (options.memory_limit || !options.pool_tensors) {

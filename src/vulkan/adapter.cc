@@ -42,6 +42,7 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_byte_dots", [](DeviceProfile& p) { p.byte_dots = false; }},
     {"no_float_controls", [](DeviceProfile& p) { p.preserves_nan = p.rounds_half_to_even = false; }},
     {"minimum_limits", apply_minimum_limits},
+    {"many_units", [](DeviceProfile& p) { p.compute_units = 128; }},
     {"short_submissions", [](DeviceProfile& p) { p.max_submission_work = 1 << 16; }},
 });
 
@@ -184,7 +185,10 @@ DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions) {
   profile.float16 = profile.float16 && profile.storage16;
   profile.rounds_half_to_even = profile.rounds_half_to_even && profile.float16;
   if (!profile.float16 || profile.subgroup_size == 0) profile.matrix.reset();
-  if (!profile.matrix) profile.fragment_layout = FragmentLayout::kOpaque;
+  if (!profile.matrix) {
+    profile.word_matrix.reset();
+    profile.fragment_layout = FragmentLayout::kOpaque;
+  }
   return profile;
 }
 

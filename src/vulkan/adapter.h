@@ -43,10 +43,8 @@ Adapter usable_adapter(const Capabilities& device);
 // What is missing and how to get it. Empty if there is an adapter.
 std::string why_no_adapter();
 
-// Takes capabilities away, so that one machine can test the paths of lesser ones. `restrictions` is a comma list of
-// no_matrix, no_quads, emulated_quads, no_subgroups, no_float16, no_float64, no_storage8, no_storage16,
-// no_byte_dots, no_float_controls, minimum_limits and short_submissions. `adapters()` applies PUMICE_NARROW_PROFILE in
-// this way.
+// Takes capabilities away, so that one machine can test the paths of others. `restrictions` is a comma list, as
+// `adapters()` takes it from PUMICE_NARROW_PROFILE. docs/architecture.md has the names.
 DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions);
 
 }  // namespace pumice::vulkan

@@ -45,23 +45,33 @@ bool emulates_matrices(const Capabilities& device) {
   return false;
 }
 
-std::optional<MatrixShape> matrix_shape(const Capabilities& device) {
-  if (!device.features.v12.vulkanMemoryModel || !device.features.v12.vulkanMemoryModelDeviceScope) return std::nullopt;
-  if (emulates_matrices(device)) return std::nullopt;
+bool has_matrix_units(const Capabilities& device) {
+  return device.features.v12.vulkanMemoryModel && device.features.v12.vulkanMemoryModelDeviceScope &&
+         !emulates_matrices(device);
+}
 
-  // The kernels are tuned for 16x16x16. Failing that, the largest.
-  const auto merit = [](MatrixShape s) {
-    return std::pair(s.rows == 16 && s.columns == 16 && s.depth == 16, s.rows * s.columns * s.depth);
+// The kernels are tuned for 16 x 16 sums of 16 elements, or of 32 bytes. Failing that, the largest.
+std::optional<MatrixShape> matrix_shape(const Capabilities& device, VkComponentTypeKHR operands,
+                                        VkComponentTypeKHR sums, int tuned_depth) {
+  const auto merit = [&](MatrixShape s) {
+    return std::pair(s.rows == 16 && s.columns == 16 && s.depth == tuned_depth, s.rows * s.columns * s.depth);
   };
   std::optional<MatrixShape> best;
   for (const VkCooperativeMatrixPropertiesKHR& m : device.matrices) {
-    const bool usable = m.scope == VK_SCOPE_SUBGROUP_KHR && m.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
-                        m.BType == VK_COMPONENT_TYPE_FLOAT16_KHR && m.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
-                        m.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && !m.saturatingAccumulation;
+    const bool usable = m.scope == VK_SCOPE_SUBGROUP_KHR && m.AType == operands && m.BType == operands &&
+                        m.CType == sums && m.ResultType == sums && !m.saturatingAccumulation &&
+                        (m.MSize | m.NSize | m.KSize) % 8 == 0;
     const MatrixShape shape{static_cast<int>(m.MSize), static_cast<int>(m.NSize), static_cast<int>(m.KSize)};
     if (usable && (!best || merit(shape) > merit(*best))) best = shape;
   }
   return best;
+}
+
+std::optional<MatrixShape> word_matrix_shape(const Capabilities& device) {
+  auto shape = matrix_shape(device, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
+  if (!shape || !device.features.v12.shaderInt8) return std::nullopt;
+  shape->depth /= 4;
+  return shape;
 }
 
 int compute_units(const Capabilities& device) {
@@ -116,7 +126,9 @@ DeviceProfile profile_of(const Capabilities& device) {
                                 device.v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
 
   profile.subgroup_size = subgroup_size(device);
-  if (profile.subgroup_size != 0 && profile.float16) profile.matrix = matrix_shape(device);
+  if (profile.subgroup_size != 0 && profile.float16 && has_matrix_units(device))
+    profile.matrix = matrix_shape(device, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);
+  if (profile.matrix) profile.word_matrix = word_matrix_shape(device);
   if (const auto& shape = profile.matrix;
       shape && shape->rows == 16 && shape->columns == 16 && shape->depth == 16 && profile.subgroup_size == 32) {
     profile.fragment_layout = FragmentLayout::kWorthProbing;

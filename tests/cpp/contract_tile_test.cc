@@ -12,11 +12,11 @@ namespace {
 // The least limits that Vulkan allows, with no matrix units and with each vendor's.
 std::vector<DeviceProfile> least_devices() {
   return {{},
-          {.subgroup_size = 8, .matrix = MatrixShape{8, 8, 8}},
-          {.subgroup_size = 16, .matrix = MatrixShape{8, 16, 16}},
+          {.subgroup_size = 8, .matrix = MatrixShape{8, 8, 8}, .word_matrix = MatrixShape{8, 8, 2}},
+          {.subgroup_size = 16, .matrix = MatrixShape{8, 16, 16}, .word_matrix = MatrixShape{8, 16, 8}},
           {.subgroup_size = 32, .matrix = MatrixShape{16, 16, 16}, .compute_units = 132},
           {.subgroup_size = 32, .matrix = MatrixShape{16, 16, 16}, .fragment_layout = FragmentLayout::kQuads},
-          {.subgroup_size = 64, .matrix = MatrixShape{16, 16, 16}}};
+          {.subgroup_size = 64, .matrix = MatrixShape{16, 16, 16}, .word_matrix = MatrixShape{16, 16, 4}}};
 }
 
 TEST(ContractTile, TheChoiceFitsTheLeastDevices) {
@@ -24,12 +24,15 @@ TEST(ContractTile, TheChoiceFitsTheLeastDevices) {
   const auto size = [&] { return std::array<int64_t, 9>{0, 1, 3, 16, 49, 128, 768, 3137, 50257}[random() % 9]; };
   for (const DeviceProfile& profile : least_devices()) {
     for (int round = 0; round < 1000; ++round) {
-      const Core core(profile, random() % 2 == 0, random() % 2 == 0);
+      const bool has_words = random() % 3 == 0;
+      const ir::Expr operand = ir::cast(0, has_words ? ir::DataType::kUint32 : ir::DataType::kFloat32);
+      const Core core(profile, {operand, operand, !has_words && random() % 2 == 0, random() % 2 == 0});
       const Problem problem{round % 3 == 0 ? size() : 1, size(), size(), size()};
       const Tile tile = choose_tile(profile, core, problem, round % 2 == 0 ? Sizes::kFixed : Sizes::kFree);
       SCOPED_TRACE(tile.name(core));
       ASSERT_LE(tile.threads(core), profile.max_threads);
       ASSERT_LE(tile.shared_bytes(core), profile.shared_bytes);
+      ASSERT_EQ(tile.elements(core).depth % core.chunk_elements, 0);
     }
   }
 }

@@ -5,11 +5,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime_ep_pumice as pumice
 import pytest
-from graph_support import EXACT, INF, NAN, Case, Graph, Weight, counting, normal, on_gpu, whole
-from provider_support import floats, run_script
+from graph_support import EXACT, INF, NAN, Case, Graph, Weight, assert_close, counting, normal, on_gpu, reference, whole
+from onnxruntime_ep_pumice._library import Journal
+from provider_support import floats, gpu_only, run_script
 from quantized_support import codes
 from test_attention import TOLERANCE, hidden, operands, scores
 from test_block_quantized import product
+
+FREE_KEYS = {"x0": [2, 2, "keys", 8], "x2": [3, "keys"], "x3": [2, 2, "keys", 24]}
 
 
 def each_kernel() -> None:
@@ -57,6 +60,28 @@ def half_precision_layers() -> None:
     query, key, value = operands(19, 70, 8, 8)
     output = g.MatMul(g.Softmax(g.Where(hidden(19, 70), -INF, scores(g, query, key, 8))), value)
     g.check(output, tolerance=TOLERANCE, free=[False], precision="fp16")
+
+
+def shared_sums() -> None:
+    """With many idle units, workgroups share the depth of a product, and the keys of a few queries."""
+    Case("MatMul", whole(9, 2051), Weight(whole(2051, 9))).check(tolerance=EXACT, free=[False])
+    a, b = codes(9, 9000), codes(9000, 12, dtype="int8")
+    Case("MatMulInteger", a, Weight(b), expected=a.astype(np.int32) @ b).check(free=[False])
+
+    g = Graph()
+    query, key, value = operands(3, 5, 8, 24)
+    source = g.model(g.MatMul(g.Softmax(g.Where(hidden(3, 5), -INF, scores(g, query, key, 8))), value), FREE_KEYS)
+    options = gpu_only()
+    journal, session = Journal(options), pumice.session(source, sess_options=options, precision="fp16")
+    for keys in (5, 70, 1100):
+        query, key, value = operands(3, keys, 8, 24)
+        mask = hidden(3, keys)
+        mask[2] = np.arange(keys) % 3 == 1
+        inputs = {"x0": key, "x1": query, "x2": mask, "x3": value}
+        assert_close(session.run(None, inputs), reference(source, inputs), TOLERANCE)
+        variants = [dispatch["variant"] for dispatch in journal.read()["programs"][0]["dispatches"]]
+        if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
+            assert any(variant.endswith(" split") for variant in variants)
 
 
 def padding_is_no_index() -> None:
@@ -107,10 +132,11 @@ def script_of(checks: list) -> str:
             [each_kernel, irregular_kernels, quantised_products, half_precision, nan_passes_through],
         ),
         ("no_storage8,no_storage16,no_float64", [each_kernel, narrow_types_are_declined]),
-        ("no_quads", [half_precision, half_precision_layers]),
-        ("emulated_quads", [half_precision, half_precision_layers, padding_is_no_index]),
+        ("no_matrix", [quantised_products]),
+        ("no_quads,many_units", [half_precision, half_precision_layers, shared_sums]),
+        ("emulated_quads,many_units", [half_precision, half_precision_layers, shared_sums, padding_is_no_index]),
     ],
-    ids=["limits", "instructions", "types", "opaque_fragments", "known_fragments"],
+    ids=["limits", "instructions", "types", "dot_products", "opaque_fragments", "known_fragments"],
 )
 def test_narrowed_profile(restrictions: str, checks: list) -> None:
     assert "done" in run_script(script_of(checks), PUMICE_NARROW_PROFILE=restrictions).stdout

@@ -92,17 +92,16 @@ void finish_row(int row) {
         eight[e] = is_upper ? received : eight[e];
       }
     }
-    finish(first_query + 8 * row, 4 * pair + in_quad, eight, total[row]);
+    finish(first_query + 8 * row, 4 * pair + in_quad, eight, largest[row], total[row]);
   }
 }
 
 void main() {
-  batch = quotient(group_index(), QUERY_BLOCKS);
-  if (batch >= BATCH) return;
-  const index_t worker = modulo(group_index(), QUERY_BLOCKS) * (THREADS / 32) + (thread_index() >> 5);
+  if (!find_own_work()) return;
+  const index_t worker = query_block * (THREADS / 32) + (thread_index() >> 5);
   first_query = worker * 16 + quad;
 
-  if (KEY_BLOCKS > 0) fetch_block(0);
+  if (KEY_BLOCKS > 0) fetch_block(split);
   UNROLL for (int step = 0; step < STEPS; ++step) {
     const uvec4 rows[OWN_QUERY_CHUNKS] = fetch_queries(min(worker, WORKER_BLOCKS - 1), step, thread_index() & 31);
     queries[step][0] = uvec4(rows[0].x, rows[1].x, rows[0].y, rows[1].y);
@@ -115,8 +114,8 @@ void main() {
   }
 
   stage_block();
-  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
-    if (KEY_BLOCKS != 1) fetch_block(block + 1);
+  [[dont_unroll]] for (index_t block = split; block < KEY_BLOCKS; block += SPLITS) {
+    if (KEY_BLOCKS != 1) fetch_block(block + SPLITS);
     multiply_keys();
     UNROLL for (int row = 0; row < 2; ++row) weigh(block, row);
     multiply_values();
@@ -125,4 +124,5 @@ void main() {
     stage_block();
   }
   UNROLL for (int row = 0; row < 2; ++row) finish_row(row);
+  join_splits();
 }

@@ -32,8 +32,8 @@ void stage_block() {
   FOR_OWN(KEYS, WIDTH_CHUNKS, stage[VALUE_START + line * VALUE_PITCH + along] = next_values[i])
 }
 
-void load_queries(index_t block) {
-  const uvec4 chunks[OWN_QUERY_CHUNKS] = fetch_queries(block, 0, thread_index());
+void load_queries() {
+  const uvec4 chunks[OWN_QUERY_CHUNKS] = fetch_queries(query_block, 0, thread_index());
   FOR_OWN(QUERIES, DEPTH_CHUNKS, stage[line * KEY_PITCH + along] = chunks[i])
   barrier();
   UNROLL for (int k = 0; k < DEPTH / FRAGMENT_DEPTH; ++k) {
@@ -118,29 +118,27 @@ void finish_rows() {
     subgroupBarrier();
     UNROLL for (int c = 0; c < OWN_CHUNKS; ++c) {
       const int chunk = c * ROW_THREADS + part;
-      if (first + chunk * CHUNK < WIDTH) finish(query, first / CHUNK + chunk, own_floats(chunk), total);
+      if (first + chunk * CHUNK < WIDTH) finish(query, first / CHUNK + chunk, own_floats(chunk), largest, total);
     }
     subgroupBarrier();
   }
 }
 
 void main() {
-  batch = quotient(group_index(), QUERY_BLOCKS);
-  if (batch >= BATCH) return;
-  const index_t query_block = modulo(group_index(), QUERY_BLOCKS);
+  if (!find_own_work()) return;
   const int row = int(gl_SubgroupID * FRAGMENT_ROWS + gl_SubgroupInvocationID % FRAGMENT_ROWS);
   query = query_block * QUERIES + row;
   part = int(gl_SubgroupInvocationID / FRAGMENT_ROWS);
   first_line = LINE_START + int(gl_SubgroupID) * FRAGMENT_ROWS * LINE_PITCH;
   own_line = LINE_START + row * LINE_PITCH;
 
-  if (KEY_BLOCKS > 0) fetch_block(0);
-  load_queries(query_block);
+  if (KEY_BLOCKS > 0) fetch_block(split);
+  load_queries();
   UNROLL for (int j = 0; j < WIDTH / FRAGMENT_COLUMNS; ++j) outputs[j] = Sums(0.0);
-  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+  [[dont_unroll]] for (index_t block = split; block < KEY_BLOCKS; block += SPLITS) {
     stage_block();
     barrier();
-    if (KEY_BLOCKS != 1) fetch_block(block + 1);
+    if (KEY_BLOCKS != 1) fetch_block(block + SPLITS);
     multiply_keys();
     subgroupBarrier();
     weigh(block);
@@ -149,4 +147,5 @@ void main() {
     barrier();
   }
   finish_rows();
+  join_splits();
 }

@@ -29,20 +29,5 @@ bool find_own_work(uint worker) {
 }
 
 #if SPLITS > 1
-// Workgroups that share a tile's depth leave their sums in scratch memory. The last to arrive adds them up, always in
-// the same order, so results repeat.
 POINTER(Scratch, coherent, SumQuad, 16)
-POINTER(Counters, coherent, uint, 4)
-shared bool is_last;
-
-bool arrives_last() {
-  controlBarrier(gl_ScopeWorkgroup, gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsAcquireRelease);
-  if (thread_index() == 0) {
-    is_last = atomicAdd(Counters(COUNTERS).at[int(tile)], 1u) == SPLITS - 1;
-    if (is_last) Counters(COUNTERS).at[int(tile)] = 0u;
-  }
-  controlBarrier(gl_ScopeWorkgroup, gl_ScopeDevice, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared,
-                 gl_SemanticsAcquireRelease);
-  return is_last;
-}
 #endif

@@ -151,7 +151,7 @@ void main() {
 #if SPLITS > 1
   Scratch parts = Scratch(SCRATCH + uint64_t(uint(int(tile) * SPLITS * OWN * THREADS + thread_index()) * 16));
   UNROLL for (int n = 0; n < OWN; ++n) parts.at[(int(split) * OWN + n) * THREADS] = own[n];
-  if (!arrives_last()) return;
+  if (!arrives_last(tile, SPLITS)) return;
   UNROLL for (int n = 0; n < OWN; ++n) {
     own[n] = parts.at[n * THREADS];
     UNROLL for (int other = 1; other < SPLITS; ++other) own[n] += parts.at[(other * OWN + n) * THREADS];

@@ -21,7 +21,24 @@ const int RHS_START = LHS_LINES * LHS_PITCH;
 const int BAND_ROWS = ROW_WORKERS * FRAGMENT_ROWS;
 const int BAND_PITCH = TILE_COLUMNS / 4 + 1;
 
-shared uvec4 stage[max(RHS_START + RHS_LINES * RHS_PITCH, DEPTH_WORKERS * BAND_ROWS * BAND_PITCH)];
+// A fragment must start at an element of the array, and some are only half a chunk deep.
+const int STAGE_CHUNKS = max(RHS_START + RHS_LINES * RHS_PITCH, DEPTH_WORKERS * BAND_ROWS * BAND_PITCH);
+#if FRAGMENT_DEPTH % CHUNK == 0
+const int PIECES = 1;
+shared uvec4 stage[STAGE_CHUNKS];
+#define staged(chunk) stage[chunk]
+#define put(chunk, bits) stage[chunk] = bits
+#else
+const int PIECES = 2;
+shared uvec2 stage[2 * STAGE_CHUNKS];
+#define staged(chunk) uvec4(stage[2 * (chunk)], stage[2 * (chunk) + 1])
+#define put(chunk, bits) stage[2 * (chunk)] = bits.xy, stage[2 * (chunk) + 1] = bits.zw
+#endif
+
+// The index in `stage` of an operand's element.
+int place_of(int start, int pitch, bool along_depth, int across, int depth) {
+  return (start + (along_depth ? across : depth) * pitch) * PIECES + (along_depth ? depth : across) / (CHUNK / PIECES);
+}
 
 const int OWN_LHS = (LHS_LINES * LHS_WIDTH + THREADS - 1) / THREADS;
 const int OWN_RHS = (RHS_LINES * RHS_WIDTH + THREADS - 1) / THREADS;
@@ -60,8 +77,8 @@ void fetch_slab(index_t slab) {
 }
 
 void stage_slab() {
-  FOR_OWN(LHS_LINES, LHS_WIDTH, stage[line * LHS_PITCH + along] = next_lhs[i])
-  FOR_OWN(RHS_LINES, RHS_WIDTH, stage[RHS_START + line * RHS_PITCH + along] = next_rhs[i])
+  FOR_OWN(LHS_LINES, LHS_WIDTH, put(line * LHS_PITCH + along, next_lhs[i]))
+  FOR_OWN(RHS_LINES, RHS_WIDTH, put(RHS_START + line * RHS_PITCH + along, next_rhs[i]))
 }
 
 void multiply_slab() {
@@ -70,12 +87,11 @@ void multiply_slab() {
     Rhs rhs[COLUMN_FRAGMENTS];
     UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) {
       const int column = column_fragment(j) * FRAGMENT_COLUMNS;
-      rhs[j] = staged_rhs(RHS_START + (RHS_ALONG_DEPTH != 0 ? column * RHS_PITCH + depth / CHUNK
-                                                            : depth * RHS_PITCH + column / CHUNK));
+      rhs[j] = staged_rhs(place_of(RHS_START, RHS_PITCH, RHS_ALONG_DEPTH != 0, column, depth));
     }
     UNROLL for (int i = 0; i < ROW_FRAGMENTS; ++i) {
       const int row = row_fragment(i) * FRAGMENT_ROWS;
-      const Lhs lhs = staged_lhs(LHS_ALONG_DEPTH != 0 ? row * LHS_PITCH + depth / CHUNK : depth * LHS_PITCH + row / CHUNK);
+      const Lhs lhs = staged_lhs(place_of(0, LHS_PITCH, LHS_ALONG_DEPTH != 0, row, depth));
       UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) sums[i][j] = multiply_add(lhs, rhs[j], sums[i][j]);
     }
   }
@@ -127,9 +143,9 @@ void finish_split_sums(int row, int vector) {
 void finish_staged_sums(int band, int line, int vector) {
   SumQuad quads[QUADS];
   UNROLL for (int q = 0; q < QUADS; ++q) {
-    quads[q] = quad_from_bits(stage[line * BAND_PITCH + vector * QUADS + q]);
+    quads[q] = quad_from_bits(staged(line * BAND_PITCH + vector * QUADS + q));
     UNROLL for (int layer = 1; layer < DEPTH_WORKERS; ++layer) {
-      quads[q] += quad_from_bits(stage[(layer * BAND_ROWS + line) * BAND_PITCH + vector * QUADS + q]);
+      quads[q] += quad_from_bits(staged((layer * BAND_ROWS + line) * BAND_PITCH + vector * QUADS + q));
     }
 #if SPLITS > 1
     Scratch(SCRATCH).at[scratch_index(group_index(), band * BAND_ROWS + line, vector) + q] = quads[q];
@@ -157,7 +173,7 @@ void main() {
   multiply(quotient(SLABS * split, SPLITS), quotient(SLABS * (split + 1), SPLITS));
   for (int band = 0; band < ROW_FRAGMENTS; ++band) finish_band(band);
 #if SPLITS > 1
-  if (!arrives_last()) return;
+  if (!arrives_last(tile, SPLITS)) return;
   FOR_OWN(TILE_ROWS, TILE_VECTORS, finish_split_sums(line, along))
 #endif
 }

@@ -25,6 +25,7 @@ ${defines}
 #endif
 #if USES_MATRICES
 #extension GL_KHR_cooperative_matrix : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
 #pragma use_vulkan_memory_model
 #endif
 
