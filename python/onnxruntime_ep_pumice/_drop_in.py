@@ -41,10 +41,8 @@ class Policy:
 
     @classmethod
     def of(cls, replace_cpu: bool, dims: Mapping[str, SupportsIndex], options: Mapping[str, object]) -> Self:
-        settings = _provider.as_settings(options)
-        if directory := settings.get("cache_dir", "").strip():  # A child may start in another directory.
-            settings["cache_dir"] = str(Path(directory).absolute())
-        return cls(bool(replace_cpu), {key: _dims.checked_size(key, size) for key, size in dims.items()}, settings)
+        sizes = {key: _dims.checked_size(key, size) for key, size in dims.items()}
+        return cls(bool(replace_cpu), sizes, _provider.as_settings(options))
 
     def environment(self) -> dict[str, str]:
         """The variables under which a new Python process installs this policy."""

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import onnxruntime as ort
@@ -49,7 +50,8 @@ def devices() -> list[ort.OrtEpDevice]:
 
 
 def as_settings(options: Mapping[str, object]) -> dict[str, str]:
-    return {key.strip().lower(): _as_text(value) for key, value in options.items() if value is not None}
+    given = {key.strip().lower(): value for key, value in options.items() if value is not None}
+    return {key: _directory(value) if key == "cache_dir" else str(value) for key, value in given.items()}
 
 
 def choose(settings: Mapping[str, str]) -> Choice:
@@ -76,5 +78,9 @@ def _listed_devices() -> list[ort.OrtEpDevice]:
     return [by_id[device_id] for device_id in sorted(by_id)]
 
 
-def _as_text(value: object) -> str:
-    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+def _directory(value: object) -> str:
+    """Absolute, since a child process may start in another directory. Empty stands for none."""
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise TypeError(f"Pumice's option cache_dir cannot be {value!r}; use a path, or None")
+    text = os.fsdecode(value).strip()
+    return text and str(Path(text).expanduser().absolute())

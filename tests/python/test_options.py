@@ -41,6 +41,19 @@ def test_the_cache_directory_may_be_a_path(tmp_path: Path) -> None:
     assert_matches_cpu(pumice.session(ADD, cache_dir=tmp_path / "Caché dir"), ADD, INPUTS)
 
 
+@pytest.mark.parametrize("directory", ["~/cache", b"home/cache"])
+def test_the_cache_directory_is_read_as_python_reads_a_path(directory, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    options = pumice.session(ADD, cache_dir=directory).get_provider_options()[pumice.get_ep_name()]
+    assert Path(options["cache_dir"]) == tmp_path / "home" / "cache"
+
+
+def test_the_cache_directory_is_no_switch():
+    with pytest.raises(TypeError, match="cache_dir cannot be False"):
+        pumice.session(ADD, cache_dir=False)
+
+
 @pytest.mark.smoke
 @pytest.mark.parametrize(
     ("key", "value", "message"),
