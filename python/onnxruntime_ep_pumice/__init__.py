@@ -71,8 +71,7 @@ def session(
         providers.append(choice.by_name())
         if _provider.allows_cpu(sess_options):
             providers.append(_provider.CPU)
-    if dims:
-        _dims.override(sess_options, source, dims)
+    _dims.override(sess_options, _dims.resolve(source, dims or {}))
     with _library.opening_device(choice.device_id):
         opened = ort.InferenceSession(source, sess_options, providers, enable_fallback=False)
     _fork.leak_in_children(opened)

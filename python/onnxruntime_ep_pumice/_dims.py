@@ -7,9 +7,10 @@ read straight from the protobuf encoding, which needs no `onnx` package and skip
 import contextlib
 import mmap
 import operator
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 import onnxruntime as ort
 
@@ -21,27 +22,64 @@ _DENOTATION = 3
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 
-def override(options: ort.SessionOptions, model: str | bytes, dims: Mapping[str, SupportsIndex]) -> None:
-    """Adds `dims` to `options`. A key is a dimension's name or, in any letter case, its denotation."""
-    sizes = {key: checked_size(key, size) for key, size in dims.items()}
+class Label(NamedTuple):
+    """How ORT finds a dimension."""
+
+    text: str
+    is_denotation: bool
+
+
+# ORT cannot list or remove an override, and given a second one for a dimension it keeps the first without a word.
+_overrides: weakref.WeakKeyDictionary[ort.SessionOptions, dict[Label, int]] = weakref.WeakKeyDictionary()
+
+
+def resolve(model: str | bytes, dims: Mapping[str, SupportsIndex]) -> dict[Label, int]:
+    """Checks `dims`. A key is a dimension's name or, in any letter case, its denotation."""
+    sizes = checked_sizes(dims)
+    if not sizes:
+        return {}
     try:
         names, denotations = _labels(model)
     except (OSError, ValueError, IndexError):
         # Either ORT's own format, which has no denotations, or a bad file, which ORT describes better.
         names, denotations = set(sizes), set()
+    spellings = {denotation.lower(): denotation for denotation in denotations}
 
-    folded_denotations = {denotation.lower() for denotation in denotations}
-    for key in sizes:
-        if key not in names and key.lower() not in folded_denotations:
-            raise ValueError(f"the model has no free dimension {key!r}; {_describe(names, denotations)}")
-    for key, size in sizes.items():
+    def label(key: str) -> Label:
         if key in names:
-            options.add_free_dimension_override_by_name(key, size)
+            return Label(key, is_denotation=False)
+        if key.lower() in spellings:
+            return Label(spellings[key.lower()], is_denotation=True)
+        raise ValueError(f"the model has no free dimension {key!r}; {_describe(names, denotations)}")
+
+    return {label(key): size for key, size in sizes.items()}
+
+
+def override(options: ort.SessionOptions, sizes: Mapping[Label, int]) -> None:
+    earlier = _overrides.setdefault(options, {})
+    for label, size in sizes.items():
+        if earlier.get(label, size) != size:
+            raise ValueError(
+                f"these SessionOptions already fix {label.text!r} at {earlier[label]}; "
+                f"the size {size} needs SessionOptions of its own"
+            )
+    for label, size in sizes.items():
+        if label.is_denotation:
+            options.add_free_dimension_override_by_denotation(label.text, size)
         else:
-            options.add_free_dimension_override_by_denotation(key, size)
+            options.add_free_dimension_override_by_name(label.text, size)
+    earlier.update(sizes)
 
 
-def checked_size(key: str, size: SupportsIndex) -> int:
+def checked_sizes(dims: Mapping[str, SupportsIndex]) -> dict[str, int]:
+    if not isinstance(dims, Mapping) or not all(isinstance(key, str) for key in dims):
+        # InferenceSession takes its options second, where `session` takes `dims`.
+        hint = "; pass SessionOptions as sess_options=" if isinstance(dims, ort.SessionOptions) else ""
+        raise TypeError(f"dims must map names to sizes, as {{'batch': 1}} does{hint}")
+    return {key: _checked_size(key, size) for key, size in dims.items()}
+
+
+def _checked_size(key: str, size: SupportsIndex) -> int:
     if isinstance(size, bool) or not isinstance(size, SupportsIndex):
         raise TypeError(f"the size of dimension {key!r} must be an integer, not {size!r}")
     if not 0 <= operator.index(size) < 2**63:

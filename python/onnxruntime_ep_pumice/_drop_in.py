@@ -41,8 +41,7 @@ class Policy:
 
     @classmethod
     def of(cls, replace_cpu: bool, dims: Mapping[str, SupportsIndex], options: Mapping[str, object]) -> Self:
-        sizes = {key: _dims.checked_size(key, size) for key, size in dims.items()}
-        return cls(bool(replace_cpu), sizes, _provider.as_settings(options))
+        return cls(bool(replace_cpu), _dims.checked_sizes(dims), _provider.as_settings(options))
 
     def environment(self) -> dict[str, str]:
         """The variables under which a new Python process installs this policy."""
@@ -121,7 +120,7 @@ def _with_pumice(
 def _fix_dims(options: ort.SessionOptions, model: str | bytes) -> None:
     for key, size in _policy.dims.items():
         try:
-            _dims.override(options, model, {key: size})
+            _dims.override(options, _dims.resolve(model, {key: size}))
         except ValueError as error:  # A program may have several models, and the dimension be another's.
             _warn_once(f"Pumice fixes no size in {model if isinstance(model, str) else 'a model'}: {error}")
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
 from provider_support import assert_matches_cpu, parse
@@ -50,6 +51,24 @@ def test_an_unknown_name_lists_the_real_ones(source: bytes, tmp_path: Path) -> N
 def test_a_bad_size(source: bytes, size: Any, error: type[Exception]) -> None:
     with pytest.raises(error, match="'batch'"):
         pumice.session(source, dims={"batch": size})
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize(("first", "second"), [("batch", "batch"), ("DATA_BATCH", "data_batch")])
+def test_reused_options_cannot_take_another_size(source, first, second):
+    options = ort.SessionOptions()
+    for key in (first, second):
+        assert pumice.session(source, {key: 2}, options).get_inputs()[0].shape[0] == 2
+    with pytest.raises(ValueError, match=f"already fix '{first}' at 2"):
+        pumice.session(source, {second: 3}, options)
+
+
+@pytest.mark.parametrize(
+    ("dims", "message"), [(ort.SessionOptions(), "as sess_options="), ([("batch", 1)], "names"), ({0: 1}, "names")]
+)
+def test_something_else_in_the_place_of_dims(source, dims, message):
+    with pytest.raises(TypeError, match=message):
+        pumice.session(source, dims)
 
 
 def test_onnx_runtime_describes_a_bad_file(source: bytes, tmp_path: Path) -> None:

@@ -21,7 +21,7 @@ Values = dict[str, Any]
 @dataclasses.dataclass(frozen=True)
 class Job:
     model: model.Model
-    dims: dict[str, int]
+    dims: dict[_dims.Label, int]
     settings: dict[str, str]
     device_name: str
     feeds: dict[str, Array]
@@ -47,9 +47,7 @@ class Job:
     def options(self) -> ort.SessionOptions:
         options = ort.SessionOptions()
         options.log_severity_level = 4
-        for key, size in self.dims.items():
-            options.add_free_dimension_override_by_name(key, size)
-            options.add_free_dimension_override_by_denotation(key, size)
+        _dims.override(options, self.dims)
         return options
 
     def on_pumice(self, part: bytes | None = None, options: ort.SessionOptions | None = None) -> ort.InferenceSession:
@@ -85,11 +83,11 @@ def verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
             colours = images.Colours(*(given.pop(field.name) for field in dataclasses.fields(images.Colours)))
             device = _provider.choose(settings).device
             loaded = model.load(source)
-            _dims.override(ort.SessionOptions(), str(loaded.path), dims)  # Only to check the names.
+            sizes = _dims.resolve(str(loaded.path), dims)
             feeds = inputs.gather(
                 loaded, dims, given.pop("input_files"), given.pop("shapes"), given.pop("seed"), colours
             )
-            return function(Job(loaded, dims, settings, device.ep_metadata["name"], feeds, colours), **given)
+            return function(Job(loaded, sizes, settings, device.ep_metadata["name"], feeds, colours), **given)
 
         return command
 
