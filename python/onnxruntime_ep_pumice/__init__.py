@@ -58,7 +58,7 @@ def session(
         ValueError: An option or a dimension is wrong, or no device matches the options.
         RuntimeError: There is no Vulkan loader or no suitable GPU. The message says how to get one.
     """
-    choice = _provider.choose(_provider.as_settings(options))
+    choice = _provider.choose(_drop_in.overruled(_provider.as_settings(options)))
     source = model if isinstance(model, bytes) else os.fspath(model)
     providers: list[_provider.Entry] = []
     # Unless the CPU provider is asked for, ORT adds vaguer warnings of its own to Pumice's about fallback.
@@ -72,6 +72,7 @@ def session(
         if _provider.allows_cpu(sess_options):
             providers.append(_provider.CPU)
     _dims.override(sess_options, _dims.resolve(source, dims or {}))
+    _drop_in.fix_dims(sess_options, source)
     with _library.opening_device(choice.device_id):
         opened = ort.InferenceSession(source, sess_options, providers, enable_fallback=False)
     _fork.leak_in_children(opened)

@@ -65,6 +65,22 @@ def install_inherited() -> None:
     install(Policy(**json.loads(os.environ[_VARIABLE])))
 
 
+def overruled(settings: dict[str, str]) -> dict[str, str]:
+    """A program's settings, under those that the user gave the drop-in."""
+    if any(key in _policy.settings for key in _provider.DEVICE_OPTIONS):
+        settings = {key: value for key, value in settings.items() if key not in _provider.DEVICE_OPTIONS}
+    return settings | _policy.settings
+
+
+def fix_dims(options: ort.SessionOptions, model: str | bytes) -> None:
+    """Adds the sizes that the user gave the drop-in."""
+    for key, size in _policy.dims.items():
+        try:
+            _dims.override(options, _dims.resolve(model, {key: size}))
+        except ValueError as error:  # A program may have several models, and the dimension be another's.
+            _warn_once(f"Pumice fixes no size in {model if isinstance(model, str) else 'a model'}: {error}")
+
+
 def _available_providers() -> list[str]:
     return [NAME, DML, *(name for name in _built_providers() if name not in (NAME, DML))]
 
@@ -87,10 +103,7 @@ def _choose(request: Mapping[str, Mapping[str, str]], options: ort.SessionOption
             settings[key] = value
         else:  # DirectML ignores it too, and programs rely on that by passing it CUDA's options.
             _warn_once(f"{DML} has no option {key!r}, so Pumice ignores it")
-    settings |= _provider.as_settings(request.get(NAME, {}))
-    if any(key in _policy.settings for key in _provider.DEVICE_OPTIONS):
-        settings = {key: value for key, value in settings.items() if key not in _provider.DEVICE_OPTIONS}
-    return _provider.choose(settings | _policy.settings)
+    return _provider.choose(overruled(settings | _provider.as_settings(request.get(NAME, {}))))
 
 
 def _with_pumice(
@@ -115,14 +128,6 @@ def _with_pumice(
         names.append(CPU)  # Unless it is asked for, ORT adds vaguer warnings of its own to Pumice's about fallback.
     ours = _choose(request, options).by_name()
     return [ours if name == NAME else (name, request.get(name, {})) for name in dict.fromkeys(names)]
-
-
-def _fix_dims(options: ort.SessionOptions, model: str | bytes) -> None:
-    for key, size in _policy.dims.items():
-        try:
-            _dims.override(options, _dims.resolve(model, {key: size}))
-        except ValueError as error:  # A program may have several models, and the dimension be another's.
-            _warn_once(f"Pumice fixes no size in {model if isinstance(model, str) else 'a model'}: {error}")
 
 
 @functools.cache
@@ -153,7 +158,7 @@ def _patch_sessions() -> None:
             return
         if _policy.dims:
             sess_options = sess_options or ort.SessionOptions()
-            _fix_dims(sess_options, path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes))
+            fix_dims(sess_options, path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes))
         create(self, path_or_bytes, sess_options, served, **({"enable_fallback": False} | kwargs))
         _fork.leak_in_children(self)
 

@@ -129,6 +129,17 @@ def test_flags(execute, tmp_path):
     assert any(cache.iterdir())
 
 
+def test_flags_reach_a_program_that_calls_session(execute):
+    code = """
+        import onnxruntime_ep_pumice as pumice
+        for options in (None, recording()):
+            session = pumice.session(CHAIN, sess_options=options, device_id=99, disable_graph_fusion=0)
+            assert session.get_provider_options()[PUMICE]["disable_graph_fusion"] == "1"
+            assert session.get_inputs()[0].shape == [4]
+    """
+    execute(code, "--device=0", "--dim=n=4", "--option=disable_graph_fusion=1")
+
+
 @pytest.mark.parametrize("method", ["spawn", "fork"] if os.name == "posix" else ["spawn"])
 def test_it_reaches_child_processes(execute, method):
     execute(f"""
