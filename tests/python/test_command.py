@@ -215,6 +215,7 @@ def test_a_file_that_is_no_model(pumice, verb):
     assert "absent.onnx: No such file" in pumice(verb, "absent.onnx").error
     assert "'model.onnx'" in pumice(verb, ".").error
     assert "hf:owner/repo/file" in pumice(verb, "hf:owner/repo").error
+    assert "is a URL" in pumice(verb, "https://example.invalid/model.onnx").error
 
 
 def test_external_data(pumice):

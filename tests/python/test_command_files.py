@@ -89,6 +89,8 @@ def test_files_that_cannot_be_read(pumice):
         assert file.name in pumice("run", "model.onnx", "-i", file).error
     Path("x.csv").write_text("1,2\n")
     assert "not an .npy, .npz, .pb or image file" in pumice("run", "model.onnx", "-i", "x.csv").error
+    Image.fromarray(A).save("x.tif")
+    assert "floating-point pixels" in pumice("run", "model.onnx", "-i", "x.tif").error
     np.savez("x.npz", X=A)
     assert "no input 'X'; its inputs are 'x'" in pumice("run", "model.onnx", "-i", "x.npz").error
 
@@ -103,6 +105,7 @@ def test_several_outputs(pumice):
         np.testing.assert_array_equal(outputs["file"], np.load("one.npy"))
     assert "its outputs are 'file', 'a/b:0'" in pumice("run", "model.onnx", "-o", "z=z.npy").error
     assert "can hold one output" in pumice("run", "model.onnx", "-o", "z.npy").error
+    assert "given twice" in pumice("run", "model.onnx", "-o", "file=z.npz", "-o", "a/b:0=./z.npz").error
     assert "use .npy" in pumice("run", "model.onnx", "-o", "z.txt").error
     assert "not an image" in pumice("run", "model.onnx", "-o", "file=z.png").error
 

@@ -117,6 +117,8 @@ def _decode(path: Path) -> Image.Image:
         raise ValueError(f"{path} is not an .npy, .npz, .pb or image file") from None
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"cannot read the image {path}: {error}") from None
+    if image.mode == "F":  # Pillow would cut values from 0 to 1 down to black.
+        raise ValueError(f"{path} has floating-point pixels, whose range is unknown; give them as an .npy file")
     if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them.
         return Image.fromarray((np.asarray(image) / 257).clip(0, 255).round().astype(np.uint8))
     return image.convert("RGBA") if image.mode == "P" else image

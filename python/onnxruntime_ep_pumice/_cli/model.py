@@ -33,6 +33,8 @@ def load(source: str) -> Model:
     """Reads a path, or `hf:owner/repo/file`."""
     if source.strip().lower().startswith("hf:"):
         path, fetch_beside = _from_hub(source.strip())
+    elif "://" in source:
+        raise ValueError(f"{source} is a URL; download the model, or write hf:owner/repo/file for one on Hugging Face")
     else:
         path, fetch_beside = Path(source).expanduser(), None
     proto = _parse(path)

@@ -1,5 +1,6 @@
 """`pumice run`"""
 
+import collections
 import dataclasses
 import zipfile
 from collections.abc import Mapping
@@ -31,6 +32,9 @@ def command(job: Job, as_json: bool, output_files: tuple[str, ...]) -> None:
     """Run a model, and summarise or save its outputs."""
     declared = {value.name: value for value in job.model.proto.graph.output}
     destinations = [_destination(text, list(declared)) for text in output_files]
+    for path, count in collections.Counter(path.resolve() for _, path in destinations).items():
+        if count > 1:
+            raise ValueError(f"{path.name} is given twice; an .npz file with no NAME= holds every output")
     with console.working("Running"):
         session = job.on_pumice()
         values = run(session, job.feeds)
