@@ -9,10 +9,8 @@ import onnxruntime as ort
 
 from .. import stats
 from . import console
-from .job import Job, note_cpu_nodes, verb
+from .job import Job, note_cpu_nodes, verb, warm_up
 
-# A GPU takes a while to raise its clocks.
-_WARM_UP_SECONDS = 0.5
 _TIMED_SECONDS = 2.0
 _FEWEST_RUNS = 10
 
@@ -68,10 +66,7 @@ def _measure(
         session = create()
         creation = time.perf_counter() - start
         first_run = run_once()
-
-        warm = time.perf_counter() + _WARM_UP_SECONDS
-        while time.perf_counter() < warm:
-            run_once()
+        warm_up(session, job.feeds)
 
         seconds: list[float] = []
         done = spent = 0.0

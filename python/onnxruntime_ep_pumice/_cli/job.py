@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from .signature import Array
 
 # The value of an output: an array, a list for a sequence, a dict for a map, or None.
 Values = dict[str, Any]
+
+# A GPU lowers its clocks while shaders compile. An H100 can take over 0.3 s to raise them.
+_WARM_UP_SECONDS = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,6 +100,13 @@ def verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
 
 def run(session: ort.InferenceSession, feeds: Values) -> Values:
     return dict(zip((output.name for output in session.get_outputs()), session.run(None, feeds), strict=True))
+
+
+def warm_up(session: ort.InferenceSession, feeds: Values) -> None:
+    """Call it after the first run, which compiles."""
+    warm = time.perf_counter() + _WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        session.run(None, feeds)
 
 
 def as_arrays(values: Values) -> dict[str, Array]:

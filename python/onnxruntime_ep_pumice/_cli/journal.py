@@ -3,20 +3,17 @@
 import collections
 import itertools
 import re
-import time
 from collections.abc import Callable
 from typing import Any
 
 import onnxruntime as ort
 
 from .._library import Journal
-from .job import Values
+from .job import Values, warm_up
 
 # One of the journal's records, as src/api/internal.cc writes it.
 Record = dict[str, Any]
 
-# A GPU lowers its clocks while shaders compile, and is slow to raise them.
-_WARM_UP_SECONDS = 0.3
 _HEAVY = re.compile("MatMul|Gemm|Conv(?!ert)|Einsum|Attention|Softmax|Norm|Reduce|Pool")
 
 
@@ -46,9 +43,7 @@ class Observed:
     def warm_up_and_time(self, feeds: Values) -> None:
         """From here on, each run's journal has its dispatches' times."""
         self.session.run(None, feeds)
-        warm = time.perf_counter() + _WARM_UP_SECONDS
-        while time.perf_counter() < warm:
-            self.session.run(None, feeds)
+        warm_up(self.session, feeds)
         self._journal.time_dispatches()
 
 
