@@ -118,7 +118,7 @@ class Graph:
             assert_close(actual, expected, tolerance, f"with {'free' if is_free else 'fixed'} dimensions")
 
 
-def _unoptimized(options: ort.SessionOptions) -> ort.SessionOptions:
+def unoptimized(options: ort.SessionOptions) -> ort.SessionOptions:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
@@ -127,11 +127,11 @@ def _unoptimized(options: ort.SessionOptions) -> ort.SessionOptions:
 
 def on_gpu(source: bytes, **options: Any) -> ort.InferenceSession:
     """A session in which every node reaches Pumice as it was written."""
-    return pumice.session(source, sess_options=_unoptimized(gpu_only()), **options)
+    return pumice.session(source, sess_options=unoptimized(gpu_only()), **options)
 
 
 def on_cpu(source: bytes) -> ort.InferenceSession:
-    return ort.InferenceSession(source, _unoptimized(ort.SessionOptions()), ["CPUExecutionProvider"])
+    return ort.InferenceSession(source, unoptimized(ort.SessionOptions()), ["CPUExecutionProvider"])
 
 
 def by_specification(source: bytes, inputs: Mapping[str, Array]) -> list[Array]:

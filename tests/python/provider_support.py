@@ -13,6 +13,7 @@ import onnx
 import onnx.parser
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
+from onnxruntime_ep_pumice._library import Journal
 
 Array = npt.NDArray[Any]
 
@@ -57,6 +58,12 @@ def partitions(session: ort.InferenceSession) -> list[list[str]]:
         for subgraph in session.get_provider_graph_assignment_info()
         if subgraph.ep_name == pumice.get_ep_name()
     )
+
+
+def journalled(source: bytes, options: ort.SessionOptions | None = None) -> tuple[ort.InferenceSession, Journal]:
+    options = options or ort.SessionOptions()
+    journal = Journal(options)
+    return pumice.session(source, sess_options=options), journal
 
 
 def assert_matches_cpu(session: ort.InferenceSession, source: str | bytes, inputs: Mapping[str, Array]) -> None:

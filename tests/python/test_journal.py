@@ -3,11 +3,8 @@
 import itertools
 
 import numpy as np
-import onnxruntime as ort
-import onnxruntime_ep_pumice as pumice
 import pytest
-from onnxruntime_ep_pumice._library import Journal
-from provider_support import ADD, CPU_ONLY, floats, model, parse
+from provider_support import ADD, CPU_ONLY, floats, journalled, model, parse
 
 LAYERS = parse(f"""
     layers (float[n, 2] x) => (float[n, 3] y) <float[2, 3] w = {{1, 2, 3, 4, 5, 6}}> {{
@@ -17,12 +14,6 @@ LAYERS = parse(f"""
         y = {CPU_ONLY}(soft)
     }}""")
 LAYERS.graph.node[0].name = 'a "quoted"\nnäme'
-
-
-def journalled(source):
-    options = ort.SessionOptions()
-    journal = Journal(options)
-    return pumice.session(source, sess_options=options), journal
 
 
 def test_it_tells_what_runs_where_and_in_which_memory():
