@@ -13,7 +13,7 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 from huggingface_hub import cached_assets_path
 from optimum.exporters.onnx import main_export
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from transformers import AutoConfig, DetrImageProcessor
 
 REPOSITORY = "facebook/detr-resnet-50"
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("image", nargs="?")
     parser.add_argument("--short-side", type=int, default=800, help="pixels that the model sees")
     arguments = parser.parse_args()
-    image = Image.open(arguments.image).convert("RGB") if arguments.image else draw_street()
+    image = ImageOps.exif_transpose(Image.open(arguments.image)).convert("RGB") if arguments.image else draw_street()
 
     session = pumice.session(exported() / "model.onnx")
     for label, score, box in detect(session, image, arguments.short_side):
