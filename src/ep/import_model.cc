@@ -38,10 +38,7 @@ std::optional<std::vector<ops::DeclaredAxis>> declared_shape(const OrtValueInfo*
   return shape;
 }
 
-bool has_one_shape(const ops::Input& input) {
-  return input.shape_is_enforced && input.shape &&
-         std::ranges::all_of(*input.shape, [](const auto& axis) { return std::holds_alternative<int64_t>(axis); });
-}
+bool has_one_shape(const ops::Input& input) { return input.shape_is_enforced && input.fixed_shape(); }
 
 class Importer {
  public:

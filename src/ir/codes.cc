@@ -110,8 +110,7 @@ Expr encode(DataType type, const Expr& value) {
   return is_float(type) || bit_size(type) >= 8 ? code : code & ((1 << bit_size(type)) - 1);
 }
 
-Expr code_in_byte(DataType type, const Expr& byte, const Dim& position) {
-  const int bits = bit_size(type);
+Expr code_in_byte(int bits, const Expr& byte, const Dim& position) {
   return (byte >> cast(Expr::size(mod(position, 8 / bits) * bits), kUint8)) & ((1 << bits) - 1);
 }
 

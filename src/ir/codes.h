@@ -14,7 +14,7 @@ Expr decode(DataType type, const Expr& code);
 Expr encode(DataType type, const Expr& value);
 
 // The code of element `position`, given the byte that holds it.
-Expr code_in_byte(DataType type, const Expr& byte, const Dim& position);
+Expr code_in_byte(int bits, const Expr& byte, const Dim& position);
 
 // Of a float type narrower than fp32.
 double largest_finite(DataType type);

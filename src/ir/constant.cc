@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "base/numbers.h"
 #include "base/parallel.h"
 #include "ir/scalar.h"
 
@@ -31,7 +32,7 @@ bool any_exceeds_half(std::span<const std::byte> floats) {
 Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, Bytes how)
     : type_(type), shape_(std::move(shape)), bytes_(bytes) {
   constexpr size_t kPieceBytes = size_t{1} << 20;
-  std::vector<uint64_t> hashes((bytes.size() + kPieceBytes - 1) / kPieceBytes);
+  std::vector<uint64_t> hashes(pumice::ceil_div(std::ssize(bytes), kPieceBytes));
   std::atomic<bool> exceeds = false;
   parallel_for(hashes.size(), [&](size_t i) {
     const auto piece = bytes.subspan(i * kPieceBytes, std::min(kPieceBytes, bytes.size() - i * kPieceBytes));

@@ -128,7 +128,7 @@ Expr Graph::load(TensorId tensor, const Index& index) const {
     if (position < 0 || position >= element_count(source.shape).offset()) return Scalar::from_integer(source.type, 0);
     const std::byte* at = &source.contents->bytes()[position * bit_size(source.type) / 8];
     if (bit_size(source.type) >= 8) return Scalar::read(source.type, at);
-    return decode(source.type, code_in_byte(source.type, Scalar::read(DataType::kUint8, at), position));
+    return decode(source.type, code_in_byte(bit_size(source.type), Scalar::read(DataType::kUint8, at), position));
   }
   return Expr::load(tensor, source.type, index);
 }

@@ -31,7 +31,8 @@ struct Tensor {
 
   // How it lies in memory. Inputs, outputs and constants are row-major, in their own type.
   DataType storage{};
-  std::vector<int> axis_order;  // Outermost first.
+  std::vector<int> axis_order;   // Outermost first.
+  bool keeps_precision = false;  // Never narrowed to fp16.
 
   std::shared_ptr<const Constant> contents;  // Of a kConstant.
   uint64_t identity = 0;                     // Stands for the bytes of a kConstant or a kFolded.

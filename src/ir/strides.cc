@@ -1,6 +1,7 @@
 #include "ir/strides.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -40,5 +41,12 @@ double typical_period(const Dim& coordinate, const Dim& variable) {
   }
   return least;
 }
+
+Dim innermost(const Index& loops) {
+  const auto found = std::find_if(loops.rbegin(), loops.rend(), [](const Dim& loop) { return loop != 0; });
+  return found == loops.rend() ? 0 : *found;
+}
+
+int loops_that_move(const Expr& load) { return std::popcount(load.dependence().variables); }
 
 }  // namespace pumice::ir

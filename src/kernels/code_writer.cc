@@ -91,6 +91,12 @@ Lanes CodeWriter::evaluate(const Expr& expr) {
   return remembered(expr.hash(), [&] { return compute(expr); });
 }
 
+void CodeWriter::evaluate_repeatably(const Expr& expr) {
+  const std::string type = fmt::format("precise {}", register_type(expr.type()));
+  Lanes names = declare(type, {evaluate(expr)}, [](const auto& x) { return x[0]; });
+  scopes_.back()[expr.hash()] = std::move(names);
+}
+
 Lanes CodeWriter::compute(const Expr& expr) {
   switch (expr.op()) {
     case Op::kLoad: return load(expr);

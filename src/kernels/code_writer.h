@@ -36,6 +36,8 @@ class CodeWriter {
   void assume(const ir::Expr& expr, const std::string& name, int elements);
 
   Lanes evaluate(const ir::Expr& expr);
+  // Evaluates a float with no fused arithmetic, so that it has the same bits wherever else this is done.
+  void evaluate_repeatably(const ir::Expr& expr);
   // Sets each lane of the array or vector `name`.
   void assign(const std::string& name, const ir::Expr& value);
   // Sets the uvec4 `name` to the bits of 8 halves, or 4 floats or integers.

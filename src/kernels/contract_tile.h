@@ -1,4 +1,4 @@
-// How a matrix product is cut into workgroups, and the cost model that chooses the cut.
+// How a matrix product is cut into workgroups.
 #pragma once
 
 #include <cstdint>

@@ -74,7 +74,7 @@ std::string unwrapped(Op op, DataType type, DataType result, std::span<const std
     case Op::kRound: return call("roundEven");
     case Op::kIsNan: return call("is_nan");
     case Op::kAdd: return infix("+");
-    case Op::kSub: return infix("-");
+    case Op::kSub: return is_float(type) ? call("difference") : infix("-");
     case Op::kMul: return infix("*");
     case Op::kDiv: return is_integer(type) && byte_size(type) == 8 ? call("divide") : infix("/");
     case Op::kExactDiv: return call("exact_quotient");

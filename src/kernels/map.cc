@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "base/numbers.h"
 #include "ir/rewrite.h"
@@ -50,8 +49,7 @@ class MapKernel : public Kernel {
   std::optional<Dim> loop_that_reads_across() const {
     const std::vector<Expr> loads = target_.node.loads();
     if (loads.empty() || loops_.size() < 2) return std::nullopt;
-    const Dim offset = target_.graph.offset_of(
-        std::ranges::max(loads, {}, [](const Expr& load) { return std::popcount(load.dependence().variables); }));
+    const Dim offset = target_.graph.offset_of(std::ranges::max(loads, {}, loops_that_move));
     const Dim nearest = std::ranges::min(loops_, {}, [&](const Dim& loop) { return typical_stride(offset, loop); });
     const bool jumps = !offset.dependence().device && offset.depends_on(loops_.back()) &&
                        typical_stride(offset, loops_.back()) >= kTileLines;

@@ -23,12 +23,6 @@ constexpr int64_t kMostCachedValues = 64;
 // Enough threads on a compute unit to hide the latency of memory.
 constexpr int64_t kBusyThreads = 512;
 
-Dim innermost(const Index& variables) {
-  const auto found =
-      std::find_if(variables.rbegin(), variables.rend(), [](const Dim& variable) { return variable != 0; });
-  return found == variables.rend() ? 0 : *found;
-}
-
 // The largest parts of `expr` that are among `known`, not counting those that a branch may skip.
 void collect_shared(const Expr& expr, const std::unordered_set<uint64_t>& known, std::unordered_set<uint64_t>& seen,
                     std::vector<Expr>& shared) {
@@ -59,8 +53,7 @@ class ReduceKernel : public Kernel {
     const std::vector<Expr> loads = loads_in({reduce_.steps[0].term});
     if (loads.empty()) return;
 
-    const Expr main =
-        std::ranges::max(loads, {}, [](const Expr& load) { return std::popcount(load.dependence().variables); });
+    const Expr main = std::ranges::max(loads, {}, loops_that_move);
     const Dim offset = target.graph.offset_of(main);
     along_row_ = typical_stride(offset, innermost(node.reduced)) < typical_stride(offset, innermost(node.kept));
     const Index& walked = along_row_ ? node.reduced : node.kept;
@@ -150,11 +143,20 @@ class ReduceKernel : public Kernel {
       code.assume(loops(cached[i]), fmt::format("cached{}[turn]", i), lanes_);
   }
 
+  // Later steps find the largest or least term again by comparing with it.
+  void repeat_first_term(CodeWriter& code, Rewriter& loops) const {
+    const auto& [combine, term] = reduce_.steps[0];
+    const bool is_extremum = combine == Op::kMin || combine == Op::kMax;
+    if (is_extremum && reduce_.steps.size() > 1 && is_float(term.type()) && term.op() != Op::kLoad)
+      code.evaluate_repeatably(loops(term));
+  }
+
   std::string write_step(ShaderWriter& shader, size_t number, const std::vector<Expr>& cached) const {
     const auto& [combine, term] = reduce_.steps[number];
     CodeWriter code(shader, lanes_);
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, number, cached);
+    if (cached.empty()) repeat_first_term(code, loops);
     for (size_t i = 0; i < cached.size() && number == 0; ++i)
       code.assign(fmt::format("cached{}[turn]", i), loops(cached[i]));
     code.assign("term", loops(term));
@@ -195,6 +197,7 @@ class ReduceKernel : public Kernel {
     CodeWriter code(shader, reduce_.spreads ? lanes_ : results());
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, reduce_.steps.size(), reduce_.spreads ? cached : std::vector<Expr>{});
+    if (reduce_.spreads && cached.empty()) repeat_first_term(code, loops);
     code.store(node.output, loops(node.position), loops(node.value));
     holes["store"] = code.finish();
     return shader.finish(fill("reduce.glsl", holes));

@@ -2,6 +2,7 @@
 // are used, and never stored as floats.
 #include <algorithm>
 
+#include "ir/codes.h"
 #include "ops/checks.h"
 #include "ops/node_builder.h"
 #include "ops/quantization.h"
@@ -17,9 +18,7 @@ int bits_of(const Call& op) {
 
 // Code number `place` of a line of bytes. The first is in the low bits.
 Expr code_at(const std::function<Expr(const Dim&)>& byte, const Dim& place, int bits) {
-  if (bits == 8) return byte(place);
-  const Expr shift = cast(Expr::size(mod(place, 8 / bits) * bits), DataType::kUint8);
-  return (byte(floor_div(place, 8 / bits)) >> shift) & ((1 << bits) - 1);
+  return bits == 8 ? byte(place) : ir::code_in_byte(bits, byte(floor_div(place, 8 / bits)), place);
 }
 
 // Exporters give these tensors their own shape or a flat one, so only the number of elements is checked.
@@ -82,8 +81,7 @@ Outputs lower_matmul_nbits(Call& op) {
 }
 
 std::optional<std::string> is_prepacked(const Node& node) {
-  const auto found = node.attributes.find("weight_prepacked");
-  if (found == node.attributes.end() || found->second == Attribute(int64_t{0})) return std::nullopt;
+  if (!node.differs("weight_prepacked", int64_t{0})) return std::nullopt;
   return "its weights are packed for another provider";
 }
 

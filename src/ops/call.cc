@@ -149,6 +149,7 @@ Value Call::map(DataType type, const Shape& shape, const Formula& formula) {
   const Expr value = cast(formula(variables_over(sizes)), evaluated_as(type));
   const ir::TensorId output = graph_.add_map(type, sizes, value, {site_});
   graph_.nodes.back().loop = loop_;
+  graph_.tensors[output].keeps_precision = keeps_precision_;
   return Value::of(graph_, output);
 }
 
@@ -178,6 +179,7 @@ Value Call::add(ir::Node node, DataType type, const Shape& shape) {
   node.origins = {site_};
   node.loop = loop_;
   node.output = graph_.add_tensor(type, checked(shape));
+  graph_.tensors[node.output].keeps_precision = keeps_precision_;
   if (node.updated >= 0) {
     ir::Tensor& before = graph_.tensors[node.updated];
     ensure(before.in_place && before.becomes < 0, "a state is updated once");

@@ -73,10 +73,10 @@ class Call {
 
   template <typename T>
   std::optional<T> find(std::string_view attribute) const {
-    const auto found = node_.attributes.find(attribute);
-    if (found == node_.attributes.end()) return std::nullopt;
-    require(std::holds_alternative<T>(found->second), "attribute {} has the wrong type", attribute);
-    return std::get<T>(found->second);
+    const Attribute* given = node_.find(attribute);
+    if (!given) return std::nullopt;
+    require(std::holds_alternative<T>(*given), "attribute {} has the wrong type", attribute);
+    return std::get<T>(*given);
   }
   template <typename T>
   T get(std::string_view attribute) const {
@@ -134,6 +134,9 @@ class Call {
   // Adds a node that lacks only its output and origin. NodeBuilder is the way to make one.
   Value add(ir::Node node, DataType type, const Shape& shape);
 
+  // The tensors made from here on stay in fp32 under precision=fp16.
+  void keep_precision() { keeps_precision_ = true; }
+
   // A tensor for NodeBuilder::update to start from. Nothing else may read it, outside the loop that updates it.
   Value state(DataType type, const Shape& shape, const Formula& formula);
   // A state that `formula` fills from the cache `past`. If the user binds one buffer as both, it is left as it is.
@@ -151,6 +154,7 @@ class Call {
   Symbols& symbols_;
   HostFolder& host_;
   int loop_ = -1;
+  bool keeps_precision_ = false;
 };
 
 }  // namespace pumice::ops

@@ -11,9 +11,7 @@ namespace {
 
 int64_t groups_of(const Call& op, const Value& x, const Value& weight) {
   op.require(x.rank() >= 3 && weight.rank() == x.rank(), "the input and the weights must have one rank, of 3 or more");
-  const int64_t groups = op.integer("group", 1);
-  op.require(groups > 0 && groups <= INT32_MAX, "group is {}", groups);
-  return groups;
+  return count_attribute(op, "group", 1);
 }
 
 Shape kernel_of(Call& op, const Value& weight) {
@@ -80,10 +78,9 @@ Outputs lower_conv_transpose(Call& op) {
   const Value& x = op.input(0);
   const Value& weight = op.input(1);
   const int64_t groups = groups_of(op, x, weight);
-  const Dim inputs_per_group = floor_div(weight.shape[0], groups);
+  const Dim inputs_per_group = divide_evenly(op, weight.shape[0], groups, "the number of input channels");
   const Dim channels = weight.shape[1] * groups;
   op.unify(x.shape[1], weight.shape[0], "the input's channels and those that the weights expect");
-  op.require(op.equals(inputs_per_group * groups, weight.shape[0]), "the input channels do not divide into groups");
   const std::vector<Spread> spreads = spreads_of(op, slice(x.shape, 2), kernel_of(op, weight));
 
   NodeBuilder node(op);
@@ -129,9 +126,8 @@ Outputs lower_conv_transpose(Call& op) {
 Value convolve(Call& op, const Value& x, const Value& weight, const std::optional<Value>& bias) {
   const int64_t groups = groups_of(op, x, weight);
   const Dim& inputs_per_group = weight.shape[1];
-  const Dim outputs_per_group = floor_div(weight.shape[0], groups);
+  const Dim outputs_per_group = divide_evenly(op, weight.shape[0], groups, "the number of output channels");
   op.unify(x.shape[1], inputs_per_group * groups, "the input's channels and those that the weights expect");
-  op.require(op.equals(outputs_per_group * groups, weight.shape[0]), "the output channels do not divide into groups");
   const Shape kernel = kernel_of(op, weight);
   const Window window(op, slice(x.shape, 2), kernel);
 

@@ -102,6 +102,7 @@ Value by_convolution(Call& op, const Value& signal, int sign) {
 Value transform(Call& op, const Dim& rows, const Dim& free_length, const Dim& parts, int sign, const Formula& element) {
   const int64_t length = op.pin(free_length);
   op.require(length >= 1 && length <= kLongestTransform, "the length, {}, must be from 1 to 2^24", length);
+  op.keep_precision();  // A pass's sums grow with the length, before any scale.
   const Value signal = op.map(evaluated_as(op.input(0).type), {rows, length, parts}, element);
   return radices_of(length) ? mixed_radix(op, signal, sign) : by_convolution(op, signal, sign);
 }

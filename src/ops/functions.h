@@ -5,6 +5,7 @@
 
 namespace pumice::ops {
 
+inline Expr size_as(const Dim& size, DataType type) { return cast(Expr::size(size), type); }
 inline Expr magnitude(const Expr& x) { return ir::apply(Op::kAbs, {x}); }
 inline Expr clamp(const Expr& x, const Expr& low, const Expr& high) { return minimum(maximum(x, low), high); }
 

@@ -38,8 +38,7 @@ constexpr auto kActivations = std::to_array<std::string_view>(
      "Selu", "Shrink", "Sigmoid", "Softmax", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
 
 std::optional<std::string> unknown_activation(const Node& node) {
-  const auto found = node.attributes.find("activation");
-  const auto* name = found == node.attributes.end() ? nullptr : std::get_if<std::string>(&found->second);
+  const auto* name = std::get_if<std::string>(node.find("activation"));
   if (!name || name->empty() || (std::ranges::count(kActivations, *name) != 0 && find_operator("", *name))) {
     return std::nullopt;
   }
@@ -58,9 +57,9 @@ Name activated(const Call& op, Composition& c, const Name& x) {
   }
   Composition::Attributes attributes;
   for (size_t i = 0; i < std::min<size_t>(listed.size(), 2); ++i) attributes[i == 0 ? "alpha" : "beta"] = listed[i];
-  for (const std::string parameter : {"alpha", "beta", "gamma", "axis"}) {
-    const auto found = op.node().attributes.find("activation_" + parameter);
-    if (found != op.node().attributes.end()) attributes[parameter] = found->second;
+  constexpr std::string_view kPrefix = "activation_";
+  for (const auto& [attribute, value] : op.node().attributes) {
+    if (attribute.starts_with(kPrefix)) attributes[attribute.substr(kPrefix.size())] = value;
   }
   return c.add(name, {x}, attributes);
 }

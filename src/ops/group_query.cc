@@ -5,8 +5,8 @@
 #include "ops/checks.h"
 #include "ops/node_builder.h"
 #include "ops/normalization.h"
+#include "ops/registry.h"
 #include "ops/rotary.h"
-#include "ops/transformer.h"
 
 namespace pumice::ops {
 namespace {
@@ -195,12 +195,9 @@ Outputs lower_group_query_attention(Call& op) {
 }
 
 std::optional<std::string> other_cache_format(const Node& node) {
-  const auto differs = [&](const char* attribute, const Attribute& plain) {
-    const auto found = node.attributes.find(attribute);
-    return found != node.attributes.end() && found->second != plain;
-  };
-  if (differs("k_quant_type", "NONE") || differs("v_quant_type", "NONE")) return "Pumice has no quantised cache";
-  if (differs("sliding_window_cache", int64_t{0})) return "Pumice has no sliding_window_cache";
+  if (node.differs("k_quant_type", "NONE") || node.differs("v_quant_type", "NONE"))
+    return "Pumice has no quantised cache";
+  if (node.differs("sliding_window_cache", int64_t{0})) return "Pumice has no sliding_window_cache";
   return std::nullopt;
 }
 

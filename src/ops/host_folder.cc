@@ -13,7 +13,7 @@ namespace {
 
 // Past these limits the device computes the tensor, and it is read back.
 constexpr int kMaxDepth = 128;
-constexpr int64_t kMaxSteps = 1 << 14;
+constexpr int64_t kMaxLookups = 1 << 14;
 constexpr int64_t kMaxInputElements = 256;
 constexpr int64_t kMaxUnrolled = 64;
 
@@ -28,7 +28,7 @@ std::optional<std::vector<Expr>> HostFolder::elements(TensorId tensor, Inputs in
   inputs_ = inputs;
   wanted_ = tensor;
   depth_ = 0;
-  budget_ = kMaxSteps + count;
+  budget_ = kMaxLookups + count;
   try {
     std::vector<Expr> values;
     values.reserve(count);

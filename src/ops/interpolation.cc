@@ -24,13 +24,11 @@ Expr from_blend(const Expr& blend, DataType type) {
                cast(maximum(whole, cast(lowest(type), whole.type())), type), highest(type));
 }
 
-Expr size_as(const Dim& size, DataType type) { return cast(Expr::size(size), type); }
 Expr divide_exactly(const Expr& a, const Expr& b) {
   return a.type() == DataType::kFloat32 ? ir::apply(Op::kExactDiv, {a, b}) : a / b;
 }
 Expr round_down(const Expr& x) { return ir::apply(Op::kFloor, {x}); }
 Expr round_up(const Expr& x) { return ir::apply(Op::kCeil, {x}); }
-Expr clamp(const Expr& x, const Expr& low, const Expr& high) { return minimum(maximum(x, low), high); }
 
 Dim to_index(const Expr& whole) { return bounded_to_index(clamp(whole, -kFarthest, kFarthest)); }
 Dim clamp(const Dim& index, const Dim& size) { return min(max(index, 0), size - 1); }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/call.h"
+#include "ops/functions.h"
 
 namespace pumice::ops {
 
@@ -13,12 +14,10 @@ DataType blended_as(DataType type);
 // A blend as an element of `type`. Integers round to the nearest, and saturate.
 Expr from_blend(const Expr& blend, DataType type);
 
-Expr size_as(const Dim& size, DataType type);
 // For a coordinate that is compared with the edge of the image, where it may well lie exactly.
 Expr divide_exactly(const Expr& a, const Expr& b);
 Expr round_down(const Expr& x);
 Expr round_up(const Expr& x);
-Expr clamp(const Expr& x, const Expr& low, const Expr& high);
 
 // A whole float as an index, which may be out of range. Huge values saturate, and NaN gives 0.
 Dim to_index(const Expr& whole);

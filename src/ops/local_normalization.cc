@@ -1,5 +1,6 @@
 // Normalisations that have no learned parameters.
 #include "ops/checks.h"
+#include "ops/functions.h"
 #include "ops/normalization.h"
 #include "ops/registry.h"
 
@@ -29,9 +30,9 @@ Outputs lower_lp_normalization(Call& op) {
   op.require(p == 1 || p == 2, "p is {}, not 1 or 2", p);
   NodeBuilder node(op);
   const Index i = node.loop_over(x.shape, {op.axis(op.integer("axis", -1), x.rank())});
-  const Expr largest = node.combine(Op::kMax, ir::apply(Op::kAbs, {x(i)}));
+  const Expr largest = node.combine(Op::kMax, magnitude(x(i)));
   const Expr scaled = x(i) / where(less(0, largest) & less(largest, highest(x.type)), largest, 1);
-  const Expr norm = p == 1 ? node.sum(ir::apply(Op::kAbs, {scaled})) : sqrt(node.sum(scaled * scaled));
+  const Expr norm = p == 1 ? node.sum(magnitude(scaled)) : sqrt(node.sum(scaled * scaled));
   return node.store(x.type, i, where(equal(largest, 0), 0, scaled / norm));
 }
 

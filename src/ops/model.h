@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -31,6 +32,16 @@ struct Node {
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
   std::string part_of;  // Describes the user's node, if this is one of several that it is lowered as.
+
+  const Attribute* find(std::string_view attribute) const {
+    const auto found = attributes.find(attribute);
+    return found == attributes.end() ? nullptr : &found->second;
+  }
+  // Whether it sets the attribute to anything else.
+  bool differs(std::string_view attribute, const Attribute& plain) const {
+    const Attribute* given = find(attribute);
+    return given && *given != plain;
+  }
 };
 
 // An axis as the model declares it: a fixed size, or a free one with a name that may be empty.
@@ -41,6 +52,16 @@ struct Input {
   ir::DataType type{};
   std::optional<std::vector<DeclaredAxis>> shape;  // Absent if even the rank is unknown.
   bool shape_is_enforced = false;  // ORT checks the inputs of a whole model. Inside one, a shape is only its guess.
+
+  std::optional<std::vector<int64_t>> fixed_shape() const {
+    if (!shape) return std::nullopt;
+    std::vector<int64_t> sizes;
+    for (const DeclaredAxis& axis : *shape) {
+      if (!std::holds_alternative<int64_t>(axis)) return std::nullopt;
+      sizes.push_back(std::get<int64_t>(axis));
+    }
+    return sizes;
+  }
 };
 
 // A value's name is unique in a model and all its bodies, which read the values around them by name.

@@ -7,8 +7,8 @@
 #include "ops/attend.h"
 #include "ops/checks.h"
 #include "ops/node_builder.h"
+#include "ops/registry.h"
 #include "ops/rotary.h"
-#include "ops/transformer.h"
 
 namespace pumice::ops {
 namespace {

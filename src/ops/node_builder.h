@@ -2,7 +2,7 @@
 //
 //   NodeBuilder node(op);
 //   const Dim i = node.keep(rows), j = node.keep(columns), k = node.reduce(depth);
-//   return node.store(type, {i, j}, node.contract(a({i, k}), b({k, j})));
+//   return node.store(type, {i, j}, node.contract(a({i, k}), b({k, j}), type));
 #pragma once
 
 #include <vector>

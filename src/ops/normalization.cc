@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/checks.h"
+#include "ops/functions.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -95,9 +96,7 @@ std::optional<std::string> old_training_form(const Node& node) {
 // Normalises each group of an image's channels. Instance normalisation has a group for each channel.
 Value normalize_groups(Call& op, const Dim& groups, bool scales_groups) {
   const Value& x = op.input(0);
-  const Dim group_size = groups == x.shape[1] ? 1 : floor_div(x.shape[1], groups);
-  op.require(op.equals(group_size * groups, x.shape[1]), "the channels do not divide into {} groups",
-             op.value_of(groups));
+  const Dim group_size = groups == x.shape[1] ? 1 : divide_evenly(op, x.shape[1], groups, "the number of channels");
   for (const size_t input : {1, 2}) {
     op.require(op.input(input).rank() == 1, "input {} must have rank 1", input);
     op.unify(op.input(input).shape[0], scales_groups ? groups : x.shape[1], "the channel counts");
@@ -119,9 +118,8 @@ Outputs lower_instance_normalization(Call& op) {
 }
 
 Outputs lower_group_normalization(Call& op) {
-  const int64_t groups = op.get<int64_t>("num_groups");
+  const int64_t groups = count_attribute(op, "num_groups");
   op.require(op.input(0).rank() >= 2, "the input must have rank 2 or more");
-  op.require(groups > 0 && groups <= INT32_MAX, "num_groups is {}", groups);
   return normalize_groups(op, groups, op.version() < 21);
 }
 
@@ -150,11 +148,7 @@ std::function<Expr(const Expr&)> log_softmax(NodeBuilder& node, const Expr& x) {
   const Expr is_largest = equal(x - largest, 0);
   const Expr smaller = node.sum(where(is_largest, 0, exp(x - largest)));
   const Expr rest = smaller + (node.sum(cast(is_largest, x.type())) - 1);
-  const Expr s = rest / (2 + rest);
-  const Expr series = 2 * s * (1 + s * s * (1.0 / 3 + s * s * (1.0 / 5 + s * s * (1.0 / 7))));
-  return [=, log_total = where(less(rest, 0.02), series, log(1 + rest))](const Expr& element) {
-    return element - largest - log_total;
-  };
+  return [=, log_total = log_one_plus(rest)](const Expr& element) { return element - largest - log_total; };
 }
 
 // In two passes: the mean of squares minus the squared mean would cancel.

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/checks.h"
+#include "ops/functions.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 #include "ops/window.h"
@@ -75,7 +76,7 @@ Outputs lower_average_pool(Call& op) {
 
 Expr lp_norm(const Call& op, NodeBuilder& node, const Expr& x) {
   const auto p = static_cast<double>(count_attribute(op, "p", 2));
-  const Expr sum = node.sum(ir::apply(Op::kPow, {ir::apply(Op::kAbs, {x}), p}));
+  const Expr sum = node.sum(ir::apply(Op::kPow, {magnitude(x), p}));
   return p == 2 ? sqrt(sum) : ir::apply(Op::kPow, {sum, 1 / p});
 }
 

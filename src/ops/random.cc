@@ -3,15 +3,12 @@
 #include <numbers>
 
 #include "base/hash.h"
-#include "ops/draws.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 #include "ops/scan.h"
 
 namespace pumice::ops {
 namespace {
-
-constexpr const char* kDrawName = "\ndraw";
 
 Expr word(uint64_t bits) { return ir::Scalar::from_integer(DataType::kUint64, static_cast<int64_t>(bits)); }
 
@@ -26,8 +23,8 @@ Expr split_mix(const Expr& state, const Expr& n) {
 size_t draw_input(const Call& op) { return op.node().inputs.size() - 1; }
 
 Expr seed_of(const Call& op) {
-  if (const auto seed = op.node().attributes.find("seed"); seed != op.node().attributes.end()) {
-    const auto* real = std::get_if<float>(&seed->second);
+  if (const Attribute* seed = op.node().find("seed")) {
+    const auto* real = std::get_if<float>(seed);
     return word(hash_words({real ? std::bit_cast<uint32_t>(*real) : static_cast<uint64_t>(op.get<int64_t>("seed"))}));
   }
   return op.input(draw_input(op))({1}) ^ word(hash_bytes(std::as_bytes(std::span(op.node().outputs[0]))));
@@ -117,38 +114,7 @@ Outputs lower_dropout(Call& op) {
       op.map(x.type, x.shape, [&](const Index& i) { return x(i) * cast(mask(i), real) * (1 / (1 - ratio)); }), mask};
 }
 
-bool is_random(const Node& node) {
-  if (!node.domain.empty()) return false;
-  if (node.op == "Dropout") return node.inputs.size() == 3 && !node.inputs[2].empty();
-  return node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial";
-}
-
-bool connect_draws(Model& model) {
-  bool found = false;
-  for (Node& node : model.nodes) {
-    if (is_random(node)) {
-      node.inputs.emplace_back(kDrawName);
-      found = true;
-    }
-    for (auto& [name, attribute] : node.attributes) {
-      auto* body = std::get_if<ModelPtr>(&attribute);
-      if (!body) continue;
-      Model copy = **body;
-      if (!connect_draws(copy)) continue;
-      *body = std::make_shared<const Model>(std::move(copy));
-      found = true;
-    }
-  }
-  return found;
-}
-
 }  // namespace
-
-bool add_draw_input(Model& model) {
-  if (!connect_draws(model)) return false;
-  model.inputs.push_back({kDrawName, DataType::kUint64, std::vector<DeclaredAxis>{kDrawShape[0]}, true});
-  return true;
-}
 
 Operators random_operators() {
   return {

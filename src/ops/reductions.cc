@@ -1,6 +1,7 @@
 // Reductions over whole axes.
 #include <algorithm>
 
+#include "ops/functions.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 
@@ -60,7 +61,7 @@ Expr mean(NodeBuilder& node, const Expr& x) {
   return node.sum(cast(x, wide)) / maximum(node.count(wide), 1);
 }
 
-Expr sum_of_magnitudes(NodeBuilder& node, const Expr& x) { return node.sum(ir::apply(Op::kAbs, {x})); }
+Expr sum_of_magnitudes(NodeBuilder& node, const Expr& x) { return node.sum(magnitude(x)); }
 Expr sum_of_squares(NodeBuilder& node, const Expr& x) { return node.sum(x * x); }
 
 Expr as_real(const Expr& x) { return is_float(x.type()) ? x : cast(x, DataType::kFloat32); }
@@ -83,7 +84,7 @@ Expr log_sum(NodeBuilder& node, const Expr& x) { return log(node.sum(as_real(x))
 Expr log_sum_exp(NodeBuilder& node, const Expr& x) {
   const Expr top = largest(node, x);
   if (is_integer(x.type())) return top + cast(log(node.sum(exp(-as_real(top - x)))), x.type());
-  const Expr shift = where(less(ir::apply(Op::kAbs, {top}), highest(x.type())), top, 0);
+  const Expr shift = where(less(magnitude(top), highest(x.type())), top, 0);
   return shift + log(node.sum(exp(x - shift)));
 }
 

@@ -3,8 +3,6 @@
 #include <map>
 #include <utility>
 
-#include "ops/support.h"
-
 namespace pumice::ops {
 namespace {
 
@@ -26,12 +24,14 @@ Table make_table() {
                             fused_operators,
                             gather_operators,
                             generator_operators,
+                            group_query_operators,
                             image_operators,
                             linear_algebra_operators,
                             linear_attention_operators,
                             local_normalization_operators,
                             loss_operators,
                             matmul_operators,
+                            multi_head_operators,
                             normalization_operators,
                             padding_operators,
                             pooling_operators,
@@ -44,6 +44,7 @@ Table make_table() {
                             region_operators,
                             reshape_operators,
                             resize_operators,
+                            rotary_operators,
                             sampling_operators,
                             scan_operators,
                             scatter_operators,
@@ -67,13 +68,6 @@ const Table& table() {
   return rows;
 }
 
-bool device_has(DataType type, const DeviceProfile& profile) {
-  if (type == DataType::kFloat16) return profile.float16;
-  if (type == DataType::kFloat64) return profile.float64;
-  if (byte_size(type) == 1) return profile.storage8;
-  return byte_size(type) != 2 || profile.storage16;
-}
-
 }  // namespace
 
 std::vector<const Operator*> all_operators() {
@@ -87,20 +81,6 @@ std::vector<const Operator*> all_operators() {
 const Operator* find_operator(std::string_view domain, std::string_view name) {
   const auto found = table().find({domain, name});
   return found == table().end() ? nullptr : &found->second;
-}
-
-std::optional<std::string> reason_to_decline(const Node& node, std::span<const DataType> types,
-                                             const DeviceProfile& profile) {
-  const Operator* row = node.domain == kInternalDomain ? nullptr : find_operator(node.domain, node.op);
-  if (!row) return "Pumice does not have this operator";
-  if (node.version < row->since || node.version > kNewestOpset) {
-    return fmt::format("version {} is outside the supported {} to {}", node.version, row->since, kNewestOpset);
-  }
-  if (!types.empty() && !row->types.contains(types[0])) return fmt::format("not supported for {}", name_of(types[0]));
-  for (const DataType type : types) {
-    if (!device_has(type, profile)) return fmt::format("{} cannot store {}", profile.name, name_of(type));
-  }
-  return row->objection ? row->objection(node) : std::nullopt;
 }
 
 }  // namespace pumice::ops

@@ -1,6 +1,7 @@
 // Operators that rearrange a whole tensor. Each is index arithmetic, and costs no dispatch once it is fused.
 #include <algorithm>
 
+#include "ops/checks.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -100,10 +101,8 @@ Outputs lower_expand(Call& op) {
 }
 
 int64_t block_size(const Call& op) {
-  const int64_t block = op.get<int64_t>("blocksize");
-  op.require(op.input(0).rank() == 4, "the input must have rank 4");
-  op.require(block > 0 && block <= INT32_MAX, "blocksize {} is out of range", block);
-  return block;
+  require_rank(op.input(0), 4, "the input");
+  return count_attribute(op, "blocksize");
 }
 
 bool has_depth_last(const Call& op) {
@@ -116,8 +115,7 @@ Outputs lower_depth_to_space(Call& op) {
   const Value& x = op.input(0);
   const int64_t block = block_size(op);
   const bool depth_last = has_depth_last(op);
-  const Dim channels = floor_div(x.shape[1], block * block);
-  op.require(op.equals(channels * block * block, x.shape[1]), "the channels do not divide by {}", block * block);
+  const Dim channels = divide_evenly(op, x.shape[1], block * block, "the number of channels");
   return op.map(x.type, {x.shape[0], channels, x.shape[2] * block, x.shape[3] * block}, [&](const Index& i) {
     const Dim in_block = mod(i[2], block) * block + mod(i[3], block);
     const Dim channel = depth_last ? in_block * channels + i[1] : i[1] * block * block + in_block;
@@ -128,9 +126,8 @@ Outputs lower_depth_to_space(Call& op) {
 Outputs lower_space_to_depth(Call& op) {
   const Value& x = op.input(0);
   const int64_t block = block_size(op);
-  const Shape shape{x.shape[0], x.shape[1] * block * block, floor_div(x.shape[2], block), floor_div(x.shape[3], block)};
-  op.require(op.equals(shape[2] * block, x.shape[2]) && op.equals(shape[3] * block, x.shape[3]),
-             "the height and width must divide by {}", block);
+  const Shape shape{x.shape[0], x.shape[1] * block * block, divide_evenly(op, x.shape[2], block, "the height"),
+                    divide_evenly(op, x.shape[3], block, "the width")};
   return op.map(x.type, shape, [&](const Index& i) {
     const Index at = has_depth_last(op) ? unflatten(i[1], {block, block, x.shape[1]})
                                         : select(unflatten(i[1], {x.shape[1], block, block}), std::vector{1, 2, 0});

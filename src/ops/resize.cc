@@ -1,6 +1,7 @@
 // Resize, and Upsample, its older name. Interpolation is separable, so it goes axis by axis.
 #include <ranges>
 
+#include "ops/functions.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 #include "ops/resize_axis.h"
@@ -77,7 +78,7 @@ class Resampler {
     const Dim step = node.reduce(2 * reach) - reach + 1;
     const Coordinate at = axis.coordinate(position[axis.axis], real_);
 
-    const Expr distance = ir::apply(Op::kAbs, {size_as(step, real_) - at.fraction}) * cast(axis.scale, real_);
+    const Expr distance = magnitude(size_as(step, real_) - at.fraction) * cast(axis.scale, real_);
     Expr weight = is_cubic_ ? cubic_weight(distance, slope_) : maximum(1 - distance, 0);
     if (excludes_outside_) weight = where(within(at.whole + step, axis.input), weight, 0);
     Index source = position;

@@ -2,7 +2,7 @@
 
 #include "ops/attend.h"
 #include "ops/checks.h"
-#include "ops/transformer.h"
+#include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
@@ -65,8 +65,7 @@ Outputs lower_microsoft_rotary_embedding(Call& op) {
 }
 
 std::optional<std::string> has_scale(const Node& node) {
-  const auto scale = node.attributes.find("scale");
-  if (scale == node.attributes.end() || scale->second == Attribute(1.0F)) return std::nullopt;
+  if (!node.differs("scale", 1.0F)) return std::nullopt;
   return "ONNX Runtime does not define what scale does";
 }
 

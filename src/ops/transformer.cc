@@ -1,8 +1,8 @@
 // What surrounds attention in a transformer: embeddings, residual norms, and state that passes from step to step.
-#include "ops/transformer.h"
-
 #include "ops/checks.h"
+#include "ops/functions.h"
 #include "ops/normalization.h"
+#include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
@@ -135,14 +135,14 @@ Outputs lower_causal_conv_with_state(Call& op) {
   const Index i = node.keep(x.shape);
   const Dim tap = node.reduce(weight.shape[2]);
   const Expr y = node.sum(sample(i, i[2] + tap) * weight({i[1], 0, tap})) + (op.has_input(2) ? op.input(2)({i[1]}) : 0);
-  return std::vector{node.store(x.type, i, activation == "none" ? y : y / (1 + exp(-y))),
+  return std::vector{node.store(x.type, i, activation == "none" ? y : y * sigmoid(y)),
                      op.map(x.type, state, [&](const Index& at) { return sample(at, x.shape[2] + at[2]); })};
 }
 
 }  // namespace
 
 Operators transformer_operators() {
-  const Operators own{
+  return {
       {"CausalConvWithState", 27, kFloats, lower_causal_conv_with_state},
       {"ReverseSequence", 10, kAnyType, lower_reverse_sequence},
       {"TensorScatter", 24, kAnyType, lower_tensor_scatter},
@@ -150,7 +150,6 @@ Operators transformer_operators() {
       {"SkipLayerNormalization", 1, kFloats, skip_normalization(true), nullptr, kMicrosoftDomain},
       {"SkipSimplifiedLayerNormalization", 1, kFloats, skip_normalization(false), nullptr, kMicrosoftDomain},
   };
-  return ir::join(ir::join(own, rotary_operators()), ir::join(multi_head_operators(), group_query_operators()));
 }
 
 }  // namespace pumice::ops

@@ -19,7 +19,8 @@ bool is_compact(const ir::Node& node);
 // The loads of `tensor` in `node`.
 std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
 
-// Whether some coordinate of `load` slides over `node`'s reduced variables, as in a convolution.
+// Whether some coordinate of `load` mixes kept and reduced variables: in a convolution, but also in a part of a long
+// row, or in a row that was reshaped.
 bool is_windowed(const ir::Expr& load, const ir::Node& node);
 
 // Whether `operand` reads constants and nothing else, so that it can be computed once.

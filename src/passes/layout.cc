@@ -1,7 +1,6 @@
 // Layouts follow from one rule: walk memory in order. A Contract's columns are its innermost loop, so convolutions
 // store channels last, and everything that reads them inherits that.
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/numbers.h"
@@ -20,7 +19,7 @@ namespace {
 std::optional<Expr> main_load(const Graph& graph, const std::vector<Expr>& loads) {
   if (loads.empty()) return std::nullopt;
   return *std::ranges::max_element(loads, {}, [&](const Expr& load) {
-    return std::pair(std::popcount(load.dependence().variables), graph.tensors[load.id()].role == Role::kIntermediate);
+    return std::pair(loops_that_move(load), graph.tensors[load.id()].role == Role::kIntermediate);
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "ir/rewrite.h"
+#include "ir/strides.h"
 #include "passes/analysis.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
@@ -91,11 +92,10 @@ class Packer {
                          element_count(source.shape).offset() >= kLargeWeightElements;
 
     std::vector<int> order = source.axis_order;
-    const auto innermost =
-        std::find_if(node.kept.rbegin(), node.kept.rend(), [](const Dim& loop) { return loop != 0; });
-    if (node.as<Reduce>() && innermost != node.kept.rend() &&
+    const Dim fastest = innermost(node.kept);
+    if (node.as<Reduce>() && fastest != 0 &&
         std::ranges::any_of(node.loads(), [&](const Expr& other) { return is_windowed(other, node); })) {
-      std::ranges::stable_partition(order, [&](int axis) { return !load.dims()[axis].depends_on(*innermost); });
+      std::ranges::stable_partition(order, [&](int axis) { return !load.dims()[axis].depends_on(fastest); });
     }
     if (!narrows && order == source.axis_order) return std::nullopt;
 

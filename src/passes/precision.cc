@@ -13,6 +13,8 @@ using namespace ir;
 
 namespace {
 
+constexpr int64_t kLargestFilter = 256;
+
 // Follows the constants that fp16 cannot hold, such as a mask's -3.4e38, to the values that they can reach.
 class RangeAnalysis {
  public:
@@ -64,14 +66,22 @@ class RangeAnalysis {
   std::unordered_map<uint64_t, bool> known_;
 };
 
-// Sums over rows, and squares, overflow where the values that they come from do not.
-bool is_statistic(const Node& node) {
-  if (const auto* reduce = node.as<Reduce>(); reduce && !reduce->spreads) {
-    return std::ranges::none_of(node.loads(), [&](const Expr& load) { return is_windowed(load, node); });
-  }
-  const Expr& value = node.value;
-  return node.as<Scan>() || value.op() == Op::kPow || value.op() == Op::kExp ||
+bool is_power(const Expr& value) {
+  return value.op() == Op::kPow || value.op() == Op::kExp ||
          (value.op() == Op::kMul && value.operands()[0] == value.operands()[1]);
+}
+
+// Pooling, or a depthwise convolution. A part of a long row is read as a window too, so the size tells them apart.
+bool is_filter(const Node& node, const Reduce& reduce) {
+  return proves_at_most(element_count(extents_of(node.reduced)), kLargestFilter) &&
+         std::ranges::any_of(node.loads(), [&](const Expr& load) { return is_windowed(load, node); }) &&
+         std::ranges::none_of(reduce.steps, is_power, &Reduce::Step::term);
+}
+
+// Sums over rows, and powers, overflow where the values that they come from do not.
+bool is_statistic(const Node& node) {
+  if (const auto* reduce = node.as<Reduce>(); reduce && !reduce->spreads) return !is_filter(node, *reduce);
+  return node.as<Scan>() || is_power(node.value);
 }
 
 // An outer product gains nothing from matrix units, and is how rotary embeddings turn positions into angles.
@@ -104,7 +114,7 @@ void choose_precision(Graph& graph, bool half_precision) {
       const bool fits = !ranges.is_wide(contract->lhs) && !ranges.is_wide(contract->rhs);
       contract->half_operands = (contract->half_operands || (half_precision && is_matrix_product(node))) && fits;
     }
-    if (output.role != Role::kIntermediate || output.in_place) continue;
+    if (output.role != Role::kIntermediate || output.in_place || output.keeps_precision) continue;
 
     const auto is_half = [&](TensorId input) { return graph.tensors[input].storage == DataType::kFloat16; };
     const bool is_activation =

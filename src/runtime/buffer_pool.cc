@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "vulkan/guard.h"
 
 namespace pumice::runtime {
@@ -21,8 +22,7 @@ int64_t size_class(int64_t bytes) {
   constexpr int64_t kFinerFrom = int64_t{4} << 20;
   const auto power = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(bytes, kSmallest))));
   if (power <= kFinerFrom) return power;
-  const int64_t step = power / 16;
-  return (bytes + step - 1) / step * step;
+  return round_up(bytes, power / 16);
 }
 
 }  // namespace

@@ -20,16 +20,6 @@ constexpr size_t kMaxNodes = 250'000;  // The largest language models have a ten
 
 struct NoRunYet : std::exception {};
 
-std::optional<std::vector<int64_t>> fixed_shape(const ops::Input& input) {
-  if (!input.shape) return std::nullopt;
-  std::vector<int64_t> sizes;
-  for (const ops::DeclaredAxis& axis : *input.shape) {
-    if (!std::holds_alternative<int64_t>(axis)) return std::nullopt;
-    sizes.push_back(std::get<int64_t>(axis));
-  }
-  return sizes;
-}
-
 void collect_borrowed(const ops::Model& model, std::vector<const ir::Constant*>& constants) {
   for (const auto& [name, constant] : model.constants) {
     if (!is_on_disk(constant)) constants.push_back(constant.get());
@@ -65,7 +55,7 @@ class Executable::Stage {
   void compile_if_fixed() {
     RunFacts facts{.read_input = [](size_t) -> std::vector<std::byte> { throw NoRunYet(); }};
     for (const ops::Input& input : model_.inputs) {
-      const auto shape = fixed_shape(input);
+      const auto shape = input.fixed_shape();
       if (!shape) return;
       facts.shapes.push_back(*shape);
     }

@@ -15,7 +15,7 @@ namespace {
 using kernels::Parameter;
 
 constexpr int64_t kWordBytes = sizeof(uint64_t);
-constexpr int64_t kMaxSteps = int64_t{1} << 22;
+constexpr int64_t kMaxDispatches = int64_t{1} << 22;
 
 // Tensors that fusion removed count too, since their indices live on in their readers.
 kernels::IndexWidth index_width(const ir::Graph& graph, bool is_folding, ir::Evaluator& sizes) {
@@ -189,9 +189,9 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
     const int loop = launches[first]->node().loop;
     while (end < launches.size() && launches[end]->node().loop == loop) ++end;
     const int64_t steps = loop < 0 ? 1 : sizes(graph.loops[loop].steps);
-    if (steps > (kMaxSteps - std::ssize(plan.steps)) / static_cast<int64_t>(end - first)) {
+    if (steps > (kMaxDispatches - std::ssize(plan.steps)) / static_cast<int64_t>(end - first)) {
       reject("{}: {} steps would take a run above the limit of {} dispatches", launches[first]->node().origins.front(),
-             steps, kMaxSteps);
+             steps, kMaxDispatches);
     }
     for (int64_t step = 0; step < steps; ++step) {
       ir::Evaluator in_step = sizes.at_step(step);

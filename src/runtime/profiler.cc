@@ -3,12 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 #include <map>
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/platform.h"
 #include "runtime/plan_report.h"
 
 namespace pumice::runtime {
@@ -24,14 +24,14 @@ std::string describe(const ir::Graph& graph, const Launch& launch, ir::Evaluator
 }  // namespace
 
 bool profiling() {
-  static const bool is_set = std::getenv("PUMICE_PROFILE") != nullptr;
+  static const bool is_set = platform::environment_variable("PUMICE_PROFILE").has_value();
   return is_set;
 }
 
 void write_profile(const Planner& planner, std::span<const Launch* const> launches, std::span<const int64_t> symbols,
                    Frame& frame, std::span<const uint64_t> table) {
   ir::Evaluator sizes(symbols);
-  const bool sweeps = std::getenv("PUMICE_PROFILE_ALTERNATIVES") != nullptr;
+  const bool sweeps = platform::environment_variable("PUMICE_PROFILE_ALTERNATIVES").has_value();
   // For each launch, its choice and then its alternatives. Round n runs the nth of each.
   std::vector<std::vector<kernels::Dispatch>> variants;
   size_t rounds = 0;
@@ -49,7 +49,7 @@ void write_profile(const Planner& planner, std::span<const Launch* const> launch
     plans[round] = planner.plan(launches, dispatches, own_sizes);
   });
 
-  std::ofstream file(std::getenv("PUMICE_PROFILE"), std::ios::app);
+  std::ofstream file(platform::environment_variable("PUMICE_PROFILE").value_or(""), std::ios::app);
   for (size_t round = 0; round < rounds; ++round) {
     // A GPU lowers its clocks while shaders compile, and is slow to raise them.
     const std::vector<double> microseconds =

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/parallel.h"
 #include "runtime/submission.h"
 
@@ -34,7 +35,7 @@ void Uploader::upload(vulkan::Region to, std::span<const std::byte> from) {
     const int64_t bytes = std::min<int64_t>(std::ssize(from), kLaneBytes - filled_);
     parallel_copy(lane.staging.mapped() + filled_, from.data(), bytes);
     lane.submission.commands.copy({to.buffer, to.offset, bytes}, {&lane.staging, filled_, bytes});
-    filled_ += (bytes + kCopyAlignment - 1) / kCopyAlignment * kCopyAlignment;
+    filled_ += round_up(bytes, kCopyAlignment);
     if (filled_ == kLaneBytes) submit_lane();
     from = from.subspan(bytes);
     to.offset += bytes;

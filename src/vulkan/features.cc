@@ -26,8 +26,6 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
   features.v12.storageBuffer8BitAccess = profile.storage8;
   features.v12.shaderFloat16 = profile.float16;
   features.v12.shaderInt8 = offered.v12.shaderInt8;
-  features.v12.scalarBlockLayout = offered.v12.scalarBlockLayout;
-  features.v12.shaderSubgroupExtendedTypes = offered.v12.shaderSubgroupExtendedTypes;
   features.v12.vulkanMemoryModel = offered.v12.vulkanMemoryModel;
   features.v12.vulkanMemoryModelDeviceScope = offered.v12.vulkanMemoryModelDeviceScope;
 

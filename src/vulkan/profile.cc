@@ -20,8 +20,7 @@ Signed saturated(uint64_t limit) {
 }
 
 int subgroup_size(const Capabilities& device) {
-  constexpr VkSubgroupFeatureFlags kOperations =
-      VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+  constexpr VkSubgroupFeatureFlags kOperations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   const VkShaderStageFlags stages = device.v11.subgroupSupportedStages & device.subgroups.requiredSubgroupSizeStages;
   const bool usable = device.features.subgroups.subgroupSizeControl && device.features.subgroups.computeFullSubgroups &&
                       (device.v11.subgroupSupportedOperations & kOperations) == kOperations &&
@@ -121,6 +120,7 @@ DeviceProfile profile_of(const Capabilities& device) {
   profile.float64 = features.v10.features.shaderFloat64;
   profile.byte_dots = features.dots.shaderIntegerDotProduct;
   profile.preserves_nan = device.v12.shaderSignedZeroInfNanPreserveFloat32;
+  profile.preserves_nan64 = device.v12.shaderSignedZeroInfNanPreserveFloat64;
   // Without independence, a shader could not ask this of fp16 alone.
   profile.rounds_half_to_even = profile.float16 && device.v12.shaderRoundingModeRTEFloat16 &&
                                 device.v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;

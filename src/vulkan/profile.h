@@ -1,4 +1,4 @@
-// Reads a device's capabilities into the profile that the compiler sees. No other file names a vendor.
+// Reads a device's capabilities into the profile that the compiler sees. No other file tests for a vendor.
 #pragma once
 
 #include "base/device_profile.h"

@@ -145,5 +145,8 @@ def test_narrowed_profile(restrictions: str, checks: list) -> None:
 @pytest.mark.parametrize("lanes", [4, 16])
 def test_other_subgroup_sizes(lanes: int) -> None:
     """Lavapipe's subgroup is a vector of the processor, usually of 8 lanes. Other drivers ignore the variable."""
-    checks = [each_kernel, irregular_kernels, quantised_products]
-    assert "done" in run_script(script_of(checks), LP_NATIVE_VECTOR_WIDTH=str(32 * lanes)).stdout
+    script = script_of([each_kernel, irregular_kernels, quantised_products])
+    # Its matrices crash at any other width.
+    assert (
+        "done" in run_script(script, LP_NATIVE_VECTOR_WIDTH=str(32 * lanes), PUMICE_NARROW_PROFILE="no_matrix").stdout
+    )

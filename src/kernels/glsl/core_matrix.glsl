@@ -1,8 +1,8 @@
 // The core of contract_staged.glsl on the matrix units: a worker is a subgroup. Operands are halves, or words of four
 // int8s.
 #if WORDS
-#define Lhs coopmat<int8_t, gl_ScopeSubgroup, FRAGMENT_ROWS, 4 * FRAGMENT_DEPTH, gl_MatrixUseA>
-#define Rhs coopmat<int8_t, gl_ScopeSubgroup, 4 * FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>
+#define Lhs coopmat<int8_t, gl_ScopeSubgroup, FRAGMENT_ROWS, (4 * FRAGMENT_DEPTH), gl_MatrixUseA>
+#define Rhs coopmat<int8_t, gl_ScopeSubgroup, (4 * FRAGMENT_DEPTH), FRAGMENT_COLUMNS, gl_MatrixUseB>
 #else
 #define Lhs coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_DEPTH, gl_MatrixUseA>
 #define Rhs coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>

@@ -15,6 +15,12 @@ bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; 
 float minimum(float a, float b) { return is_nan(b) || (b < a && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
 float maximum(float a, float b) { return is_nan(b) || (a < b && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
 
+// Never fused with the product that made `a`, whose rounding error would be left of x - max(x): in a masked row, 1e30.
+float difference(float a, float b) {
+  precise float rounded = a - b;
+  return rounded;
+}
+
 // Corrects the quotient by what it leaves over. Halves of 12 bits multiply exactly, with or without fused arithmetic.
 float exact_quotient(float a, float b) {
   precise float near = a / b;

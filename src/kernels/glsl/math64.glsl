@@ -1,10 +1,19 @@
 
 // math.glsl for float64, of which GLSL has only the arithmetic and sqrt.
 
+#if PRESERVES_NAN64
+spirv_execution_mode(capabilities = [4466], 4461, 64);  // SignedZeroInfNanPreserve
+#endif
+
 bool is_nan(double x) { return (doubleBitsToUint64(x) & 0x7fffffffffffffffUL) > 0x7ff0000000000000UL; }
 double minimum(double a, double b) { return is_nan(b) || (b < a && !is_nan(a)) ? b : a; }
 double maximum(double a, double b) { return is_nan(b) || (a < b && !is_nan(a)) ? b : a; }
 REMAINDER(double)
+
+double difference(double a, double b) {
+  precise double rounded = a - b;
+  return rounded;
+}
 
 // A whole multiple of the first is exact, and the second is what it lacks.
 const double LN2_HIGH = 0.693147180369123816490LF, LN2_LOW = 1.90821492927058770002e-10LF;

@@ -1,0 +1,31 @@
+#include "ops/support.h"
+
+#include "ops/registry.h"
+
+namespace pumice::ops {
+namespace {
+
+bool device_has(DataType type, const DeviceProfile& profile) {
+  if (type == DataType::kFloat16) return profile.float16;
+  if (type == DataType::kFloat64) return profile.float64;
+  if (byte_size(type) == 1) return profile.storage8;
+  return byte_size(type) != 2 || profile.storage16;
+}
+
+}  // namespace
+
+std::optional<std::string> reason_to_decline(const Node& node, std::span<const DataType> types,
+                                             const DeviceProfile& profile) {
+  const Operator* row = node.domain == kInternalDomain ? nullptr : find_operator(node.domain, node.op);
+  if (!row) return "Pumice does not have this operator";
+  if (node.version < row->since || node.version > kNewestOpset) {
+    return fmt::format("version {} is outside the supported {} to {}", node.version, row->since, kNewestOpset);
+  }
+  if (!types.empty() && !row->types.contains(types[0])) return fmt::format("not supported for {}", name_of(types[0]));
+  for (const DataType type : types) {
+    if (!device_has(type, profile)) return fmt::format("{} cannot store {}", profile.name, name_of(type));
+  }
+  return row->objection ? row->objection(node) : std::nullopt;
+}
+
+}  // namespace pumice::ops
