@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
@@ -43,3 +44,18 @@ def test_quantised_minilm_is_as_near_its_original_as_on_the_cpu() -> None:
     (on_cpu,) = ort.InferenceSession(path, exact_sums, providers=["CPUExecutionProvider"]).run(None, inputs)
     (actual,) = pumice.session(path, sess_options=gpu_only()).run(None, inputs)
     assert np.linalg.norm(actual - expected) < 1.5 * np.linalg.norm(on_cpu - expected)
+
+
+def test_minilm_converted_to_float16() -> None:
+    from huggingface_hub import hf_hub_download
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    converted = convert_float_to_float16(onnx.load(path), keep_io_types=True)
+    tokens = np.random.default_rng(0).integers(1000, 30000, (2, 19))
+    mask = np.ones_like(tokens)
+    mask[-1, -3:] = 0
+    inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
+    (expected,) = ort.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, inputs)
+    (actual,) = pumice.session(converted.SerializeToString(), sess_options=gpu_only()).run(None, inputs)
+    assert np.linalg.norm(actual - expected) < 1e-2 * np.linalg.norm(expected)
