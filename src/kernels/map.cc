@@ -32,13 +32,16 @@ class MapKernel : public Kernel {
                     : vector_width(target.graph.tensors[target.node.output])) {
     std::erase(loops_, Dim(0));
     if (target.node.is_formula()) read_along_ = loop_that_reads_across();
+    if (!read_along_) return;
+    plane_ = extents_of({*read_along_, loops_.back()});
+    tiled_scalars_ = element_count(tiled_extents(1));
+    tiled_vectors_ = element_count(tiled_extents(widest_));
   }
 
   Dispatch plan(Evaluator& sizes) const override {
-    const bool tiled = read_along_ && sizes(extents_of({*read_along_})[0]) >= kTileLines &&
-                       sizes(extents_of(loops_).back()) >= kTileVectors * widest_;
-    const int lanes = sizes(tiled ? extents_of(loops_).back() : count_) % widest_ == 0 ? widest_ : 1;
-    const int64_t vectors = tiled ? sizes(element_count(tiled_extents(lanes))) : sizes(count_) / lanes;
+    const bool tiled = read_along_ && sizes(plane_[0]) >= kTileLines && sizes(plane_[1]) >= kTileVectors * widest_;
+    const int lanes = sizes(tiled ? plane_[1] : count_) % widest_ == 0 ? widest_ : 1;
+    const int64_t vectors = tiled ? sizes(lanes == 1 ? tiled_scalars_ : tiled_vectors_) : sizes(count_) / lanes;
     return {.variant = fmt::format("map x{}{}", lanes, tiled ? " tiled" : ""),
             .write_shader = [this, lanes, tiled](IndexWidth width) { return write(lanes, tiled, width); },
             .groups = pumice::ceil_div(vectors, threads_)};
@@ -63,10 +66,9 @@ class MapKernel : public Kernel {
   }
 
   Shape tiled_extents(int lanes) const {
-    const Shape plane = extents_of({*read_along_, loops_.back()});
     return {element_count(extents_of(outer_loops())),
-            ceil_div(plane[0], kTileLines),
-            ceil_div(plane[1], kTileVectors * lanes),
+            ceil_div(plane_[0], kTileLines),
+            ceil_div(plane_[1], kTileVectors * lanes),
             4,
             2,
             kTileLines / 4,
@@ -86,9 +88,8 @@ class MapKernel : public Kernel {
       const Index at = unflatten(code.argument("vector", vectors), tiled_extents(lanes));
       const Dim line = at[1] * kTileLines + at[3] * (kTileLines / 4) + at[5];
       const Dim first = (at[2] * kTileVectors + at[4] * (kTileVectors / 2) + at[6]) * lanes;
-      const Shape plane = extents_of({*read_along_, loops_.back()});
       loops.bind_flat(outer_loops(), at[0]).bind({*read_along_, loops_.back()}, {line, first + code.lane()});
-      inside = below(line, plane[0]) & below(first, plane[1]);
+      inside = below(line, plane_[0]) & below(first, plane_[1]);
     } else {
       loops.bind_flat(loops_, code.vector_argument("vector", vectors));
     }
@@ -110,6 +111,8 @@ class MapKernel : public Kernel {
   int threads_;
   int widest_;
   std::optional<Dim> read_along_;
+  Shape plane_;  // The extents of that loop and of the innermost.
+  Dim tiled_scalars_, tiled_vectors_;
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ class ConstantStore::Batch {
       const ir::TensorId id = pending.back();
       pending.pop_back();
       if (!addresses_.contains(id) && place(id))
-        pending = ir::join(std::move(pending), launches_[producers_[id]]->inputs());
+        std::ranges::copy(launches_[producers_[id]]->inputs(), std::back_inserter(pending));
     }
     kept_.push_back(wanted);
     if (bytes_ >= kBatchBytes) finish();
@@ -44,8 +44,9 @@ class ConstantStore::Batch {
     Session& session = store_.session_;
     std::ranges::stable_sort(folding_, {}, &Launch::level);
     ir::Evaluator no_symbols({});
-    const auto plan = std::make_shared<const Plan>(
-        Planner{graph_, addresses_, session.gpu(), session.options()}.plan(folding_, no_symbols));
+    const std::vector<ir::TensorId> of_each_size = tensors_of_each_size(graph_);
+    const Planner planner{graph_, of_each_size, addresses_, session.gpu(), session.options()};
+    const auto plan = std::make_shared<const Plan>(planner.plan(folding_, no_symbols));
     if (!plan->steps.empty()) session.borrow_frame()->run(plan, {});
 
     for (const ir::TensorId id : kept_) {

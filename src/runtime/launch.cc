@@ -7,7 +7,7 @@ namespace pumice::runtime {
 
 Launch::Launch(const kernels::Target& target, int level)
     : node_(target.node),
-      inputs_(node_.inputs()),
+      tensors_(ir::join(node_.inputs(), {node_.output})),
       loops_(ir::extents_of(ir::join(node_.kept, node_.reduced))),
       kernel_(make_kernel(target)),
       level_(level) {}

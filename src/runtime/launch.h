@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -36,7 +37,8 @@ class Launch {
   Launch(const kernels::Target& target, int level);
 
   const ir::Node& node() const { return node_; }
-  const std::vector<ir::TensorId>& inputs() const { return inputs_; }
+  std::span<const ir::TensorId> tensors() const { return tensors_; }  // Its inputs, and then its output.
+  std::span<const ir::TensorId> inputs() const { return tensors().first(tensors_.size() - 1); }
   const kernels::Kernel& kernel() const { return *kernel_; }
   int level() const { return level_; }
   const char* primitive() const;
@@ -55,7 +57,7 @@ class Launch {
 
  private:
   const ir::Node& node_;
-  std::vector<ir::TensorId> inputs_;
+  std::vector<ir::TensorId> tensors_;
   ir::Shape loops_;  // The kept extents, then the reduced ones.
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <unordered_set>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
 #include "passes/schedule.h"
@@ -17,11 +19,11 @@ using kernels::Parameter;
 constexpr int64_t kWordBytes = sizeof(uint64_t);
 constexpr int64_t kMaxDispatches = int64_t{1} << 22;
 
-// Tensors that fusion removed count too, since their indices live on in their readers.
-kernels::IndexWidth index_width(const ir::Graph& graph, bool is_folding, ir::Evaluator& sizes) {
+kernels::IndexWidth index_width(const Planner& planner, bool is_folding, ir::Evaluator& sizes) {
   int64_t largest = 0;
   // An element counts as at least two bytes, which leaves room to index a tile past the last one.
-  for (const ir::Tensor& tensor : graph.tensors) {
+  for (const ir::TensorId id : planner.of_each_size) {
+    const ir::Tensor& tensor = planner.graph.tensors[id];
     if (is_folding && !is_static(tensor.shape)) continue;
     largest = std::max(largest, tensor.bytes(sizes) * std::max(16 / bit_size(tensor.storage), 1));
   }
@@ -50,7 +52,7 @@ class Placement {
       levels = {std::min(levels.first, launch->level()), launch->level()};
     }
     for (const Launch* launch : launches) {
-      for (const ir::TensorId used : ir::join(launch->inputs(), {launch->node().output})) {
+      for (const ir::TensorId used : launch->tensors()) {
         const ir::TensorId id = graph.home_of(used);
         const ir::Tensor& tensor = graph.tensors[id];
         if (tensor.is_known()) continue;
@@ -105,6 +107,17 @@ class Placement {
 
 }  // namespace
 
+std::vector<ir::TensorId> tensors_of_each_size(const ir::Graph& graph) {
+  std::unordered_set<uint64_t> seen;
+  std::vector<ir::TensorId> ids = ir::iota(graph.tensors.size());
+  std::erase_if(ids, [&](ir::TensorId id) {
+    auto hash = static_cast<uint64_t>(graph.tensors[id].storage);
+    for (const ir::Dim& size : graph.tensors[id].shape) hash = hash_words({hash, size.hash()});
+    return !seen.insert(hash).second;
+  });
+  return ids;
+}
+
 std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> launches, ir::Evaluator& sizes) {
   std::vector<kernels::Dispatch> dispatches;
   dispatches.reserve(launches.size());
@@ -118,7 +131,7 @@ std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<con
   if (launches.empty()) return {};
   const bool is_folding = std::ranges::all_of(
       launches, [&](const Launch* launch) { return graph.tensors[launch->node().output].is_known(); });
-  const kernels::IndexWidth width = index_width(graph, is_folding, sizes);
+  const kernels::IndexWidth width = index_width(*this, is_folding, sizes);
   std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
   const auto most_work = static_cast<double>(gpu.device().profile().max_submission_work);
   std::vector<std::pair<size_t, Extremes>> missing;
@@ -144,6 +157,7 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
   const std::vector<std::shared_ptr<const ShaderVariant>> shaders = compile(launches, dispatches, sizes);
   const Placement placement(graph, launches, dispatches, sizes);
   Plan plan{.table = placement.table, .arena_bytes = placement.end(), .guards = placement.guards};
+  plan.steps.reserve(launches.size());
   int level = -1;
   int64_t counters_in_level = 0;
   const auto add_step = [&](size_t i, bool starts_level, ir::Evaluator& values) {
@@ -174,6 +188,7 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
                     .work = launches[i]->work(sizes),
                     .launch = launches[i],
                     .level = level};
+    step.parameters.reserve(step.shader->parameters.size());
     std::ranges::transform(step.shader->parameters, std::back_inserter(step.parameters), resolve);
     if (step.shader->spills_parameters) {
       step.spill_offset = plan.arena_bytes;

@@ -47,9 +47,13 @@ constexpr size_t kCachedSteps = size_t{1} << 18;
 
 std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> launches, ir::Evaluator& sizes);
 
+// One tensor of each shape and storage. Those that fusion removed count too: their indices live on in their readers.
+std::vector<ir::TensorId> tensors_of_each_size(const ir::Graph& graph);
+
 // What plans are made from.
 struct Planner {
   const ir::Graph& graph;
+  std::span<const ir::TensorId> of_each_size;
   const std::unordered_map<ir::TensorId, uint64_t>& known_addresses;  // Of constants and folded tensors.
   Gpu& gpu;
   const Options& options;

@@ -33,6 +33,7 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
       instances_(kCachedPlans, kCachedSteps) {
   if (dumping()) dump_guards(interface_);
   passes::optimize(graph_, session.profile(), session.options());
+  of_each_size_ = tensors_of_each_size(graph_);
 
   const std::vector<int> levels = passes::schedule(graph_);
   std::vector<const Launch*> all;

@@ -62,10 +62,11 @@ class Program {
   std::vector<double> run_on_device(const Instance& instance, const std::shared_ptr<const Plan>& plan,
                                     std::span<const Argument> inputs, std::span<const Handle> results, bool is_timed);
   Journal::Program describe(const Instance& instance, const Plan& plan, std::span<const Argument> inputs) const;
-  Planner planner() const { return {graph_, weights_.addresses, session_.gpu(), session_.options()}; }
+  Planner planner() const { return {graph_, of_each_size_, weights_.addresses, session_.gpu(), session_.options()}; }
 
   Session& session_;
   ir::Graph graph_;
+  std::vector<ir::TensorId> of_each_size_;
   ops::Interface interface_;
   std::vector<std::vector<int64_t>> first_shapes_;  // Later runs have the same ranks, and host inputs the same shapes.
   std::deque<Launch> launches_;                     // One for each node.
