@@ -31,7 +31,6 @@ struct DeviceProfile {
   bool storage16 = false;
   bool byte_dots = false;            // One instruction multiplies four pairs of int8s, and adds the products.
   bool preserves_nan = false;        // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
-  bool preserves_nan64 = false;      // The same for float64.
   bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
 
   // Set if pipelines can require full subgroups of this size, with shuffles. Otherwise 0, and

@@ -164,7 +164,6 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"USES_16_BITS", uses_size(2) && profile.storage16},
                {"USES_FLOAT16", types_.contains(DataType::kFloat16)},
                {"PRESERVES_NAN", profile.preserves_nan},
-               {"PRESERVES_NAN64", profile.preserves_nan64},
                {"ROUNDS_HALF_TO_EVEN", profile.rounds_half_to_even}});
   shader.source = fmt::format(
       "{}{}{}\n{}\n{}\n\n{}{}", fill("prelude.glsl", {{"defines", head.defines_}}), embedded_glsl("math.glsl"),

@@ -120,7 +120,6 @@ DeviceProfile profile_of(const Capabilities& device) {
   profile.float64 = features.v10.features.shaderFloat64;
   profile.byte_dots = features.dots.shaderIntegerDotProduct;
   profile.preserves_nan = device.v12.shaderSignedZeroInfNanPreserveFloat32;
-  profile.preserves_nan64 = device.v12.shaderSignedZeroInfNanPreserveFloat64;
   // Without independence, a shader could not ask this of fp16 alone.
   profile.rounds_half_to_even = profile.float16 && device.v12.shaderRoundingModeRTEFloat16 &&
                                 device.v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;

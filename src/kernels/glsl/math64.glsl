@@ -1,10 +1,7 @@
 
 // math.glsl for float64, of which GLSL has only the arithmetic and sqrt.
 
-#if PRESERVES_NAN64
-spirv_execution_mode(capabilities = [4466], 4461, 64);  // SignedZeroInfNanPreserve
-#endif
-
+// glslang keeps one width for each execution mode, so only fp32 can ask that NaN be preserved.
 bool is_nan(double x) { return (doubleBitsToUint64(x) & 0x7fffffffffffffffUL) > 0x7ff0000000000000UL; }
 double minimum(double a, double b) { return is_nan(b) || (b < a && !is_nan(a)) ? b : a; }
 double maximum(double a, double b) { return is_nan(b) || (a < b && !is_nan(a)) ? b : a; }
