@@ -40,7 +40,9 @@ ops::ConstantPtr ExternalWeight::read() const {
   if (!stream.seekg(offset).read(reinterpret_cast<char*>(contents.data()), std::ssize(contents))) {
     reject("the external data of '{}' cannot be read from {}", name, file.string());
   }
-  return runtime::park(type, shape, contents);
+  auto constant = std::make_shared<const ir::Constant>(type, shape, contents, ir::Constant::Bytes::kBorrow);
+  runtime::park(*constant);
+  return constant;
 }
 
 }  // namespace pumice::ep

@@ -1,6 +1,5 @@
 #include "ep/import_model.h"
 
-#include <algorithm>
 #include <functional>
 #include <ranges>
 #include <string>
@@ -16,7 +15,6 @@
 #include "ep/import_node.h"
 #include "ep/ort_graph.h"
 #include "ep/ort_tensor.h"
-#include "runtime/parked_constant.h"
 
 namespace pumice::ep {
 namespace {
@@ -38,8 +36,6 @@ std::optional<std::vector<ops::DeclaredAxis>> declared_shape(const OrtValueInfo*
   return shape;
 }
 
-bool has_one_shape(const ops::Input& input) { return input.shape_is_enforced && input.fixed_shape(); }
-
 class Importer {
  public:
   ops::Model import(const OrtGraph* graph, const OrtNode* fused_node,
@@ -50,7 +46,6 @@ class Importer {
       model_.inputs.push_back({define(input, scopes_.back()), type_of(input), declared_shape(input)});
       model_.inputs.back().shape_is_enforced = model_inputs.contains(name_of(input));
     }
-    borrows_ = std::ranges::all_of(model_.inputs, has_one_shape);
     import_nodes(graph, model_);
     for (const OrtValueInfo* output : outputs_of(fused_node)) model_.outputs.push_back(resolve(output));
     // Hashing the weights is much of the time that a large model takes to open.
@@ -116,15 +111,10 @@ class Importer {
     // ORT loads other external data here.
     const auto* tensor = get<const OrtValue*>(api().ValueInfo_GetInitializerValue, value);
     ensure(tensor != nullptr, "an initializer has contents");
-    imports_.emplace_back([this, &constant, tensor, type = type_of(value)] {
-      const std::span<const int64_t> shape = header_of(tensor).shape;
-      constant = borrows_ ? import_tensor(tensor, ir::Constant::Bytes::kBorrow)
-                          : runtime::park(type, {shape.begin(), shape.end()}, host_bytes_of(tensor));
-    });
+    imports_.emplace_back([&constant, tensor] { constant = import_tensor(tensor, ir::Constant::Bytes::kBorrow); });
   }
 
   const OrtGraph* graph_ = nullptr;
-  bool borrows_ = false;
   ops::Model model_;
   std::vector<std::function<void()>> imports_;  // Of the weights.
   std::vector<Scope> scopes_;                   // The partition's, then those of the bodies being imported.

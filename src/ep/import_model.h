@@ -11,7 +11,7 @@
 namespace pumice::ep {
 
 // The model's inputs and outputs are those of `fused_node`, in its order. ORT enforces the shapes of `model_inputs`.
-// If that leaves room for only one program, the constants borrow their bytes from ORT. Otherwise they are parked.
+// The constants borrow their bytes from ORT, until an Executable has been made of the model.
 ops::Model import_model(const OrtGraph* graph, const OrtNode* fused_node,
                         const std::set<std::string, std::less<>>& model_inputs);
 

@@ -45,10 +45,10 @@ Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const st
   if (how == Bytes::kCopy) keep();
 }
 
-void Constant::keep() const {
-  if (bytes_.data() == copy_.data()) return;
-  copy_.assign(bytes_.begin(), bytes_.end());
-  bytes_ = copy_;
+void Constant::keep(std::shared_ptr<const std::byte> mapping) const {
+  mapping_ = std::move(mapping);
+  if (!mapping_) copy_.assign(bytes_.begin(), bytes_.end());
+  bytes_ = {mapping_ ? mapping_.get() : copy_.data(), bytes_.size()};
 }
 
 }  // namespace pumice::ir

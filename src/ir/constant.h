@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -17,8 +18,10 @@ class Constant {
   Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, Bytes how = Bytes::kCopy);
   Constant(const Constant&) = delete;
 
-  // Copies borrowed bytes. Call it before other threads can see the constant.
-  void keep() const;
+  // Takes `mapping`, a file with the same bytes, or else copies them. Call it before other threads see the constant.
+  void keep(std::shared_ptr<const std::byte> mapping = nullptr) const;
+  bool is_borrowed() const { return !mapping_ && bytes_.data() != copy_.data(); }
+  bool is_mapped() const { return mapping_ != nullptr; }
 
   DataType type() const { return type_; }
   const std::vector<int64_t>& shape() const { return shape_; }
@@ -34,6 +37,7 @@ class Constant {
   std::vector<int64_t> shape_;
   mutable std::span<const std::byte> bytes_;
   mutable std::vector<std::byte> copy_;
+  mutable std::shared_ptr<const std::byte> mapping_;
   uint64_t identity_ = 0;
   bool exceeds_half_ = false;
 };

@@ -83,7 +83,7 @@ class ConstantStore::Batch {
 
     if (tensor.role == ir::Role::kConstant) {
       if (is_new) uploader_.upload({buffer.get(), 0, bytes}, tensor.contents->bytes());
-      evict(tensor.contents);
+      evict(*tensor.contents);
       return false;
     }
     // Equal tensors have equal histories, and so equal levels: whichever is computed is ready in time for both.

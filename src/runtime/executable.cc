@@ -20,13 +20,11 @@ constexpr size_t kMaxNodes = 250'000;  // The largest language models have a ten
 
 struct NoRunYet : std::exception {};
 
-void collect_borrowed(const ops::Model& model, std::vector<const ir::Constant*>& constants) {
-  for (const auto& [name, constant] : model.constants) {
-    if (!is_on_disk(constant)) constants.push_back(constant.get());
-  }
+void collect_constants(const ops::Model& model, std::vector<const ir::Constant*>& constants) {
+  for (const auto& [name, constant] : model.constants) constants.push_back(constant.get());
   for (const ops::Node& node : model.nodes) {
     for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* body = std::get_if<ops::ModelPtr>(&attribute)) collect_borrowed(**body, constants);
+      if (const auto* body = std::get_if<ops::ModelPtr>(&attribute)) collect_constants(**body, constants);
     }
   }
 }
@@ -74,10 +72,10 @@ class Executable::Stage {
     }
   }
 
-  void keep_constants() const {
+  void park_constants() const {
     std::vector<const ir::Constant*> constants;
-    collect_borrowed(model_, constants);
-    parallel_for(constants.size(), [&](size_t i) { constants[i]->keep(); });
+    collect_constants(model_, constants);
+    parallel_for(constants.size(), [&](size_t i) { park(*constants[i]); });
   }
 
   void run(std::span<const Argument> inputs, const OutputAllocator& allocate_output) {
@@ -149,7 +147,7 @@ Executable::Executable(std::shared_ptr<Session> session, ops::Model model) : ses
   }
   first_stage_ = std::make_unique<Stage>(*session_, std::move(model));
   first_stage_->compile_if_fixed();
-  first_stage_->keep_constants();
+  first_stage_->park_constants();
 }
 
 Executable::~Executable() = default;

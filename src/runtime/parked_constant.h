@@ -1,22 +1,14 @@
 // Weights that wait on disk, and not in memory, for a later program that may pack them another way.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <vector>
-
-#include "ops/model.h"
+#include "ir/constant.h"
 
 namespace pumice::runtime {
 
-// Copies `bytes`: to a temporary file, or to memory if they are few or no file can be made.
-ops::ConstantPtr park(ir::DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes);
-
-// Such a constant borrows from its own file, so it needs no `keep`.
-bool is_on_disk(const ops::ConstantPtr& constant);
+// Copies the bytes that a constant borrows: to a temporary file, or to memory if they are few or no file can be made.
+void park(const ir::Constant& constant);
 
 // Gives back the memory that reading a constant from its file has taken. Does nothing to other constants.
-void evict(const ops::ConstantPtr& constant);
+void evict(const ir::Constant& constant);
 
 }  // namespace pumice::runtime

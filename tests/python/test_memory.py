@@ -48,13 +48,15 @@ def test_a_transfer_above_the_staging_limit_goes_in_chunks() -> None:
 
 
 @pytest.mark.isolated
-@pytest.mark.parametrize("free", [False, True], ids=["fixed", "free"])
+@pytest.mark.parametrize("kind", ["fixed", "free", "staged"])
 @pytest.mark.measures_memory
-def test_weights_leave_the_host_and_closing_frees_the_device(free: bool, tmp_path: Path) -> None:
+def test_weights_leave_the_host_and_closing_frees_the_device(kind: str, tmp_path: Path) -> None:
     g, driver, size = Graph(), Driver(), 96 * MIB
     rows = g.name(np.array([5, 70]))
+    if kind == "staged":
+        rows = g.Compress(rows, np.ones(2, bool))
     tables = [counting(4096, 1024) + i for i in range(6)]
-    (tmp_path / "model.onnx").write_bytes(g.model(g.Sum(*(g.Gather(Weight(t), rows) for t in tables)), free))
+    (tmp_path / "model.onnx").write_bytes(g.model(g.Sum(*(g.Gather(Weight(t), rows) for t in tables)), kind == "free"))
     expected = sum(table[[5, 70]].astype(np.float64) for table in tables)
     on_gpu(ADD).run(None, {"a": whole(1), "b": whole(1)})  # The driver and the shader compiler load.
     before = resident_bytes()
