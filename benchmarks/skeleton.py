@@ -85,8 +85,9 @@ def _large_weights(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
             yield tensor
 
 
-def _signs(values: Array) -> bytes:
-    return np.signbit(values.flat[:128]).tobytes()
+def _signs(values: Array) -> tuple[int, bytes]:
+    """With the size, since the exporter may keep just the first rows of a table of positions."""
+    return values.size, np.signbit(values.flat[:128]).tobytes()
 
 
 def _replace(tensor: onnx.TensorProto, seed: str, scale: Array, transposed: bool) -> None:
