@@ -14,7 +14,7 @@ namespace {
 struct Opened {
   std::mutex mutex;
   std::map<size_t, std::shared_ptr<Gpu>> current;  // By adapter.
-  std::vector<std::shared_ptr<Gpu>> lost;          // They stay, since ORT may still hold their tensors.
+  std::vector<std::shared_ptr<Gpu>> lost;          // They stay while ORT holds their sessions or tensors.
 };
 
 Opened& opened() {
@@ -30,8 +30,10 @@ void require_attached(const std::shared_ptr<Gpu>& gpu, size_t adapter_index) {
 }
 
 // The caller holds the mutex, so no new user can appear.
+bool is_idle(const std::shared_ptr<Gpu>& gpu) { return gpu.use_count() == 1 && gpu->heap().is_empty(); }
+
 void require_idle(const std::shared_ptr<Gpu>& gpu) {
-  if (gpu.use_count() == 1 && gpu->heap().is_empty()) return;
+  if (is_idle(gpu)) return;
   reject("{} is in use: first release its sessions and tensors, and unwrap its buffers", gpu->device().profile().name);
 }
 
@@ -51,6 +53,7 @@ std::shared_ptr<Gpu> Gpu::shared(size_t adapter_index) {
     gpu->drop_caches();
     opened().lost.push_back(std::move(gpu));
   }
+  std::erase_if(opened().lost, is_idle);  // A driver allows a process only so many devices.
   if (!gpu) gpu = std::make_shared<Gpu>(adapters[adapter_index]);
   return gpu;
 }
