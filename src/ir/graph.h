@@ -68,6 +68,16 @@ struct Reduce {
   bool spreads = false;
 };
 
+// A packed weight that stays quantised: (code - zero point) * scale. kernels/glsl/packed_weights.glsl has the layouts.
+struct PackedCodes {
+  int bits = 0;       // 4 or 8. Codes and zero points are unsigned.
+  int64_t block = 0;  // How many depths share a scale and a zero point: a multiple of 8.
+  TensorId codes = -1;
+  TensorId scales = -1;
+  TensorId zero_points = -1;
+  int zero_point = 0;  // Of all, if there is no such tensor.
+};
+
 // Result 0 is the sum of lhs * rhs over the reduced variables. A kept variable that only lhs uses is a row, one that
 // only rhs uses is a column, and one that both use is a batch.
 struct Contract {
@@ -76,6 +86,8 @@ struct Contract {
   Expr rhs;
   bool half_operands = false;  // They may be rounded to fp16.
   bool packed_rhs = false;     // rhs loads a packed weight, which holds zeros past the last column and depth.
+  std::optional<PackedCodes> packed_codes;  // What it loads, if that is not the weight's values.
+  bool sums_rows = false;  // Results 1 and 2 are the sums of lhs and of its squares. Needs quads and a packed weight.
 
   DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
   bool has_words() const { return lhs.type() == DataType::kUint32; }

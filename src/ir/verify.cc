@@ -38,6 +38,7 @@ class NodeVerifier {
       check(contract->lhs, inner);
       check(contract->rhs, inner);
       require(contract->lhs.type() == contract->rhs.type(), "the operands of a Contract have one type");
+      if (contract->sums_rows) final.results = 3;
     } else if (const auto* attention = node_.as<Attention>()) {
       require(node_.kept.size() == 3 && node_.reduced.size() == 2, "Attention has five loops");
       for (const Expr& operand : {attention->query, attention->key, attention->values}) check(operand, inner);

@@ -52,8 +52,17 @@ class ContractKernel : public Kernel {
   Dispatch plan(Evaluator& sizes) const override {
     const Problem problem = problem_for(sizes);
     if (for_few_rows_ && problem.rows <= kFewRows) return for_few_rows_->plan(sizes);
-    const Sizes kind = is_static(extents_) ? Sizes::kFixed : Sizes::kFree;
-    return dispatch(problem, choose_tile(target_.profile, core_, problem, kind));
+    return dispatch(problem, tile_for(problem));
+  }
+
+  std::vector<Dispatch> neighbours(Evaluator& sizes) const override {
+    std::vector<Dispatch> all;
+    for (const Scaled& scaled : nearby(sizes)) {
+      const Problem problem = problem_for(scaled);
+      const bool is_reduction = for_few_rows_ && problem.rows <= kFewRows;
+      all.push_back(is_reduction ? for_few_rows_->plan(sizes) : dispatch(problem, tile_for(problem)));
+    }
+    return all;
   }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
@@ -69,8 +78,15 @@ class ContractKernel : public Kernel {
     Axis batch, row, column, depth;
   };
 
-  Problem problem_for(Evaluator& sizes) const {
+  Problem problem_for(auto& sizes) const {
     return {sizes(extents_[0]), sizes(extents_[1]), sizes(extents_[2]), sizes(extents_[3])};
+  }
+
+  Tile tile_for(const Problem& problem) const {
+    // All numbers of rows within one fragment get the same tile, so it may as well be the best.
+    const bool is_settled = contract_.packed_rhs && problem.rows <= core_.fragment.rows;
+    return choose_tile(target_.profile, core_, problem,
+                       is_static(extents_) || is_settled ? Sizes::kFixed : Sizes::kFree);
   }
 
   Dispatch dispatch(const Problem& problem, const Tile& tile) const {
@@ -156,16 +172,15 @@ class ContractKernel : public Kernel {
   }
 
   std::string write_in_registers(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
-    const ir::Shape& packed = target_.graph.tensors[contract_.rhs.id()].shape;
     shader.use_quads();
     const int64_t round_fragments = int64_t{tile.fragments.rows} * tile.fragments.columns * tile.fragments.depth;
     const auto rounds = ceil_div(axes.depth.blocks(), tile.splits).constant();
     shader.define("ROUNDS_LOOP",
                   rounds && *rounds * round_fragments <= kMostUnrolledFragments ? "[[unroll]]" : "[[dont_unroll]]");
-    shader.define({{"SHARES_LHS", tile.shares_lhs}, {"SUM_PASS_VECTORS", tile.sum_pass_vectors(core_)}});
-    shader.define("PACKED", shader.parameter({.kind = Parameter::Kind::kAddress, .tensor = contract_.rhs.id()}));
-    shader.define_size("PACKED_COLUMNS", packed[1]);
-    shader.define_size("STEPS", packed[2]);
+    shader.define({{"SHARES_LHS", tile.shares_lhs},
+                   {"SUMS_ROWS", contract_.sums_rows},
+                   {"SUM_PASS_VECTORS", tile.sum_pass_vectors(core_)}});
+    define_packed_weight(shader);
 
     // What is fetched together: a slab by the workgroup, or one step of its own rows by a worker.
     Axis rows = axes.row;
@@ -178,7 +193,28 @@ class ContractKernel : public Kernel {
     const int fetchers = tile.shares_lhs ? tile.threads(core_) : core_.worker_threads;
     Holes holes = write_own_vectors(shader, tile, axes);
     holes["fetch_lhs"] = write_fetch(shader, contract_.lhs, core_.chunk_elements, fetchers, axes.batch, rows, depth);
-    return fmt::format("{}\n{}", embedded_glsl("quads.glsl"), fill("contract_registers.glsl", holes));
+    return fmt::format("{}\n{}\n{}", embedded_glsl("quads.glsl"), embedded_glsl("packed_weights.glsl"),
+                       fill("contract_registers.glsl", holes));
+  }
+
+  // For glsl/packed_weights.glsl.
+  void define_packed_weight(ShaderWriter& shader) const {
+    const auto define_tensor = [&](const char* name, TensorId id) -> const Tensor& {
+      shader.define(name, shader.parameter({.kind = Parameter::Kind::kAddress, .tensor = id}));
+      return target_.graph.tensors[id];
+    };
+    const std::optional<PackedCodes>& codes = contract_.packed_codes;
+    const Tensor& packed = define_tensor("PACKED", codes ? codes->codes : contract_.rhs.id());
+    shader.define_size("PACKED_COLUMNS", packed.shape[1]);
+    shader.define_size("STEPS", packed.shape[2]);
+    shader.define({{"CODE_BITS", codes ? codes->bits : 0}});
+    if (!codes) return;
+    const Tensor& scales = define_tensor("SCALES", codes->scales);
+    shader.define_size("BLOCKS", scales.shape[2]);
+    shader.define({{"BLOCK", codes->block},
+                   {"HALF_SCALES", scales.storage == DataType::kFloat16},
+                   {"ZERO_POINT", codes->zero_point}});
+    if (codes->zero_points >= 0) define_tensor("ZERO_POINTS", codes->zero_points);
   }
 
   // The epilogue, for each of a thread's vectors as glsl/contract_registers.glsl numbers them.
@@ -202,9 +238,13 @@ class ContractKernel : public Kernel {
       const Index at = unflatten(vector, {2 * tile.fragments.rows, 2, tile.fragments.columns});
       Point& point = points.emplace_back(code, std::array{axes.batch, axes.row, axes.column},
                                          Index{batch, first_row + at[0] * 8 + at[1], first_column + at[2] * 32});
-      const Expr sum = Expr::result(own, DataType::kFloat32);
-      code.assume(sum, fmt::format("own[{}]", own), 4);
-      values.push_back(replace(point(target_.node.value), Expr::result(0, DataType::kFloat32), sum));
+      // Each vector has results of its own.
+      const auto result = [&](int number) { return Expr::result(3 * own + number, DataType::kFloat32); };
+      code.assume(result(0), fmt::format("own[{}]", own), 4);
+      for (const int power : {1, 2}) code.assume(result(power), fmt::format("row_sums[{}][{}]", own, power - 1), 1);
+      Rewriter renumber(
+          [&](const Expr& part) { return part.op() == Op::kResult ? std::optional(result(part.id())) : std::nullopt; });
+      values.push_back(renumber(point(target_.node.value)));
       is_own.push_back(below(vector, vectors));
     }
 

@@ -63,6 +63,8 @@ constexpr Rates kQuads{
     .idleness = 1.53,
 };
 
+constexpr double kSummedElement = 8e-06;
+
 constexpr double kRegistersPerUnit = 65536;
 constexpr double kThreadsPerUnit = 2048;
 constexpr double kRegistersPerThread = 255;
@@ -74,8 +76,8 @@ double registers_needed(const Core& core, const Tile& tile) {
   const double registers_per_depth = 4.0 / core.chunk_elements;
   double in_flight = 0;
   if (core.kind == Core::Kind::kQuads) {
-    const double own_lines =
-        (columns + (tile.shares_lhs ? 0 : rows)) * tile.fragments.depth * core.fragment.depth / core.worker_threads;
+    const double own_lines = (columns * std::min(core.weight_bits + 2, 16) / 16 + (tile.shares_lhs ? 0 : rows)) *
+                             tile.fragments.depth * core.fragment.depth / core.worker_threads;
     const double staged = tile.shares_lhs ? 1.0 * size.rows * size.depth / tile.threads(core) + rows / 2 : 0;
     in_flight = (own_lines + staged) * registers_per_depth;
   } else {
@@ -83,8 +85,9 @@ double registers_needed(const Core& core, const Tile& tile) {
                  (rows + columns) * core.fragment.depth / core.worker_threads) *
                 registers_per_depth;
   }
-  // Compilers keep about half as much again as is in flight, and addresses.
-  return rows * columns / core.worker_threads + 1.5 * in_flight + 40;
+  // Compilers keep addresses, and about half as much again as is in flight. Of codes, they keep one step decoded.
+  const double in_use = core.weight_bits < 16 ? columns / 2 : in_flight / 2;
+  return rows * columns / core.worker_threads + in_flight + in_use + 40;
 }
 
 }  // namespace
@@ -106,7 +109,9 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
 
   const double registers = registers_needed(core, tile);
   const double spilling = 1 + std::max(registers - kRegistersPerThread, 0.0) / 50;
-  const double work = spilling * (std::hypot(multiply_adds * rate.multiply_add,
+  const double summed_lines = core.sums_rows ? size.rows * (tile.shares_lhs ? 1 : tile.workers.columns) : 0;
+  const double work = spilling * (summed_lines * depth * kSummedElement +
+                                  std::hypot(multiply_adds * rate.multiply_add,
                                              (size.rows + size.columns) * line_bytes * rate.fetched_byte,
                                              private_lines * line_bytes * rate.private_byte) +
                                   sums * (rate.finished_sum + (tile.workers.depth - 1) * rate.exchanged_sum));

@@ -33,6 +33,8 @@ constexpr Shape kQuadShapes[] = {
     {{.fragments = {1, 1, 2}, .workers = {4, 1, 1}}},
     {{.fragments = {2, 1, 3}, .workers = {1, 1, 8}}},
     {{.fragments = {2, 1, 3}, .workers = {1, 1, 4}}, true},
+    {{.fragments = {1, 1, 4}, .workers = {1, 1, 16}}},
+    {{.fragments = {1, 1, 4}, .workers = {1, 1, 8}}},
     {{.fragments = {1, 1, 3}, .workers = {1, 1, 16}}},
     {{.fragments = {1, 1, 3}, .workers = {1, 1, 8}}, true},
     {{.fragments = {1, 1, 3}, .workers = {1, 1, 4}}},
@@ -70,6 +72,8 @@ Core::Core(const DeviceProfile& profile, const ir::Contract& contract) {
   fragment = quads ? MatrixShape{16, 32, 32} : *matrix;
   worker_threads = quads ? 32 : profile.subgroup_size;
   chunk_elements = contract.half_operands ? 8 : 4;
+  if (contract.packed_codes) weight_bits = contract.packed_codes->bits;
+  sums_rows = contract.sums_rows;
 }
 
 MatrixShape Tile::elements(const Core& core) const {
@@ -97,7 +101,8 @@ int Tile::shared_bytes(const Core& core) const {
     operands = shares_lhs ? 2 * chunks(size.rows) : 0;
     sums = workers.depth > 1 ? sum_pass_vectors(core) * threads(core) : 0;
   }
-  return 16 * (std::max(operands, sums) + 1);
+  const int row_parts = core.sums_rows ? workers.depth * (shares_lhs ? fragments.depth : 1) * size.rows : 0;
+  return 16 * (std::max(operands, sums) + 1) + 8 * row_parts;
 }
 
 int Tile::scratch_bytes(const Core& core) const {
@@ -132,7 +137,8 @@ std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core
     for (const int splits : {2, 3, 4, 6}) {
       tile.splits = splits;
       const bool has_idle_units = tile.tiles(core, problem) * splits <= 2 * int64_t{profile.compute_units};
-      if (sizes == Sizes::kFixed && has_idle_units && splits <= slabs && problem.depth >= 1024) tiles.push_back(tile);
+      if (sizes == Sizes::kFixed && !core.sums_rows && has_idle_units && splits <= slabs && problem.depth >= 1024)
+        tiles.push_back(tile);
     }
   }
   if (tiles.empty() && sizes == Sizes::kFree) return candidate_tiles(profile, core, problem, Sizes::kFixed);

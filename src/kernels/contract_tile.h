@@ -23,6 +23,8 @@ struct Core {
   MatrixShape fragment{4, 4, 4};
   int worker_threads = 1;
   int chunk_elements = 4;  // In 16 bytes of an operand.
+  int weight_bits = 16;    // For kQuads.
+  bool sums_rows = false;
 };
 
 struct Problem {

@@ -34,11 +34,22 @@ struct Dispatch {
   int64_t counters = 0;
 };
 
+// Evaluates extents as if the free ones were so many times larger.
+struct Scaled {
+  ir::Evaluator* sizes = nullptr;
+  double factor = 1;
+
+  int64_t operator()(const ir::Dim& extent) const;
+};
+std::vector<Scaled> nearby(ir::Evaluator& sizes);
+
 class Kernel {
  public:
   virtual ~Kernel() = default;
   // Takes microseconds. Any number of threads may call it.
   virtual Dispatch plan(ir::Evaluator& sizes) const = 0;
+  // What `plan` would choose at other sizes near these, for compiling ahead. Only the shaders mean anything.
+  virtual std::vector<Dispatch> neighbours(ir::Evaluator& /*sizes*/) const { return {}; }
   // The dispatches that `plan` chooses among, for measuring how well it chooses.
   virtual std::vector<Dispatch> alternatives(ir::Evaluator& sizes) const { return {plan(sizes)}; }
 };

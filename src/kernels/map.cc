@@ -39,15 +39,34 @@ class MapKernel : public Kernel {
   }
 
   Dispatch plan(Evaluator& sizes) const override {
-    const bool tiled = read_along_ && sizes(plane_[0]) >= kTileLines && sizes(plane_[1]) >= kTileVectors * widest_;
-    const int lanes = sizes(tiled ? plane_[1] : count_) % widest_ == 0 ? widest_ : 1;
+    const bool tiled = is_tiled(sizes);
+    return dispatch(sizes, sizes(tiled ? plane_[1] : count_) % widest_ == 0 ? widest_ : 1, tiled);
+  }
+
+  std::vector<Dispatch> neighbours(Evaluator& sizes) const override {
+    std::vector<Dispatch> all;
+    for (const Scaled& scaled : nearby(sizes)) {
+      const bool tiled = is_tiled(scaled);
+      const Dim& length = tiled ? plane_[1] : count_;
+      const bool is_whole = exact_div(length, widest_).has_value();
+      if (is_whole || !length.constant()) all.push_back(dispatch(sizes, widest_, tiled));
+      if (!is_whole) all.push_back(dispatch(sizes, 1, tiled));
+    }
+    return all;
+  }
+
+ private:
+  bool is_tiled(auto& sizes) const {
+    return read_along_ && sizes(plane_[0]) >= kTileLines && sizes(plane_[1]) >= kTileVectors * widest_;
+  }
+
+  Dispatch dispatch(Evaluator& sizes, int lanes, bool tiled) const {
     const int64_t vectors = tiled ? sizes(lanes == 1 ? tiled_scalars_ : tiled_vectors_) : sizes(count_) / lanes;
     return {.variant = fmt::format("map x{}{}", lanes, tiled ? " tiled" : ""),
             .write_shader = [this, lanes, tiled](IndexWidth width) { return write(lanes, tiled, width); },
             .groups = pumice::ceil_div(vectors, threads_)};
   }
 
- private:
   // The loop that walks the main input's memory, if the innermost one, which walks the output's, jumps through it.
   std::optional<Dim> loop_that_reads_across() const {
     const std::vector<Expr> loads = target_.node.loads();

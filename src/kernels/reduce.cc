@@ -44,6 +44,20 @@ std::vector<Expr> worth_caching(const Node& node) {
   return shared;
 }
 
+// A norm's gain and bias. Fetched beside the row, they are there when its statistics are.
+std::vector<Expr> worth_prefetching(const Graph& graph, const Node& node) {
+  std::unordered_set<uint64_t> weights;
+  for (const Expr& load : loads_in({node.value})) {
+    if (graph.tensors[load.id()].is_known() &&
+        std::ranges::none_of(load.dims(), [](const Dim& at) { return at.dependence().device; }))
+      weights.insert(load.hash());
+  }
+  std::unordered_set<uint64_t> seen;
+  std::vector<Expr> certain;
+  collect_shared(node.value, weights, seen, certain);
+  return certain;
+}
+
 class ReduceKernel : public Kernel {
  public:
   explicit ReduceKernel(const Target& target) : target_(target), reduce_(*target.node.as<Reduce>()) {
@@ -74,6 +88,13 @@ class ReduceKernel : public Kernel {
 
   Dispatch plan(Evaluator& sizes) const override {
     return dispatch(sizes, choose_slices(sizes(rows_), sizes(length_)));
+  }
+
+  std::vector<Dispatch> neighbours(Evaluator& sizes) const override {
+    std::vector<Dispatch> all;
+    for (const Scaled& scaled : nearby(sizes))
+      all.push_back(dispatch(sizes, choose_slices(scaled(rows_), scaled(length_))));
+    return all;
   }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
@@ -172,6 +193,10 @@ class ReduceKernel : public Kernel {
     const Dim turns = ceil_div(length_, slices);
     const bool unrolled = turns.constant() && turns != 0 && turns.offset() <= kMostUnrolled;
     std::vector<Expr> cached = worth_caching(node);
+    if (reduce_.spreads && turns == 1 && !cached.empty()) {
+      const std::vector<Expr> weights = worth_prefetching(target_.graph, node);
+      if (lanes_ * (std::ssize(cached) + std::ssize(weights)) <= kMostCachedValues) cached = join(cached, weights);
+    }
     if (!unrolled || turns.offset() * lanes_ * std::ssize(cached) > kMostCachedValues) cached.clear();
 
     ShaderWriter shader(target_, width);

@@ -45,14 +45,14 @@ Formula weights_of(Call& op, int64_t columns, int64_t depth) {
   }
 
   const bool are_packed = op.has_input(kZeroPoints) && is_integer(op.input(kZeroPoints).type);
+  const Shape given{columns, are_packed ? ceil_div(blocks, 8 / bits) : blocks};
   const Formula zero_points =
-      op.has_input(kZeroPoints) ? as_matrix(op, op.input(kZeroPoints),
-                                            {columns, are_packed ? ceil_div(blocks, 8 / bits) : blocks}, "zero_points")
-                                : [=](const Index&) { return Expr(1 << (bits - 1)); };
+      op.has_input(kZeroPoints) ? as_matrix(op, op.input(kZeroPoints), given, "zero_points") : nullptr;
   return [=, &op](const Index& i) {
     const Dim block = op.has_input(kBlockOfRow) ? checked_position(op, op.input(kBlockOfRow)({i[1]}), blocks, "g_idx")
                                                 : floor_div(i[1], block_size);
     const Expr code = code_at([&](const Dim& at) { return bytes({i[0], at}); }, i[1], bits);
+    if (!zero_points) return dequantized(code, 1 << (bits - 1), scales({i[0], block}));
     if (are_packed) {
       return dequantized(code, code_at([&](const Dim& at) { return zero_points({i[0], at}); }, block, bits),
                          scales({i[0], block}));

@@ -99,7 +99,8 @@ Lowering place_of(Op extremum) {
     Expr wins = equal(x(i), node.combine(extremum, x(i)));
     if (is_float(x.type)) wins = wins | is_nan(x(i));
     const bool last = op.flag("select_last_index");
-    const Expr place = where(wins, Expr::size(i[axis]), Expr::size(last ? 0 : x.shape[axis] - 1));
+    Expr place = where(wins, Expr::size(i[axis]), Expr::size(last ? 0 : x.shape[axis] - 1));
+    if (op.at_most(x.shape[axis], INT32_MAX)) place = cast(place, DataType::kInt32);  // Subgroups can exchange those.
     return node.store(DataType::kInt64, position_after(i, {axis}, op.flag("keepdims", true)),
                       node.combine(last ? Op::kMax : Op::kMin, place));
   };

@@ -21,6 +21,11 @@ bool is_compact(const Node& node) {
          });
 }
 
+Index without_constants(Index variables) {
+  std::erase(variables, Dim(0));
+  return variables;
+}
+
 std::vector<Expr> loads_of(const Node& node, TensorId tensor) {
   std::vector<Expr> loads = node.loads();
   std::erase_if(loads, [&](const Expr& load) { return load.id() != tensor; });

@@ -1,6 +1,7 @@
 // Questions about nodes that several passes ask.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -15,6 +16,9 @@ constexpr int kMaxIndexWeight = 128;
 int size_of(const std::vector<ir::Expr>& expressions);
 // Whether `node` is within the limits above.
 bool is_compact(const ir::Node& node);
+
+// Leaves out the loops over axes of size 1.
+ir::Index without_constants(ir::Index variables);
 
 // The loads of `tensor` in `node`.
 std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
@@ -31,6 +35,9 @@ void merge_loops(ir::Node& node, const std::vector<ir::Index>& kept, const std::
 
 // `reader` computes the formula `source` wherever it loaded its output.
 void inline_formula(const ir::Graph& graph, const ir::Node& source, ir::Node& reader);
+
+// `producer` with the formula `reader` in its store, if that reads each of its results once.
+std::optional<ir::Node> with_epilogue(const ir::Graph& graph, const ir::Node& producer, const ir::Node& reader);
 
 // Whether the node's output is needed in memory, whoever reads it.
 bool must_be_stored(const ir::Graph& graph, const ir::Node& node);

@@ -30,6 +30,8 @@ std::optional<Rewriter> invert(const Expr& load, const Node& reader, const Node&
   return std::move(Rewriter().bind_flat(digits, flatten(producer.position, shape)));
 }
 
+}  // namespace
+
 std::optional<Node> with_epilogue(const Graph& graph, const Node& producer, const Node& reader) {
   const std::vector<Expr> loads = loads_of(reader, producer.output);
   if (loads.size() != 1) return std::nullopt;
@@ -44,8 +46,6 @@ std::optional<Node> with_epilogue(const Graph& graph, const Node& producer, cons
   fused.absorb_origins(producer);
   return is_compact(fused) ? std::optional(fused) : std::nullopt;
 }
-
-}  // namespace
 
 bool fuse_epilogues(Graph& graph) {
   const std::vector<int> producers = graph.producers();

@@ -15,11 +15,6 @@ namespace {
 // With longer rows, or a few rows of unknown length, the reader is better off spread over the whole device.
 constexpr int64_t kLongestRow = 16384;
 
-Index without_constants(Index variables) {
-  std::erase(variables, Dim(0));
-  return variables;
-}
-
 std::optional<Node> with_earlier_steps(const Node& source, const Node& reader) {
   const std::vector<Expr> loads = loads_of(reader, source.output);
   if (loads.size() != 1) return std::nullopt;

@@ -29,6 +29,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   run("flatten", flatten_contractions);
   run("words", pack_bytes);
   if (options.fuse) run("siblings", merge_siblings);
+  if (options.fuse) run("norms", fold_norms, profile);
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
   verify(graph);

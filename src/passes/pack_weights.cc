@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/numbers.h"
 #include "ir/rewrite.h"
 #include "ir/strides.h"
 #include "passes/analysis.h"
+#include "passes/packed_layout.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 
@@ -24,31 +24,37 @@ class Packer {
   Packer(Graph& graph, const DeviceProfile& profile, bool half_precision)
       : graph_(graph), profile_(profile), half_precision_(half_precision) {}
 
-  void place(Node node) {
-    if (!graph_.tensors[node.output].is_known()) {
-      if (auto* contract = node.as<Contract>(); contract && is_packable(node, contract->rhs))
-        pack_operand(node, *contract);
-      Rewriter repack([&](const Expr& part) { return part.op() == Op::kLoad ? repacked(node, part) : std::nullopt; });
-      node.rewrite(repack);
+  void pack_operand(Node& node) {
+    auto* contract = node.as<Contract>();
+    if (!contract || !is_weight(graph_, contract->rhs) ||
+        !is_static(extents_of({node.kept[0], node.kept[2], node.reduced[0]}))) {
+      return;
     }
-    graph_.nodes.push_back(std::move(node));
+    if (is_quantized_weight(graph_, contract->rhs)) {
+      // Other kernels decode it from where it lies.
+      if (contract->half_operands && profile_.has_quads()) pack_codes(graph_, node, ties_);
+      return;
+    }
+    const Expr source = contract->rhs;
+    const DataType storage = contract->half_operands ? DataType::kFloat16 : source.type();
+    contract->rhs = pack(graph_, node, packed_order(*contract, extents_of(node.kept)[2].offset()), source, storage);
+    contract->packed_rhs = true;
+    tie(node, source);
+  }
+
+  void redirect_loads(Node& node) {
+    Rewriter repack([&](const Expr& part) -> std::optional<Expr> {
+      if (part.op() != Op::kLoad) return std::nullopt;
+      const auto tied = std::ranges::find(ties_, part.id(), &Tie::source);
+      const bool is_element = part.type() == evaluated_as(graph_.tensors[part.id()].type);
+      return tied != ties_.end() && is_element ? tied->element(graph_.offset_of(part)) : repacked(node, part);
+    });
+    node.rewrite(repack);
   }
 
  private:
-  bool is_packable(const Node& node, const Expr& operand) const {
-    return is_weight(graph_, operand) && !is_quantized_weight(graph_, operand) &&
-           is_static(extents_of({node.kept[0], node.kept[2], node.reduced[0]}));
-  }
-
-  // The digits of a column and of a depth, in the order that memory has them, outermost first.
-  struct Digit {
-    bool of_depth = false;
-    int64_t place = 0;
-    int64_t radix = 0;  // 0 for the first, which takes whatever is left.
-  };
   std::vector<Digit> packed_order(const Contract& contract, int64_t columns) const {
-    constexpr bool kColumn = false;
-    constexpr bool kDepth = true;
+    using enum Digit::Of;
     // The registers of glsl/contract_registers.glsl: which fragment, which thread, which of its eight halves.
     if (contract.half_operands && profile_.has_quads()) {
       return {{kColumn, 32},  {kDepth, 32},   {kColumn, 2, 2}, {kDepth, 4, 2}, {kColumn, 4, 8},
@@ -64,32 +70,31 @@ class Packer {
     return {{kColumn, panel}, {kDepth, 1}, {kColumn, 1, panel}};
   }
 
-  void pack_operand(const Node& node, Contract& contract) {
-    const Index loops{node.kept[0], node.kept[2], node.reduced[0]};
-    const Shape sizes = extents_of(loops);
-    Shape shape{sizes[0]};
-    Index in_packed{loops[0]};
-    Index source{variables_over(shape)[0], 0, 0};
-    for (const auto& [of_depth, place, radix] : packed_order(contract, sizes[1].offset())) {
-      const int axis = of_depth ? 2 : 1;
-      const Dim digit = floor_div(loops[axis], place);
-      in_packed.push_back(radix == 0 ? digit : mod(digit, radix));
-      shape.push_back(radix == 0 ? ceil_div(sizes[axis], place) : radix);
-      source[axis] = source[axis] + variables_over(shape).back() * place;
+  bool may_narrow(const Tensor& weight) const {
+    return half_precision_ && weight.type == DataType::kFloat32 && !weight.contents->exceeds_half() &&
+           element_count(weight.shape).offset() >= kLargeWeightElements;
+  }
+
+  // Notes a large table that has a row for each column of the product.
+  void tie(const Node& product, const Expr& source) {
+    if (source.op() != Op::kLoad) return;
+    const Expr packed = product.as<Contract>()->rhs;
+    const Tensor& table = graph_.tensors[source.id()];
+    const Index loops{product.kept[2], product.reduced[0]};
+    const Shape shape = extents_of(loops);
+    if (table.role != Role::kConstant || table.shape != shape || source.dims() != loops ||
+        element_count(shape).offset() < kLargeWeightElements ||
+        (graph_.tensors[packed.id()].storage != table.storage && !may_narrow(table))) {
+      return;
     }
-    const Expr value =
-        branch(below(source[1], sizes[1]) & below(source[2], sizes[2]), Rewriter(loops, source)(contract.rhs), 0);
-    const DataType storage = contract.half_operands ? DataType::kFloat16 : value.type();
-    contract.rhs = graph_.load(add_folded(node, shape, value, storage), in_packed);
-    contract.packed_rhs = true;
+    ties_.push_back({source.id(), [=](const Dim& offset) { return Rewriter().bind_flat(loops, offset)(packed); }});
   }
 
   // An embedding table is narrowed. A depthwise filter is turned so that the innermost loop walks it in order.
   std::optional<Expr> repacked(const Node& node, const Expr& load) {
     const Tensor source = graph_.tensors[load.id()];
     if (source.role != Role::kConstant) return std::nullopt;
-    const bool narrows = half_precision_ && source.type == DataType::kFloat32 && !source.contents->exceeds_half() &&
-                         element_count(source.shape).offset() >= kLargeWeightElements;
+    const bool narrows = may_narrow(source);
 
     std::vector<int> order = source.axis_order;
     const Dim fastest = innermost(node.kept);
@@ -99,29 +104,30 @@ class Packer {
     }
     if (!narrows && order == source.axis_order) return std::nullopt;
 
-    const TensorId copy = add_folded(node, source.shape, graph_.load(load.id(), variables_over(source.shape)),
+    const TensorId copy = add_folded(graph_, node, source.shape, graph_.load(load.id(), variables_over(source.shape)),
                                      narrows ? DataType::kFloat16 : source.type);
     graph_.tensors[copy].type = source.type;
     graph_.tensors[copy].axis_order = order;
     return graph_.load(copy, load.dims());
   }
 
-  TensorId add_folded(const Node& reader, const Shape& shape, const Expr& value, DataType storage) {
-    const TensorId id = graph_.add_map(storage, shape, value, reader.origins);
-    graph_.tensors[id].role = Role::kFolded;
-    return id;
-  }
-
   Graph& graph_;
   const DeviceProfile& profile_;
   bool half_precision_;
+  std::vector<Tie> ties_;
 };
 
 }  // namespace
 
 void pack_weights(Graph& graph, const DeviceProfile& profile, bool half_precision) {
   Packer packer(graph, profile, half_precision);
-  for (Node& node : std::exchange(graph.nodes, {})) packer.place(std::move(node));
+  // What runs once goes first, and the copies join it.
+  std::vector<Node> every_run;
+  for (Node& node : std::exchange(graph.nodes, {}))
+    (graph.tensors[node.output].is_known() ? graph.nodes : every_run).push_back(std::move(node));
+  for (Node& node : every_run) packer.pack_operand(node);
+  for (Node& node : every_run) packer.redirect_loads(node);
+  std::ranges::move(every_run, std::back_inserter(graph.nodes));
 }
 
 }  // namespace pumice::passes

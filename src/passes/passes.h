@@ -57,6 +57,9 @@ void pack_bytes(ir::Graph& graph);
 // Makes one product of those that share their left operand.
 void merge_siblings(ir::Graph& graph);
 
+// A product of normalised rows takes them as they were, with the gain in its weight and the rest in its epilogue.
+void fold_norms(ir::Graph& graph, const DeviceProfile& profile);
+
 // Adds the folded copies of weights that the kernels read fastest.
 void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_precision);
 

@@ -41,6 +41,15 @@ std::optional<Dequantization> match_dequantization(const Expr& value) {
   return match;
 }
 
+int significant_bits(const Graph& graph, const Expr& code) {
+  if (code.op() == Op::kLoad) return bit_size(graph.tensors[code.id()].type);
+  for (const int bits : {2, 4}) {
+    if (code.op() == Op::kBitAnd && is_unsigned(code.type()) && code.operands()[1].is_constant((1 << bits) - 1))
+      return bits;
+  }
+  return 8;
+}
+
 bool is_quantized_weight(const Graph& graph, const Expr& value) {
   if (!is_float(value.type()) || !is_weight(graph, value)) return false;
   const auto bulk = [&](const Expr& load) {

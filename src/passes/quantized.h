@@ -15,6 +15,9 @@ struct Dequantization {
 };
 std::optional<Dequantization> match_dequantization(const ir::Expr& value);
 
+// How many bits are enough for a code, signed or not as its type is: 2, 4 or 8.
+int significant_bits(const ir::Graph& graph, const ir::Expr& code);
+
 // Whether `value` is a float made of constants that are narrower than any float. Storing it would undo their saving.
 bool is_quantized_weight(const ir::Graph& graph, const ir::Expr& value);
 

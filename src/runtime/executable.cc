@@ -38,8 +38,8 @@ class Executable::Stage {
 
   // What follows a program depends on its guards, so the stages of a model form a tree.
   struct Branch {
-    Branch(Session& session, ops::Lowered lowered, const RunFacts& facts)
-        : program(session, std::move(lowered.graph), std::move(lowered.interface), facts),
+    Branch(Session& session, ops::Lowered lowered, const RunFacts& facts, bool is_first)
+        : program(session, std::move(lowered.graph), std::move(lowered.interface), facts, is_first),
           next(lowered.next_stage ? std::make_unique<Stage>(session, *std::move(lowered.next_stage)) : nullptr) {}
 
     Program program;
@@ -118,7 +118,8 @@ class Executable::Stage {
     const std::scoped_lock building(build_mutex_);
     if (auto match = find(facts)) return *std::move(match);
     ensure(!is_final_, "ORT enforces the fixed shapes of a model's inputs");
-    auto branch = std::make_shared<Branch>(session_, ops::lower(model_, facts.shapes, facts.read_input), facts);
+    auto branch = std::make_shared<Branch>(session_, ops::lower(model_, facts.shapes, facts.read_input), facts,
+                                           branches_.empty());
     {
       const std::unique_lock lock(branches_mutex_);
       if (branches_.size() == kProgramsPerStage) branches_.pop_back();

@@ -30,6 +30,20 @@ kernels::IndexWidth index_width(const Planner& planner, bool is_folding, ir::Eva
   return largest < INT32_MAX ? kernels::IndexWidth::k32 : kernels::IndexWidth::k64;
 }
 
+void compile_neighbours(const Planner& planner, std::span<const Launch* const> launches, kernels::IndexWidth width,
+                        ir::Evaluator& sizes) {
+  std::vector<std::pair<const Launch*, kernels::Dispatch>> missing;
+  for (const Launch* launch : launches) {
+    std::unordered_set<std::string> seen;
+    for (kernels::Dispatch& dispatch : launch->kernel().neighbours(sizes)) {
+      if (seen.insert(dispatch.variant).second && !launch->find(dispatch, {width}))
+        missing.emplace_back(launch, std::move(dispatch));
+    }
+  }
+  parallel_for(missing.size(),
+               [&](size_t i) { missing[i].first->compile(missing[i].second, {width}, planner.gpu, planner.options); });
+}
+
 uint64_t bits_of(const ir::Scalar& value) {
   return value.type == ir::DataType::kFloat32 ? std::bit_cast<uint32_t>(static_cast<float>(value.real)) : value.bits();
 }
@@ -145,6 +159,7 @@ std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<con
     const auto [i, extremes] = missing[n];
     shaders[i] = launches[i]->compile(dispatches[i], extremes, gpu, options);
   });
+  if (looks_ahead && !missing.empty()) compile_neighbours(*this, launches, width, sizes);
   return shaders;
 }
 

@@ -57,6 +57,8 @@ struct Planner {
   const std::unordered_map<ir::TensorId, uint64_t>& known_addresses;  // Of constants and folded tensors.
   Gpu& gpu;
   const Options& options;
+  // Once sizes are known to vary, a run that must compile anyway also compiles for the sizes around its own.
+  bool looks_ahead = false;
 
   // Compiles, on all cores, the shaders that are missing. A dispatch of no groups needs none.
   std::vector<std::shared_ptr<const ShaderVariant>> compile(std::span<const Launch* const> launches,

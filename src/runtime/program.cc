@@ -25,7 +25,7 @@ void dump_guards(const ops::Interface& interface) {
 
 }  // namespace
 
-Program::Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts)
+Program::Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts, bool is_first)
     : session_(session),
       graph_(std::move(graph)),
       interface_(std::move(interface)),
@@ -53,7 +53,7 @@ Program::Program(Session& session, ir::Graph graph, ops::Interface interface, co
   parallel_for(2, [&](size_t task) {
     ir::Evaluator sizes(symbols);
     if (task == 0) weights_ = session.constants().provide(graph_, all, weights);
-    if (task == 1) planner().compile(all, choose_dispatches(all, sizes), sizes);
+    if (task == 1) planner(/*looks_ahead=*/!is_first).compile(all, choose_dispatches(all, sizes), sizes);
   });
   for (ir::Tensor& tensor : graph_.tensors) tensor.contents.reset();
 
@@ -136,7 +136,7 @@ std::shared_ptr<const Program::Instance> Program::instance_for(const RunFacts& f
 Program::Instance Program::instantiate(std::vector<int64_t> symbols, const RunFacts& facts) const {
   Instance instance{.symbols = std::move(symbols)};
   ir::Evaluator values(instance.symbols);
-  instance.plan = std::make_shared<const Plan>(planner().plan(every_run_, values));
+  instance.plan = std::make_shared<const Plan>(planner(/*looks_ahead=*/true).plan(every_run_, values));
   if (!caches_.empty()) {
     Plan in_place = *instance.plan;
     std::erase_if(in_place.steps,
@@ -228,7 +228,8 @@ std::vector<double> Program::run_on_device(const Instance& instance, const std::
     frame->run(plan, table);
   }
   if (profiling() && plan == instance.plan)
-    std::call_once(profiled_, [&] { write_profile(planner(), every_run_, instance.symbols, *frame, table); });
+    std::call_once(profiled_,
+                   [&] { write_profile(planner(/*looks_ahead=*/false), every_run_, instance.symbols, *frame, table); });
   for (const Detour& detour : detours) heap.copy(detour.to, detour.through.handle(), detour.bytes);
   return microseconds;
 }

@@ -34,7 +34,8 @@ class Program {
     std::shared_ptr<const Plan> plan_in_place;         // Without the copies of caches. Null if there are none.
   };
 
-  Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts);
+  // `is_first` among the programs of its stage.
+  Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts, bool is_first);
 
   // Null if the guards fail.
   std::shared_ptr<const Instance> instance_for(const RunFacts& facts);
@@ -62,7 +63,9 @@ class Program {
   std::vector<double> run_on_device(const Instance& instance, const std::shared_ptr<const Plan>& plan,
                                     std::span<const Argument> inputs, std::span<const Handle> results, bool is_timed);
   Journal::Program describe(const Instance& instance, const Plan& plan, std::span<const Argument> inputs) const;
-  Planner planner() const { return {graph_, of_each_size_, weights_.addresses, session_.gpu(), session_.options()}; }
+  Planner planner(bool looks_ahead) const {
+    return {graph_, of_each_size_, weights_.addresses, session_.gpu(), session_.options(), looks_ahead};
+  }
 
   Session& session_;
   ir::Graph graph_;

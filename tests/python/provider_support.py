@@ -60,10 +60,12 @@ def partitions(session: ort.InferenceSession) -> list[list[str]]:
     )
 
 
-def journalled(source: bytes, options: ort.SessionOptions | None = None) -> tuple[ort.InferenceSession, Journal]:
+def journalled(
+    source: bytes, options: ort.SessionOptions | None = None, **settings: str
+) -> tuple[ort.InferenceSession, Journal]:
     options = options or ort.SessionOptions()
     journal = Journal(options)
-    return pumice.session(source, sess_options=options), journal
+    return pumice.session(source, sess_options=options, **settings), journal
 
 
 def assert_matches_cpu(session: ort.InferenceSession, source: str | bytes, inputs: Mapping[str, Array]) -> None:

@@ -17,8 +17,8 @@ def scales(*shape: int, dtype: str = "float32", near: float = 0.02, seed: int = 
     return np.asarray(np.random.default_rng([seed, *shape]).uniform(near / 2, near * 2, shape), dtype)
 
 
-def plan_of(g: Graph, outputs: str | list[str]) -> dict[str, Any]:
-    session, journal = journalled(g.model(outputs, False), unoptimized(gpu_only()))
+def plan_of(g: Graph, outputs: str | list[str], **options: str) -> dict[str, Any]:
+    session, journal = journalled(g.model(outputs, False), unoptimized(gpu_only()), **options)
     session.run(None, g.inputs)
     (program,) = journal.read()["programs"]
     return dict(program)

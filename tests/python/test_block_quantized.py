@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from graph_support import EXACT, Case, Weight, int64s, microsoft, normal, on_gpu, whole
+from graph_support import EXACT, Case, Graph, Weight, int64s, microsoft, normal, on_gpu, whole
 from provider_support import Array
 from quantized_support import codes, plan_of, scales
 
@@ -35,28 +35,52 @@ def product(a: Array, columns: int, bits: int, block: int, zero_points: str = "n
     )
 
 
+WEIGHTS = [
+    (128, 40, 4, 32, "none"),
+    (96, 7, 4, 32, "packed"),
+    (75, 9, 4, 16, "real"),
+    (300, 5, 4, 256, "packed"),
+    (64, 12, 8, 16, "none"),
+    (100, 3, 8, 64, "packed"),
+    (96, 8, 2, 32, "packed"),
+]
+
+
 @pytest.mark.parametrize("rows", [1, 11])
-@pytest.mark.parametrize(
-    ("depth", "columns", "bits", "block", "zero_points"),
-    [
-        (128, 40, 4, 32, "none"),
-        (96, 7, 4, 32, "packed"),
-        (75, 9, 4, 16, "real"),
-        (300, 5, 4, 256, "packed"),
-        (64, 12, 8, 16, "none"),
-        (100, 3, 8, 64, "packed"),
-        (96, 8, 2, 32, "packed"),
-    ],
-)
+@pytest.mark.parametrize(("depth", "columns", "bits", "block", "zero_points"), WEIGHTS)
 def test_matmul(rows: int, depth: int, columns: int, bits: int, block: int, zero_points: str) -> None:
     product(whole(1, rows, depth), columns, bits, block, zero_points, bits == 4).check(
         tolerance=EXACT, free=[rows == 1]
     )
 
 
+def check_in_half_precision(rows: int, depth: int, columns: int, bits: int, block: int, zero_points: str) -> None:
+    """Where fragments have the quad layout, these codes are packed."""
+    product(whole(rows, depth, dtype="float16"), columns, bits, block, zero_points).check(free=[rows == 3])
+
+
 @pytest.mark.parametrize("rows", [3, 17])
-def test_matmul_in_half_precision(rows: int) -> None:
-    product(whole(rows, 64, dtype="float16"), 24, 4, 32, "packed").check(free=[False])
+@pytest.mark.parametrize(("depth", "columns", "bits", "block", "zero_points"), WEIGHTS)
+def test_matmul_in_half_precision(rows: int, depth: int, columns: int, bits: int, block: int, zero_points: str) -> None:
+    check_in_half_precision(rows, depth, columns, bits, block, zero_points)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_tied_embedding_is_stored_once(bits: int) -> None:
+    words, width = 100, 128
+    table, scale = codes(words, width * bits // 8), np.float16(0.5 ** (codes(words, width // 32) % 3))
+    weights = ((unpacked(table, bits) - 2 ** (bits - 1)).reshape(words, -1, 32) * scale[..., None]).reshape(words, -1)
+    tokens, x = int64s(99, 0, 37), whole(2, width, dtype="float16")
+    g = Graph()
+    settings = {"bits": bits, "block_size": 32, "domain": "com.microsoft"}
+    stored, stored_scale = g.name(Weight(table)), g.name(Weight(scale))
+    blocks = g.Reshape(stored, [words, width // 32, -1])
+    outputs = [
+        g.GatherBlockQuantized(stored, tokens, stored_scale, **settings),
+        g.MatMulNBits(x, blocks, stored_scale, K=width, N=words, **settings),
+    ]
+    g.check(outputs, [np.float16(weights[tokens]), np.float16(x @ weights.T)], free=[False])
+    assert plan_of(g, outputs)["weight_bytes"] < 1.7 * table.nbytes
 
 
 def test_matmul_against_the_cpu() -> None:

@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime_ep_pumice as pumice
 import pytest
+import test_norm_before_product as norms
 from graph_support import EXACT, INF, NAN, Case, Graph, Weight, assert_close, counting, normal, on_gpu, reference, whole
 from onnxruntime_ep_pumice._library import Journal
 from provider_support import floats, gpu_only, run_script
-from quantized_support import codes
+from quantized_support import codes, plan_of
 from test_attention import TOLERANCE, hidden, operands, scores
-from test_block_quantized import product
+from test_block_quantized import WEIGHTS, check_in_half_precision, product
+from test_block_quantized import test_a_tied_embedding_is_stored_once as check_tied_codes
 
 FREE_KEYS = {"x0": [2, 2, "keys", 8], "x2": [3, "keys"], "x3": [2, 2, "keys", 24]}
 
@@ -62,6 +64,33 @@ def half_precision_layers() -> None:
     g.check(output, tolerance=TOLERANCE, free=[False], precision="fp16")
 
 
+def packed_codes() -> None:
+    for weight in WEIGHTS[:-1]:
+        check_in_half_precision(17, *weight)
+    product(whole(3, 96), 7, 4, 32, "packed").check(tolerance=EXACT, free=[True], precision="fp16")
+    g = Graph()
+    weights = g.DequantizeLinear(
+        Weight(codes(40, 9, dtype="int8")), Weight(2.0 ** -counting(9)), Weight(whole(9, dtype="int8"))
+    )
+    g.check(g.MatMul(whole(5, 40), weights), tolerance=EXACT, free=[False], precision="fp16")
+    (dispatch,) = plan_of(*product(whole(1, 64, dtype="float16"), 8, 4, 32).build())["dispatches"]
+    assert dispatch["variant"].startswith("quads") or pumice.devices()[0].ep_metadata["cooperative_matrix"] == "0"
+    check_tied_codes(4)
+    check_tied_codes(8)
+
+
+def folded_norms() -> None:
+    norms.test_layer(norms.layer_norm, 37, 200, True)
+    norms.test_layer(norms.rms_norm, 1, 72, False)
+    norms.test_layer(norms.spelled_out, 700, 96, False)
+    norms.test_a_mean_far_above_the_deviation()
+    norms.test_a_constant_row_gives_the_bias()
+    for norm in (norms.layer_norm, norms.rms_norm, norms.spelled_out):
+        for is_residual in (False, True):
+            *_, last = plan_of(*norms.layer(norm, 3, 32, is_residual), precision="fp16")["dispatches"]
+            assert last["level"] == 1 + is_residual or pumice.devices()[0].ep_metadata["cooperative_matrix"] == "0"
+
+
 def shared_sums() -> None:
     """With many idle units, workgroups share the depth of a product, and the keys of a few queries."""
     Case("MatMul", whole(9, 2051), Weight(whole(2051, 9))).check(tolerance=EXACT, free=[False])
@@ -73,7 +102,7 @@ def shared_sums() -> None:
     source = g.model(g.MatMul(g.Softmax(g.Where(hidden(3, 5), -INF, scores(g, query, key, 8))), value), FREE_KEYS)
     options = gpu_only()
     journal, session = Journal(options), pumice.session(source, sess_options=options, precision="fp16")
-    for keys in (5, 70, 1100):
+    for keys in (5, 70, 1100, 5000):
         query, key, value = operands(3, keys, 8, 24)
         mask = hidden(3, keys)
         mask[2] = np.arange(keys) % 3 == 1
@@ -81,7 +110,7 @@ def shared_sums() -> None:
         assert_close(session.run(None, inputs), reference(source, inputs), TOLERANCE)
         variants = [dispatch["variant"] for dispatch in journal.read()["programs"][0]["dispatches"]]
         if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
-            assert any(variant.endswith(" split") for variant in variants)
+            assert any(variant.startswith("attention queries=1 ") for variant in variants)
 
 
 def padding_is_no_index() -> None:
@@ -135,8 +164,19 @@ def script_of(checks: list) -> str:
         ("no_matrix", [quantised_products]),
         ("no_quads,many_units", [half_precision, half_precision_layers, shared_sums]),
         ("emulated_quads,many_units", [half_precision, half_precision_layers, shared_sums, padding_is_no_index]),
+        ("emulated_quads", [packed_codes]),
+        ("emulated_quads", [folded_norms]),
     ],
-    ids=["limits", "instructions", "types", "dot_products", "opaque_fragments", "known_fragments"],
+    ids=[
+        "limits",
+        "instructions",
+        "types",
+        "dot_products",
+        "opaque_fragments",
+        "known_fragments",
+        "known_codes",
+        "known_norms",
+    ],
 )
 def test_narrowed_profile(restrictions: str, checks: list) -> None:
     assert "done" in run_script(script_of(checks), PUMICE_NARROW_PROFILE=restrictions).stdout

@@ -1,7 +1,7 @@
 // Attention: each worker keeps its queries in registers, and all stream through the keys together.
 //
 // The softmax is online. A row keeps its largest score so far and weighs each block against that, so when the largest
-// grows, what the row has summed is scaled down to match. This part is common to both skeletons.
+// grows, what the row has summed is scaled down to match. This part is common to all skeletons.
 layout(local_size_x = THREADS) in;
 
 const int CHUNK = 8;  // Halves in 16 bytes.
@@ -11,13 +11,10 @@ const int OWN_QUERY_CHUNKS = USES_QUADS != 0 ? 2 : (QUERIES * DEPTH_CHUNKS + THR
 const int OWN_KEY_CHUNKS = (KEYS * DEPTH_CHUNKS + THREADS - 1) / THREADS;
 const int OWN_VALUE_CHUNKS = (KEYS * WIDTH_CHUNKS + THREADS - 1) / THREADS;
 
-// With few queries, SPLITS workgroups share a tile of them and take the blocks of keys in turn.
-index_t tile, batch, query_block, split;
+index_t batch, query_block;
 
 // False for a surplus workgroup.
-bool find_own_work() {
-  tile = quotient(group_index(), SPLITS);
-  split = modulo(group_index(), SPLITS);
+bool find_own_work(index_t tile) {
   batch = quotient(tile, QUERY_BLOCKS);
   query_block = modulo(tile, QUERY_BLOCKS);
   return batch < BATCH;
@@ -51,9 +48,9 @@ void fetch_block(index_t block) {
   next_values = fetch_values(min(block, KEY_BLOCKS - 1), thread_index());
 }
 
-// Scales and masks. `key` counts chunks, and past the last one the score is minus infinity.
-float[CHUNK] scores_of(index_t query, index_t key, float product[CHUNK]) {
-  float score[CHUNK];
+// Scales and masks. `key` counts runs of SCORES, and past the last one the score is minus infinity.
+float[SCORES] scores_of(index_t query, index_t key, float product[SCORES]) {
+  float score[SCORES];
   ${score}
   return score;
 }
@@ -62,49 +59,9 @@ float[CHUNK] scores_of(index_t query, index_t key, float product[CHUNK]) {
 float reference_for(float largest) { return largest == -INFINITY ? 0.0 : largest; }
 
 // `column` counts chunks, and `total` is the sum of the row's weights.
-void finish_whole(index_t query, index_t column, float sum[CHUNK], float total) {
+void finish(index_t query, index_t column, float sum[CHUNK], float total) {
   const bool is_zero = KEY_BLOCKS == 0 || (NAN_ROWS_ARE_ZERO != 0 && (total == 0.0 || is_nan(total)));
   const float scale = total == 0.0 ? NAN : 1.0 / total;
   UNROLL for (int lane = 0; lane < CHUNK; ++lane) sum[lane] = is_zero ? 0.0 : sum[lane] * scale;
   ${finish}
 }
-
-#if SPLITS_KEYS
-struct Part {
-  vec4 sum[2];
-  float largest, total;
-};
-POINTER(Scratch, coherent, Part, 16)
-#define part_of(split, query, column) \
-  Scratch(SCRATCH).at[int(((batch * SPLITS + split) * ALL_QUERIES + query) * WIDTH_CHUNKS + column)]
-
-void finish(index_t query, index_t column, float s[CHUNK], float largest, float total) {
-  if (query >= ALL_QUERIES) return;
-  part_of(split, query, column) =
-      Part(vec4[2](vec4(s[0], s[1], s[2], s[3]), vec4(s[4], s[5], s[6], s[7])), largest, total);
-}
-
-// The online softmax again, with a workgroup's part for a block.
-void join_splits() {
-  if (!arrives_last(tile, SPLITS)) return;
-  for (int own = thread_index(); own < ALL_QUERIES * WIDTH_CHUNKS; own += THREADS) {
-    const int query = own / WIDTH_CHUNKS, column = own % WIDTH_CHUNKS;
-    float largest = -INFINITY, total = 0.0, sum[CHUNK];
-    UNROLL for (int lane = 0; lane < CHUNK; ++lane) sum[lane] = 0.0;
-    // Past the end it loads the last part again, so that all the loads can be in flight together.
-    UNROLL for (int other = 0; other < MOST_SPLITS; ++other) {
-      const Part part = part_of(min(other, SPLITS - 1), query, column);
-      if (other >= SPLITS) continue;
-      const float reference = reference_for(max(largest, part.largest));
-      const float fading = exp(largest - reference), weight = exp(part.largest - reference);
-      largest = max(largest, part.largest);
-      total = total * fading + part.total * weight;
-      UNROLL for (int lane = 0; lane < CHUNK; ++lane) sum[lane] = sum[lane] * fading + part.sum[lane / 4][lane % 4] * weight;
-    }
-    finish_whole(query, column, sum, total);
-  }
-}
-#else
-void finish(index_t query, index_t column, float sum[CHUNK], float largest, float total) { finish_whole(query, column, sum, total); }
-void join_splits() {}
-#endif

@@ -92,16 +92,16 @@ void finish_row(int row) {
         eight[e] = is_upper ? received : eight[e];
       }
     }
-    finish(first_query + 8 * row, 4 * pair + in_quad, eight, largest[row], total[row]);
+    finish(first_query + 8 * row, 4 * pair + in_quad, eight, total[row]);
   }
 }
 
 void main() {
-  if (!find_own_work()) return;
+  if (!find_own_work(group_index())) return;
   const index_t worker = query_block * (THREADS / 32) + (thread_index() >> 5);
   first_query = worker * 16 + quad;
 
-  if (KEY_BLOCKS > 0) fetch_block(split);
+  if (KEY_BLOCKS > 0) fetch_block(0);
   UNROLL for (int step = 0; step < STEPS; ++step) {
     const uvec4 rows[OWN_QUERY_CHUNKS] = fetch_queries(min(worker, WORKER_BLOCKS - 1), step, thread_index() & 31);
     queries[step][0] = uvec4(rows[0].x, rows[1].x, rows[0].y, rows[1].y);
@@ -114,8 +114,8 @@ void main() {
   }
 
   stage_block();
-  [[dont_unroll]] for (index_t block = split; block < KEY_BLOCKS; block += SPLITS) {
-    if (KEY_BLOCKS != 1) fetch_block(block + SPLITS);
+  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+    if (KEY_BLOCKS != 1) fetch_block(block + 1);
     multiply_keys();
     UNROLL for (int row = 0; row < 2; ++row) weigh(block, row);
     multiply_values();
@@ -124,5 +124,4 @@ void main() {
     stage_block();
   }
   UNROLL for (int row = 0; row < 2; ++row) finish_row(row);
-  join_splits();
 }

@@ -118,27 +118,27 @@ void finish_rows() {
     subgroupBarrier();
     UNROLL for (int c = 0; c < OWN_CHUNKS; ++c) {
       const int chunk = c * ROW_THREADS + part;
-      if (first + chunk * CHUNK < WIDTH) finish(query, first / CHUNK + chunk, own_floats(chunk), largest, total);
+      if (first + chunk * CHUNK < WIDTH) finish(query, first / CHUNK + chunk, own_floats(chunk), total);
     }
     subgroupBarrier();
   }
 }
 
 void main() {
-  if (!find_own_work()) return;
+  if (!find_own_work(group_index())) return;
   const int row = int(gl_SubgroupID * FRAGMENT_ROWS + gl_SubgroupInvocationID % FRAGMENT_ROWS);
   query = query_block * QUERIES + row;
   part = int(gl_SubgroupInvocationID / FRAGMENT_ROWS);
   first_line = LINE_START + int(gl_SubgroupID) * FRAGMENT_ROWS * LINE_PITCH;
   own_line = LINE_START + row * LINE_PITCH;
 
-  if (KEY_BLOCKS > 0) fetch_block(split);
+  if (KEY_BLOCKS > 0) fetch_block(0);
   load_queries();
   UNROLL for (int j = 0; j < WIDTH / FRAGMENT_COLUMNS; ++j) outputs[j] = Sums(0.0);
-  [[dont_unroll]] for (index_t block = split; block < KEY_BLOCKS; block += SPLITS) {
+  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
     stage_block();
     barrier();
-    if (KEY_BLOCKS != 1) fetch_block(block + SPLITS);
+    if (KEY_BLOCKS != 1) fetch_block(block + 1);
     multiply_keys();
     subgroupBarrier();
     weigh(block);
@@ -147,5 +147,4 @@ void main() {
     barrier();
   }
   finish_rows();
-  join_splits();
 }

@@ -22,11 +22,47 @@ uvec4[FETCHED] fetch_lhs(index_t row, index_t depth, int thread) {
   return chunks;
 }
 
-POINTER(Weights, readonly, uvec4, 16)
-
-uvec4 weights[DEPTH_FRAGMENTS][COLUMN_FRAGMENTS][4];  // By which half of the columns, then of the step.
-uvec4 rows[DEPTH_FRAGMENTS][2 * ROW_FRAGMENTS];       // A chunk of every eighth row.
+Packed weights[DEPTH_FRAGMENTS][COLUMN_FRAGMENTS];
+uvec4 rows[DEPTH_FRAGMENTS][2 * ROW_FRAGMENTS];  // A chunk of every eighth row.
 float sums[ROW_FRAGMENTS][2 * COLUMN_FRAGMENTS][8];
+
+#if SUMS_ROWS
+// The sums of each row and of its squares. Whoever fetches a chunk adds it up, and a quad has a part of a row.
+const int ROW_PARTS = SHARES_LHS != 0 ? SLAB_STEPS : DEPTH_WORKERS;
+shared vec2 row_parts[ROW_PARTS][TILE_ROWS];
+vec2 moments[FETCHED];
+
+void add_moments(uvec4 chunks[FETCHED]) {
+  UNROLL for (int i = 0; i < FETCHED; ++i) {
+    const vec4 low = unpack_halves(chunks[i].xy), high = unpack_halves(chunks[i].zw), both = low + high;
+    UNROLL for (int e = 0; e < 4; ++e) moments[i] = vec2(moments[i].x + both[e], fma(low[e], low[e], fma(high[e], high[e], moments[i].y)));
+  }
+}
+
+void share_moments() {
+  UNROLL for (int i = 0; i < FETCHED; ++i) {
+    moments[i] += subgroupShuffleXor(moments[i], 1);
+    moments[i] += subgroupShuffleXor(moments[i], 2);
+#if !SHARES_LHS
+    if (in_quad == 0 && worker_column == 0) row_parts[worker_depth][(worker_row * 2 * ROW_FRAGMENTS + i) * 8 + quad] = moments[i];
+#endif
+  }
+#if SHARES_LHS
+  FOR_OWN(TILE_ROWS, SLAB_WIDTH, if (in_quad == 0) row_parts[along / 4][line] = moments[i])
+#endif
+}
+
+// For the row of the thread's vector `number`.
+vec2 moments_of(int number) {
+  const int eighth = min(number / (2 * COLUMN_FRAGMENTS), 2 * ROW_FRAGMENTS - 1);
+  const int row = (worker_row * 2 * ROW_FRAGMENTS + eighth) * 8 + in_quad * 2 + number / COLUMN_FRAGMENTS % 2;
+  vec2 total = row_parts[0][row];
+  UNROLL for (int part = 1; part < ROW_PARTS; ++part) total += row_parts[part][row];
+  return total;
+}
+#else
+void add_moments(uvec4 chunks[FETCHED]) {}
+#endif
 
 // Workgroups that split the depth take slabs in turn, and workers the steps of a slab.
 index_t slab_of(index_t round) { return round * SPLITS + split; }
@@ -38,9 +74,7 @@ void fetch_step(index_t round, int k) {
   const index_t step = WHOLE_ROUNDS ? step_of(round, k) : min(step_of(round, k), STEPS - 1);
   UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) {
     const index_t column = min((column_tile * COLUMN_WORKERS + worker_column) * COLUMN_FRAGMENTS + j, PACKED_COLUMNS - 1);
-    const index_t first = ((batch * PACKED_COLUMNS + column) * STEPS + step) * 128 + (thread_index() & 31);
-    Weights fragment = Weights(PACKED + uint64_t(unsigned_index_t(first * 16)));
-    UNROLL for (int part = 0; part < 4; ++part) weights[k][j][part] = fragment.at[32 * part];
+    weights[k][j] = fetch_packed(batch * PACKED_COLUMNS + column, step);
   }
 #if !SHARES_LHS
   rows[k] = fetch_lhs(min(row_tile * ROW_WORKERS + worker_row, ROW_BLOCKS - 1), step, thread_index() & 31);
@@ -56,6 +90,7 @@ uvec4[FETCHED] fetch_slab(index_t round) { return fetch_lhs(row_tile, min(slab_o
 void stage_slab(index_t round, uvec4 chunks[FETCHED]) {
   const int start = int(round & 1) * SLAB_CHUNKS;
   FOR_OWN(TILE_ROWS, SLAB_WIDTH, stage[start + staged_at(line, along)] = chunks[i])
+  add_moments(chunks);
   barrier();
 }
 #endif
@@ -66,17 +101,22 @@ void multiply_step(index_t round, int k, bool is_past_the_end) {
                     staged_at(worker_row * ROW_FRAGMENTS * 16 + quad, (k * DEPTH_WORKERS + worker_depth) * 4 + in_quad);
   UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) rows[k][i] = stage[first + 8 * i * SLAB_WIDTH];
 #endif
+  uvec4 left[COLUMN_FRAGMENTS][4];
+  UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) left[j] = halves_of(weights[k][j]);
   if (is_past_the_end) {
     UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) rows[k][i] = uvec4(0);
-    UNROLL for (int j = 0; j < 4 * COLUMN_FRAGMENTS; ++j) weights[k][j / 4][j % 4] = uvec4(0);
+    UNROLL for (int j = 0; j < 4 * COLUMN_FRAGMENTS; ++j) left[j / 4][j % 4] = uvec4(0);
   }
   UNROLL for (int i = 0; i < ROW_FRAGMENTS; ++i) {
     const uvec4 upper = rows[k][2 * i], lower = rows[k][2 * i + 1];
     UNROLL for (int h = 0; h < 2; ++h) {
       const uvec4 right = h == 0 ? uvec4(upper.xy, lower.xy) : uvec4(upper.zw, lower.zw);
-      UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) multiply_add(weights[k][j / 2][j % 2 * 2 + h], right, sums[i][j]);
+      UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) multiply_add(left[j / 2][j % 2 * 2 + h], right, sums[i][j]);
     }
   }
+#if !SHARES_LHS
+  add_moments(rows[k]);
+#endif
 }
 
 void multiply() {
@@ -141,7 +181,14 @@ void main() {
   UNROLL for (int i = 0; i < 16 * ROW_FRAGMENTS * COLUMN_FRAGMENTS; ++i) {
     sums[i / 8 % ROW_FRAGMENTS][i / 8 / ROW_FRAGMENTS][i % 8] = 0.0;
   }
+#if SUMS_ROWS
+  UNROLL for (int i = 0; i < FETCHED; ++i) moments[i] = vec2(0.0);
+  multiply();
+  share_moments();
+  if (DEPTH_WORKERS == 1) barrier();
+#else
   if (STEPS > 0) multiply();
+#endif
 #if DEPTH_WORKERS > 1
   add_across_workers();
 #else
@@ -155,6 +202,13 @@ void main() {
   UNROLL for (int n = 0; n < OWN; ++n) {
     own[n] = parts.at[n * THREADS];
     UNROLL for (int other = 1; other < SPLITS; ++other) own[n] += parts.at[(other * OWN + n) * THREADS];
+  }
+#endif
+#if SUMS_ROWS
+  float row_sums[OWN][2][1];
+  UNROLL for (int n = 0; n < OWN; ++n) {
+    const vec2 total = moments_of(n * DEPTH_WORKERS + worker_depth);
+    row_sums[n] = float[2][1](float[1](total.x), float[1](total.y));
   }
 #endif
   ${finish}

@@ -9,11 +9,13 @@ const int RESULTS = ALONG_ROW != 0 ? 1 : LANES;
 const int SLICE_STRIDE = ALONG_ROW != 0 ? 1 : GROUP_ROWS;  // From a thread to the next of its row.
 const int SHUFFLED_SLICES = clamp(SUBGROUP_SIZE / SLICE_STRIDE, 1, SLICES);  // Those within one subgroup.
 const int PARTIALS = SLICES / SHUFFLED_SLICES;
+const int PARTIAL_STRIDE = GROUP_ROWS * RESULTS;
+const int LAST_PARTIALS = min(PARTIALS, 32 / RESULTS);  // Every thread reads these. More are first combined in pairs.
 
 #if UNROLLED_TURNS
 #define FOR_EACH_PLACE                                                          \
   UNROLL for (int turn = 0; turn < UNROLLED_TURNS; ++turn)                      \
-    if (LENGTH % SLICES == 0 || turn * SLICES + slice < LENGTH)
+    if ((turn + 1) * SLICES <= LENGTH || turn * SLICES + slice < LENGTH)
 #else
 #define FOR_EACH_PLACE for (index_t turn = 0; turn * SLICES + slice < LENGTH; ++turn)
 #endif

@@ -26,15 +26,24 @@ void step${step}(index_t row, int slice) {
 
   if (PARTIALS > 1) {
     const int first = row_in_group() * RESULTS;
-    if (slice % SHUFFLED_SLICES == 0) {
-      const int own = first + slice / SHUFFLED_SLICES * GROUP_ROWS * RESULTS;
+    const int own = first + slice / SHUFFLED_SLICES * PARTIAL_STRIDE;
+    const bool leads = slice % SHUFFLED_SLICES == 0;
+    if (leads) {
       UNROLL for (int i = 0; i < RESULTS; ++i) partials${step}[own + i] = total[i];
     }
     barrier();
+    for (int kept = PARTIALS / 2; kept >= LAST_PARTIALS; kept /= 2) {
+      if (leads && slice / SHUFFLED_SLICES < kept) {
+        UNROLL for (int i = 0; i < RESULTS; ++i) {
+          partials${step}[own + i] = total[i] = combine${step}(total[i], partials${step}[own + kept * PARTIAL_STRIDE + i]);
+        }
+      }
+      barrier();
+    }
     UNROLL for (int i = 0; i < RESULTS; ++i) total[i] = partials${step}[first + i];
-    for (int partial = 1; partial < PARTIALS; ++partial) {
+    for (int partial = 1; partial < LAST_PARTIALS; ++partial) {
       UNROLL for (int i = 0; i < RESULTS; ++i) {
-        total[i] = combine${step}(total[i], partials${step}[first + partial * GROUP_ROWS * RESULTS + i]);
+        total[i] = combine${step}(total[i], partials${step}[first + partial * PARTIAL_STRIDE + i]);
       }
     }
   }

@@ -1,0 +1,77 @@
+// A thread's part of one fragment of a packed weight, for contract_registers.glsl: 4 columns by 8 depths.
+//
+// `Packed` is how it travels. `halves_of` gives four left operands: by which pair of the columns, then which half of
+// the depths.
+#define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
+POINTER(PackedVectors, readonly, uvec4, 16)
+
+#if CODE_BITS == 0
+struct Packed {
+  uvec4 halves[4];
+};
+
+Packed fetch_packed(index_t panel, index_t step) {
+  PackedVectors fragment = POINTER_TO(PackedVectors, PACKED, (panel * STEPS + step) * 128 + (thread_index() & 31), 16);
+  Packed packed;
+  UNROLL for (int part = 0; part < 4; ++part) packed.halves[part] = fragment.at[32 * part];
+  return packed;
+}
+
+uvec4[4] halves_of(Packed packed) { return packed.halves; }
+
+#else
+// Quantised, it has a word of codes for each column, or with 8 bits two. Scales and zero points lie by panel of 32
+// columns, then by block of the depth, then by column.
+const int CODE_VECTORS = CODE_BITS / 4;
+#if HALF_SCALES
+#define Scales uvec2
+#else
+#define Scales vec4
+#endif
+POINTER(PackedScales, readonly, Scales, 8)
+POINTER(PackedZeroPoints, readonly, uint, 4)
+
+struct Packed {
+  uvec4 codes[CODE_VECTORS];
+  Scales scales;
+  uint zero_points;
+};
+
+Packed fetch_packed(index_t panel, index_t step) {
+  PackedVectors fragment =
+      POINTER_TO(PackedVectors, PACKED, (panel * STEPS + step) * (32 * CODE_VECTORS) + (thread_index() & 31), 16);
+  const index_t columns = (panel * BLOCKS + quotient(step * 32 + in_quad * 8, BLOCK)) * 8 + quad;
+  Packed packed;
+  UNROLL for (int part = 0; part < CODE_VECTORS; ++part) packed.codes[part] = fragment.at[32 * part];
+  packed.scales = POINTER_TO(PackedScales, SCALES, columns, HALF_SCALES != 0 ? 8 : 16).at[0];
+#ifdef ZERO_POINTS
+  packed.zero_points = POINTER_TO(PackedZeroPoints, ZERO_POINTS, columns, 4).at[0];
+#else
+  packed.zero_points = ZERO_POINT * 0x01010101u;
+#endif
+  return packed;
+}
+
+// 1024 plus each of two codes, with no conversion: from 1024 on, the last bit of a half counts 1.
+f16vec2 above_1024(uint codes) { return unpackFloat2x16(codes | 0x64006400u); }
+
+uvec4[4] halves_of(Packed packed) {
+  const uint MASK = ((1u << CODE_BITS) - 1) * 0x10001u;
+  const int WORD_PAIRS = 16 / CODE_BITS;
+  uvec4 halves[4];
+  UNROLL for (int column = 0; column < 4; ++column) {
+    const f16vec2 zero_point = above_1024(bitfieldExtract(packed.zero_points, 8 * column, 8) * 0x10001u);
+    UNROLL for (int pair = 0; pair < 4; ++pair) {
+      const uint word = packed.codes[pair / WORD_PAIRS][column];
+      precise f16vec2 centred = above_1024(word >> pair % WORD_PAIRS * CODE_BITS & MASK) - zero_point;
+#if HALF_SCALES
+      const uint scaled = packFloat2x16(centred * unpackFloat2x16(packed.scales[column / 2])[column % 2]);
+#else
+      const uint scaled = pack_halves(vec2(centred) * packed.scales[column]);
+#endif
+      halves[column / 2 * 2 + pair / 2][pair % 2 * 2 + column % 2] = scaled;
+    }
+  }
+  return halves;
+}
+#endif
