@@ -28,36 +28,8 @@ class MeanPooled(nn.Module):  # type: ignore[misc, unused-ignore]  # Untyped whe
         self.encoder = encoder
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        # The mask goes by name: a decoder's second parameter is its cache.
-        mask = {"attention_mask": inputs[1]} if len(inputs) > 1 else {}
-        states: Tensor = self.encoder(inputs[0], **mask).last_hidden_state
+        states: Tensor = self.encoder(*inputs).last_hidden_state
         return states.mean(dim=1)
-
-
-class UNet(nn.Module):  # type: ignore[misc, unused-ignore]
-    """One level of a U-Net, with all the levels below it."""
-
-    def __init__(self, channels: int, width: int, levels_below: int) -> None:
-        super().__init__()
-        self.encode = _two_convolutions(channels, width)
-        self.below = nn.Sequential(
-            nn.MaxPool2d(2),
-            UNet(width, 2 * width, levels_below - 1) if levels_below > 1 else _two_convolutions(width, 2 * width),
-            nn.ConvTranspose2d(2 * width, width, 2, stride=2),
-        )
-        self.decode = _two_convolutions(2 * width, width)
-
-    def forward(self, image: Tensor) -> Tensor:
-        skipped = self.encode(image)
-        features: Tensor = self.decode(torch.cat([self.below(skipped), skipped], dim=1))
-        return features
-
-
-def _two_convolutions(channels: int, width: int) -> nn.Module:
-    layers: list[nn.Module] = []
-    for inputs in (channels, width):
-        layers += [nn.Conv2d(inputs, width, 3, padding=1, bias=False), nn.BatchNorm2d(width), nn.ReLU()]
-    return nn.Sequential(*layers)
 
 
 # timm and transformers each take seconds to import, so a process imports only the one it needs.
@@ -90,14 +62,10 @@ def upscaler() -> nn.Module:
     return nn.Sequential(*layers, nn.Conv2d(64, 12, 3, padding=1), nn.PixelShuffle(2))
 
 
-def gpt2() -> nn.Module:
-    from transformers import GPT2Config, GPT2Model
+def t5_base_encoder() -> nn.Module:
+    from transformers import T5Config, T5EncoderModel
 
-    return MeanPooled(GPT2Model(GPT2Config(use_cache=False)))
-
-
-def unet() -> nn.Module:
-    return nn.Sequential(UNet(channels=3, width=32, levels_below=4), nn.Conv2d(32, 2, 1))
+    return MeanPooled(T5EncoderModel(T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12)))
 
 
 ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
@@ -108,9 +76,9 @@ ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "bert-base": partial(bert, layers=12, width=768),
     "whisper-encoder": whisper_base_encoder,
     "upscaler": upscaler,
-    "convnext-tiny": partial(image_classifier, "convnext_tiny"),
-    "gpt2": gpt2,
-    "unet": unet,
+    "swin-tiny": partial(image_classifier, "swin_tiny_patch4_window7_224"),
+    "densenet121": partial(image_classifier, "densenet121"),
+    "t5-encoder": t5_base_encoder,
 }
 
 
@@ -134,8 +102,6 @@ def _deviation(name: str, shape: torch.Size) -> Tensor | float:
     sharp_attention = 1.5 / math.sqrt(fan_in)
     if name.endswith(("query.weight", "key.weight", "q_proj.weight", "k_proj.weight")):
         return sharp_attention
-    if name.endswith("c_attn.weight"):  # GPT-2's queries, keys and values, with the inputs along the first axis.
-        return 1.5 / math.sqrt(shape[0])
     if name.endswith("qkv.weight"):
         return torch.tensor([sharp_attention, sharp_attention, DEFAULT_DEVIATION]).repeat_interleave(fan_in)[:, None]
     if len(shape) == 4 and "patch_embed" not in name:

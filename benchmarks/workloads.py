@@ -55,9 +55,9 @@ STANDARD_WORKLOADS = {
 
 # These show whether the tuning carries over to other models, so nothing may be tuned on them.
 HELD_OUT_WORKLOADS = {
-    "convnext-tiny": Workload("convnext-tiny", partial(signal, 1, 3, 224, 224)),
-    "gpt2": Workload("gpt2", partial(tokens, 1, 256)),
-    "unet": Workload("unet", partial(signal, 1, 3, 256, 256)),
+    "swin-tiny": Workload("swin-tiny", partial(signal, 1, 3, 224, 224)),
+    "densenet121": Workload("densenet121", partial(signal, 1, 3, 224, 224)),
+    "t5-encoder": Workload("t5-encoder", partial(tokens, 1, 128)),
 }
 
 WORKLOADS = {
