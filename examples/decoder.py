@@ -118,7 +118,8 @@ def llama(b: Builder, config: Mapping[str, Any], positions: int) -> onnx.ModelPr
 def generate(session: ort.InferenceSession, prompt: Sequence[int], capacity: int, device: str = "gpu") -> Iterator[int]:
     """Gives the likeliest next token again and again, until the cache is full."""
     binding = session.io_binding()
-    binding.bind_output("next")
+    newest = np.zeros((1, 1), np.int64)
+    binding.bind_ortvalue_output("next", ort.OrtValue.ortvalue_from_numpy(newest))  # Shares its memory.
     for cache in session.get_inputs()[3:]:
         _, heads, _, depth = cache.shape
         dtype = np.float16 if "16" in cache.type else np.float32
@@ -127,13 +128,14 @@ def generate(session: ort.InferenceSession, prompt: Sequence[int], capacity: int
         binding.bind_ortvalue_input(cache.name, buffer)
         binding.bind_ortvalue_output(cache.name.replace("past", "present"), buffer)
 
-    tokens = list(prompt)
+    tokens, bound = list(prompt), 0
     for length in range(len(prompt), capacity + 1):
         # Steps with the same bound have the same sizes, so they replay one recording.
-        bound = length if length == len(prompt) else min(length + -length % LENGTH_STEP, capacity)
+        if length > bound:
+            bound = length if length == len(prompt) else min(length + -length % LENGTH_STEP, capacity)
+            binding.bind_cpu_input("bound", np.array(bound, np.int32))
         binding.bind_cpu_input("tokens", np.array([tokens], np.int64))
         binding.bind_cpu_input("last", np.array([length - 1], np.int32))
-        binding.bind_cpu_input("bound", np.array(bound, np.int32))
         session.run_with_iobinding(binding)
-        tokens = [binding.get_outputs()[0].numpy().item()]
+        tokens = [newest.item()]
         yield tokens[0]

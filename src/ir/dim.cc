@@ -16,7 +16,6 @@ struct Dim::Sum {
   std::vector<Term> terms;
   Range range;
   Dependence dependence;
-  uint64_t hash = 0;
   int weight = 0;
 };
 
@@ -63,11 +62,15 @@ Dependence& Dependence::operator|=(const Dependence& other) {
   variables |= other.variables;
   symbols |= other.symbols;
   device |= other.device;
+  step |= other.step;
   return *this;
 }
 
 Dim Dim::symbol(int id, Range range) {
-  return finish({.kind = Atom::Kind::kSymbol, .id = id, .range = range, .dependence = {.symbols = true}});
+  return finish({.kind = Atom::Kind::kSymbol,
+                 .id = id,
+                 .range = range,
+                 .dependence = {.symbols = true, .step = id == kStepSymbol}});
 }
 
 Dim Dim::variable(int id, const Dim& extent) {
@@ -117,17 +120,19 @@ Dim Dim::sum(std::vector<Term> terms, int64_t offset) {
   }
   std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
 
+  uint64_t hash = 0;
   for (const Term& term : sum.terms) {
     const Range range = range_of(term);
     sum.range = {sum.range.low + range.low, sum.range.high + range.high};
-    sum.hash = hash_words({sum.hash, static_cast<uint64_t>(term.coefficient)});
+    hash = hash_words({hash, static_cast<uint64_t>(term.coefficient)});
     for (const AtomPtr& atom : term.atoms) {
       sum.dependence |= atom->dependence;
-      sum.hash = hash_words({sum.hash, atom->hash});
+      hash = hash_words({hash, atom->hash});
       sum.weight = std::min(sum.weight + atom->weight, kMaxWeight);
     }
   }
   Dim result = offset;
+  result.hash_of_terms_ = hash;
   if (!sum.terms.empty()) result.sum_ = std::make_shared<const Sum>(std::move(sum));
   return result;
 }
@@ -151,13 +156,10 @@ Range Dim::range() const {
 }
 
 Dependence Dim::dependence() const { return sum_ ? sum_->dependence : Dependence{}; }
-uint64_t Dim::hash() const { return hash_words({sum_ ? sum_->hash : 0, static_cast<uint64_t>(offset_)}); }
+uint64_t Dim::hash() const { return hash_words({hash_of_terms_, static_cast<uint64_t>(offset_)}); }
 int Dim::weight() const { return sum_ ? sum_->weight : 0; }
 
-bool operator==(const Dim& a, const Dim& b) {
-  if (a.offset_ != b.offset_ || !a.sum_ != !b.sum_) return false;
-  return !a.sum_ || a.sum_->hash == b.sum_->hash;
-}
+bool operator==(const Dim& a, const Dim& b) { return a.offset_ == b.offset_ && a.hash_of_terms_ == b.hash_of_terms_; }
 
 Dim operator+(const Dim& a, const Dim& b) {
   std::vector<Term> terms(a.terms().begin(), a.terms().end());

@@ -29,6 +29,7 @@ struct Dependence {
   uint64_t variables = 0;  // One bit for each variable of a node.
   bool symbols = false;
   bool device = false;
+  bool step = false;  // Dim::step(), which is among the symbols too.
 
   bool is_uniform() const { return variables == 0 && !device; }
   Dependence& operator|=(const Dependence& other);
@@ -70,6 +71,7 @@ class Dim {
   bool is_uniform() const { return dependence().is_uniform(); }
   bool depends_on(const Dim& variable) const { return (dependence().variables & variable.dependence().variables) != 0; }
   uint64_t hash() const;
+  uint64_t hash_of_terms() const { return hash_of_terms_; }  // 0 if there are none.
   // The number of atoms, nested ones included.
   int weight() const;
 
@@ -79,6 +81,7 @@ class Dim {
  private:
   struct Sum;
   std::shared_ptr<const Sum> sum_;
+  uint64_t hash_of_terms_ = 0;  // Here, so that a value that is known already costs no cache miss.
   int64_t offset_;
 };
 

@@ -3,18 +3,34 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/numbers.h"
 
 namespace pumice::ir {
 
-int64_t Evaluator::operator()(const Dim& dim) {
-  int64_t total = dim.offset();
-  for (const Term& term : dim.terms()) {
-    int64_t product = term.coefficient;
-    for (const AtomPtr& atom : term.atoms) product = wrapping_mul(product, value_of(*atom));
-    total = wrapping_add(total, product);
-  }
-  return total;
+template <typename Value>
+Value Evaluator::Known<Value>::get(uint64_t hash, const auto& formula, const auto& compute) {
+  if (const Value* known = always.find(hash)) return *known;
+  if (const Value* known = in_step.find(hash)) return *known;
+  const Value value = compute();
+  (formula.dependence().step ? in_step : always).insert(hash, value);
+  return value;
+}
+
+void Evaluator::go_to_step(int64_t step) {
+  step_ = step;
+  sums_.in_step.clear();
+  exprs_.in_step.clear();
+}
+
+int64_t Evaluator::sum_of_terms(const Dim& dim) {
+  return sums_.get(dim.hash_of_terms(), dim, [&] {
+    int64_t total = 0;
+    for (const Term& term : dim.terms()) {
+      int64_t product = term.coefficient;
+      for (const AtomPtr& atom : term.atoms) product = wrapping_mul(product, value_of(*atom));
+      total = wrapping_add(total, product);
+    }
+    return total;
+  });
 }
 
 std::vector<int64_t> Evaluator::operator()(const Shape& shape) {
@@ -28,31 +44,25 @@ int64_t Evaluator::value_of(const Atom& atom) {
   ensure(atom.dependence.is_uniform(), "the host evaluates only uniform values");
   if (atom.kind == Atom::Kind::kSymbol) return atom.id == kStepSymbol ? step_ : symbols_[atom.id];
   if (atom.computed) return (*this)(*atom.computed).integer;
-  if (const auto known = atoms_.find(atom.hash); known != atoms_.end()) return known->second;
 
   const int64_t a = (*this)(atom.left);
   const int64_t b = (*this)(atom.right);
-  const int64_t value = [&]() -> int64_t {
-    switch (atom.kind) {
-      case Atom::Kind::kFloorDiv: return b > 0 ? pumice::floor_div(a, b) : 0;
-      case Atom::Kind::kMod: return b > 0 ? a - pumice::floor_div(a, b) * b : 0;
-      case Atom::Kind::kMin: return std::min(a, b);
-      default: return std::max(a, b);
-    }
-  }();
-  return atoms_[atom.hash] = value;
+  switch (atom.kind) {
+    case Atom::Kind::kFloorDiv: return b > 0 ? pumice::floor_div(a, b) : 0;
+    case Atom::Kind::kMod: return b > 0 ? a - pumice::floor_div(a, b) * b : 0;
+    case Atom::Kind::kMin: return std::min(a, b);
+    default: return std::max(a, b);
+  }
 }
 
 Scalar Evaluator::operator()(const Expr& expr) {
-  if (const auto constant = expr.constant()) return *constant;
-  if (expr.op() == Op::kSize) return Scalar::from_integer(DataType::kInt64, (*this)(expr.dims()[0]));
-  if (const auto known = exprs_.find(expr.hash()); known != exprs_.end()) return known->second;
-  const Scalar value = compute(expr);
-  return exprs_[expr.hash()] = value;
+  return exprs_.get(expr.hash(), expr, [&] { return compute(expr); });
 }
 
 Scalar Evaluator::compute(const Expr& expr) {
   ensure(expr.is_uniform(), "the host evaluates only uniform values");
+  if (const auto constant = expr.constant()) return *constant;
+  if (expr.op() == Op::kSize) return Scalar::from_integer(DataType::kInt64, (*this)(expr.dims()[0]));
   const std::vector<Expr>& operands = expr.operands();
   if (expr.op() == Op::kBelow) return Scalar::from_integer(DataType::kBool, (*this)(expr.dims()[0]) < 0 ? 1 : 0);
   if (expr.op() == Op::kBranch) return (*this)(operands[(*this)(operands[0]).integer != 0 ? 1 : 2]);

@@ -4,31 +4,45 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "base/numbers.h"
 #include "ir/expr.h"
+#include "ir/memo.h"
 
 namespace pumice::ir {
 
 class Evaluator {
  public:
   // `symbols` is indexed by a symbol's id, and must outlive this.
-  explicit Evaluator(std::span<const int64_t> symbols, int64_t step = 0) : symbols_(symbols), step_(step) {}
-  Evaluator at_step(int64_t step) const { return Evaluator(symbols_, step); }
+  explicit Evaluator(std::span<const int64_t> symbols) : symbols_(symbols) {}
+  // Sets Dim::step(), and forgets what depended on it.
+  void go_to_step(int64_t step);
 
-  int64_t operator()(const Dim& dim);
+  int64_t operator()(const Dim& dim) {
+    return wrapping_add(dim.hash_of_terms() == 0 ? 0 : sum_of_terms(dim), dim.offset());
+  }
   std::vector<int64_t> operator()(const Shape& shape);
   Scalar operator()(const Expr& expr);
 
  private:
+  template <typename Value>
+  struct Known {
+    Memo<Value> always;
+    Memo<Value> in_step;
+
+    // `compute` may use this in turn.
+    Value get(uint64_t hash, const auto& formula, const auto& compute);
+  };
+
+  int64_t sum_of_terms(const Dim& dim);
   int64_t value_of(const Atom& atom);
   Scalar compute(const Expr& expr);
 
   std::span<const int64_t> symbols_;
-  int64_t step_;
-  std::unordered_map<uint64_t, int64_t> atoms_;
-  std::unordered_map<uint64_t, Scalar> exprs_;
+  int64_t step_ = 0;
+  Known<int64_t> sums_;
+  Known<Scalar> exprs_;
 };
 
 // The error of a failed kCheck, on the host or on the device.

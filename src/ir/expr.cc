@@ -12,7 +12,6 @@ namespace pumice::ir {
 struct Expr::Node {
   Parts parts;
   Dependence dependence;
-  uint64_t hash = 0;
 };
 
 namespace {
@@ -158,15 +157,16 @@ Expr Expr::unfolded(Parts parts) {
   Node node{.parts = std::move(parts)};
   const Parts& own = node.parts;
   node.dependence.device = own.op == Op::kLoad || own.op == Op::kResult;
-  node.hash = hash_words({static_cast<uint64_t>(own.op), static_cast<uint64_t>(own.type), static_cast<uint64_t>(own.id),
-                          static_cast<uint64_t>(own.value.bits()), hash_bytes(std::as_bytes(std::span(own.site)))});
+  uint64_t hash =
+      hash_words({static_cast<uint64_t>(own.op), static_cast<uint64_t>(own.type), static_cast<uint64_t>(own.id),
+                  static_cast<uint64_t>(own.value.bits()), hash_bytes(std::as_bytes(std::span(own.site)))});
   const auto absorb = [&](const auto& part) {
     node.dependence |= part.dependence();
-    node.hash = hash_words({node.hash, part.hash()});
+    hash = hash_words({hash, part.hash()});
   };
   std::ranges::for_each(own.operands, absorb);
   std::ranges::for_each(own.dims, absorb);
-  return Expr(std::make_shared<const Node>(std::move(node)));
+  return {std::make_shared<const Node>(std::move(node)), hash};
 }
 
 Expr Expr::make(Parts parts) {
@@ -184,7 +184,6 @@ Expr Expr::result(int step, DataType type) { return make({.op = Op::kResult, .ty
 
 const Expr::Parts& Expr::parts() const { return node_->parts; }
 Dependence Expr::dependence() const { return node_->dependence; }
-uint64_t Expr::hash() const { return node_->hash; }
 
 std::optional<Scalar> Expr::constant() const {
   return op() == Op::kConstant ? std::optional(parts().value) : std::nullopt;

@@ -3,7 +3,19 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
+#include "base/hash.h"
+
 namespace pumice::runtime {
+namespace {
+
+uint64_t key_of(const kernels::Dispatch& dispatch, Extremes extremes) {
+  const uint64_t seed = 2 * static_cast<uint64_t>(extremes.width) + (extremes.is_divisible ? 1 : 0);
+  return hash_bytes(std::as_bytes(std::span(dispatch.variant)), seed);
+}
+
+}  // namespace
 
 Launch::Launch(const kernels::Target& target, int level)
     : node_(target.node),
@@ -43,7 +55,8 @@ double Launch::work(ir::Evaluator& sizes) const {
 
 std::shared_ptr<const ShaderVariant> Launch::find(const kernels::Dispatch& dispatch, Extremes extremes) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = variants_.find({dispatch.variant, extremes});
+  const auto found =
+      std::ranges::find(variants_, key_of(dispatch, extremes), [](const auto& entry) { return entry.first; });
   return found == variants_.end() ? nullptr : found->second;
 }
 
@@ -58,7 +71,7 @@ std::shared_ptr<const ShaderVariant> Launch::compile(const kernels::Dispatch& di
       ShaderVariant{dispatch.variant, settings.label, std::move(shader.parameters), shader.spills_parameters,
                     extremes.is_divisible, gpu.pipelines().get(shader.source, settings, options.cache_dir)});
   const std::scoped_lock lock(mutex_);
-  return variants_[{dispatch.variant, extremes}] = std::move(compiled);
+  return variants_.emplace_back(key_of(dispatch, extremes), std::move(compiled)).second;
 }
 
 }  // namespace pumice::runtime

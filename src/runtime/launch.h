@@ -1,12 +1,12 @@
 // One node of a program, with the shaders that have been compiled for it so far.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/options.h"
 #include "kernels/kernel.h"
@@ -18,8 +18,6 @@ namespace pumice::runtime {
 struct Extremes {
   kernels::IndexWidth width{};
   bool is_divisible = false;  // Its grid takes more than one submission.
-
-  auto operator<=>(const Extremes&) const = default;
 };
 
 struct ShaderVariant {
@@ -62,7 +60,7 @@ class Launch {
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<std::string, Extremes>, std::shared_ptr<const ShaderVariant>> variants_;
+  mutable std::vector<std::pair<uint64_t, std::shared_ptr<const ShaderVariant>>> variants_;  // A few, by their keys.
 };
 
 }  // namespace pumice::runtime

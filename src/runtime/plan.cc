@@ -175,7 +175,7 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
   plan.steps.reserve(launches.size());
   int level = -1;
   int64_t counters_in_level = 0;
-  const auto add_step = [&](size_t i, bool starts_level, ir::Evaluator& values) {
+  const auto add_step = [&](size_t i, bool starts_level) {
     if (starts_level) {
       ++level;
       counters_in_level = 0;
@@ -194,8 +194,8 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
         case Parameter::Kind::kCounters: return {counters_in_level * sizeof(uint32_t), Plan::Base::kCounters};
         case Parameter::Kind::kFaultRecord: return {0, Plan::Base::kFaultRecord};
         case Parameter::Kind::kSite: plan.sites.push_back(parameter.site); return {plan.sites.size()};
-        case Parameter::Kind::kReciprocal: return {kernels::reciprocal_of(values(parameter.value).integer)};
-        default: return {bits_of(values(parameter.value))};
+        case Parameter::Kind::kReciprocal: return {kernels::reciprocal_of(sizes(parameter.value).integer)};
+        default: return {bits_of(sizes(parameter.value))};
       }
     };
     Plan::Step step{.shader = shaders[i],
@@ -224,10 +224,8 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
              steps, kMaxDispatches);
     }
     for (int64_t step = 0; step < steps; ++step) {
-      ir::Evaluator in_step = sizes.at_step(step);
-      for (size_t i = first; i < end; ++i) {
-        add_step(i, i == first || launches[i]->level() != launches[i - 1]->level(), loop < 0 ? sizes : in_step);
-      }
+      sizes.go_to_step(step);
+      for (size_t i = first; i < end; ++i) add_step(i, i == first || launches[i]->level() != launches[i - 1]->level());
     }
   }
   return plan;
