@@ -47,23 +47,30 @@ def test_a_transfer_above_the_staging_limit_goes_in_chunks() -> None:
     assert growth["staging_bytes"] < 150 * MIB
 
 
+def lookups(kind: str, tables: list[np.ndarray]) -> tuple[bytes, dict[str, np.ndarray]]:
+    g = Graph()
+    rows = g.name(np.array([5, 70]))
+    if kind == "staged":
+        rows = g.Compress(rows, np.ones(2, bool))
+    return g.model(g.Sum(*(g.Gather(Weight(t), rows) for t in tables)), kind == "free"), g.inputs
+
+
 @pytest.mark.isolated
 @pytest.mark.parametrize("kind", ["fixed", "free", "staged"])
 @pytest.mark.measures_memory
 def test_weights_leave_the_host_and_closing_frees_the_device(kind: str, tmp_path: Path) -> None:
-    g, driver, size = Graph(), Driver(), 96 * MIB
-    rows = g.name(np.array([5, 70]))
-    if kind == "staged":
-        rows = g.Compress(rows, np.ones(2, bool))
+    driver, size = Driver(), 96 * MIB
     tables = [counting(4096, 1024) + i for i in range(6)]
-    (tmp_path / "model.onnx").write_bytes(g.model(g.Sum(*(g.Gather(Weight(t), rows) for t in tables)), kind == "free"))
+    source, inputs = lookups(kind, tables)
+    (tmp_path / "model.onnx").write_bytes(source)
     expected = sum(table[[5, 70]].astype(np.float64) for table in tables)
-    on_gpu(ADD).run(None, {"a": whole(1), "b": whole(1)})  # The driver and the shader compiler load.
+    # With small tables first, so that the threads, the shader compilers and the allocator's spare blocks exist.
+    on_gpu(lookups(kind, [table[:256] for table in tables])[0]).run(None, inputs)
     before = resident_bytes()
 
     session = pumice.session(tmp_path / "model.onnx")
     assert pumice.stats()["staging_bytes"] <= 16 * MIB
-    np.testing.assert_array_equal(session.run(None, g.inputs)[0], expected)
+    np.testing.assert_array_equal(session.run(None, inputs)[0], expected)
     assert size <= pumice.stats()["device_bytes"] < size + MIB
     on_device = size if pumice.devices()[0].ep_metadata["kind"] == "software" else 0
     assert resident_bytes() - before < on_device + size // 2
