@@ -3,7 +3,7 @@
 PYTHON ?= python3
 DEV := tools/dev
 PLUGIN := libonnxruntime_ep_pumice.so
-CPP_FILES = $(shell find $(wildcard src include tests examples benchmarks) -name '*.cc' -o -name '*.h')
+CPP_FILES = $(shell find src include tests examples -name '*.cc' -o -name '*.h')
 
 .PHONY: build env demo wheel test test-cpp test-python test-package test-wheel test-guards test-asan test-tsan \
         applications lint format docs clean
@@ -11,7 +11,6 @@ CPP_FILES = $(shell find $(wildcard src include tests examples benchmarks) -name
 
 build: build/dev/build.ninja
 	$(DEV) cmake --build --preset dev
-	@mkdir -p python/onnxruntime_ep_pumice
 	@ln -sf ../../build/dev/$(PLUGIN) python/onnxruntime_ep_pumice/$(PLUGIN)
 
 env: .env/.ready
@@ -68,7 +67,7 @@ lint: build
 	$(DEV) clang-format --dry-run --Werror $(CPP_FILES)
 	$(DEV) ruff format --check
 	$(DEV) ruff check
-	$(DEV) mypy $(wildcard python tools examples benchmarks)
+	$(DEV) mypy python tools examples benchmarks
 	$(DEV) python tools/run_clang_tidy.py build/dev
 
 format: env

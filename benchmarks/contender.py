@@ -1,6 +1,5 @@
 """One way of running one workload. Each lives in its own process, which the functions here drive step by step."""
 
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,7 +78,6 @@ def tune() -> None:
 
 def measure(expected: Array) -> Measurement:
     error_before = relative_error(_current.run(), expected)
-    timing.repeat_for(timing.WARM_UP_MS, _current.run)
-    median_ms = statistics.median(timing.repeat_for(timing.MEASURE_MS, _current.run))
+    median_ms = timing.median_ms(_current.run)
     error_after = relative_error(_current.run(), expected)
     return Measurement(median_ms, max(error_before, error_after), _current.details())

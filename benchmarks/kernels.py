@@ -12,11 +12,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
-from tempfile import mkdtemp
 
 import onnxruntime_ep_pumice as pumice
 
-from benchmarks.models import filled_model
+from benchmarks.models import SCRATCH, filled_model
+from benchmarks.reference import ERROR_LIMITS
 from benchmarks.workloads import WORKLOADS
 
 
@@ -64,14 +64,14 @@ def report(file: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
-    parser.add_argument("--precision", default="fp16", choices=["fp32", "fp16"])
+    parser.add_argument("--precision", default="fp16", choices=ERROR_LIMITS)
     parser.add_argument("--alternatives", action="store_true")
     parser.add_argument("--output", type=Path, help="a folder for the raw timings")
     arguments = parser.parse_args()
 
     if arguments.alternatives:
         os.environ["PUMICE_PROFILE_ALTERNATIVES"] = "1"
-    folder = arguments.output or Path(mkdtemp())
+    folder = arguments.output or SCRATCH / "kernels"
     folder.mkdir(parents=True, exist_ok=True)
     for workload in arguments.workloads:
         print(f"{workload}, {arguments.precision}", flush=True)

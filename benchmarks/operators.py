@@ -5,7 +5,6 @@ result is checked.
 """
 
 import argparse
-import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from benchmarks import models
 from benchmarks.provider import CPU, Provider
 from benchmarks.reference import ERROR_LIMITS, relative_error
 from benchmarks.report import print_table
-from benchmarks.timing import MEASURE_MS, WARM_UP_MS, repeat_for
+from benchmarks.timing import median_ms
 from benchmarks.workloads import Array
 
 LEAST_SHARE_OF_COPY = 0.6
@@ -117,8 +116,7 @@ def measure(provider: Provider, case: Case) -> tuple[float, list[Array]]:
         binding.bind_cpu_input(name, array)
     for output in session.get_outputs():
         binding.bind_output(output.name, provider.memory)
-    repeat_for(WARM_UP_MS, lambda: session.run_with_iobinding(binding))
-    median = statistics.median(repeat_for(MEASURE_MS, lambda: session.run_with_iobinding(binding)))
+    median = median_ms(lambda: session.run_with_iobinding(binding))
     return median, [value.numpy() for value in binding.get_outputs()]
 
 

@@ -6,7 +6,6 @@ come from a seed, unless --real-weights downloads them.
 """
 
 import argparse
-import statistics
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +19,7 @@ from benchmarks import models
 from benchmarks.provider import Provider
 from benchmarks.reference import Reference, relative_error
 from benchmarks.report import Figure, check_each
-from benchmarks.timing import MEASURE_MS, WARM_UP_MS, repeat_for
+from benchmarks.timing import median_ms
 from benchmarks.workloads import Inputs, hub_tokens, signal
 
 ERROR_RATIO_LIMIT = 1.5
@@ -70,11 +69,6 @@ MODELS: dict[str, Callable[[int, bool], tuple[Path, Path, Inputs]]] = {
 }
 
 
-def median_ms(session: onnxruntime.InferenceSession, inputs: Inputs) -> float:
-    repeat_for(WARM_UP_MS, lambda: session.run(None, inputs))
-    return statistics.median(repeat_for(MEASURE_MS, lambda: session.run(None, inputs)))
-
-
 def measure(provider: Provider, name: str, batch: int, real_weights: bool) -> list[Figure]:
     original, quantized, inputs = MODELS[name](batch, real_weights)
     expected = Reference(original)(inputs)
@@ -85,12 +79,12 @@ def measure(provider: Provider, name: str, batch: int, real_weights: bool) -> li
     cpu_error = relative_error(on_cpu.run(None, inputs)[0], expected)
     session = provider.open(quantized, "fp32")
     error = relative_error(session.run(None, inputs)[0], expected)
-    float_ms = median_ms(provider.open(original, "fp32"), inputs)
+    float_ms = median_ms(partial(provider.open(original, "fp32").run, None, inputs))
     return [
         Figure("CPU provider's error", cpu_error),
         Figure("error", error, ERROR_RATIO_LIMIT * cpu_error),
         Figure("fp32 ms", float_ms),
-        Figure("int8 ms", median_ms(session, inputs), *([float_ms] if batch > 1 else [])),
+        Figure("int8 ms", median_ms(partial(session.run, None, inputs)), *([float_ms] if batch > 1 else [])),
     ]
 
 

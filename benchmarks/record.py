@@ -22,7 +22,6 @@ from huggingface_hub import hf_hub_download
 from transformers import DetrImageProcessor
 
 from benchmarks import models, skeleton
-from benchmarks.applications import APPLICATIONS
 from benchmarks.traces import Recorder
 from examples import detect_objects, read_text, speak_kokoro, speak_piper, transcribe
 
@@ -141,7 +140,7 @@ RECORDINGS: dict[str, Callable[[Recorder], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--applications", nargs="+", choices=APPLICATIONS, default=APPLICATIONS)
+    parser.add_argument("--applications", nargs="+", choices=RECORDINGS, default=list(RECORDINGS))
     models.SKELETONS.mkdir(parents=True, exist_ok=True)
     for application in parser.parse_args().applications:
         recorder = Recorder()

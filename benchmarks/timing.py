@@ -1,5 +1,6 @@
 """Wall-clock timing, in milliseconds."""
 
+import statistics
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -23,3 +24,8 @@ def repeat_for(duration_ms: float, call: Callable[[], object]) -> list[float]:
     while time.perf_counter() < deadline:
         samples.append(timed(call)[1])
     return samples
+
+
+def median_ms(call: Callable[[], object]) -> float:
+    repeat_for(WARM_UP_MS, call)
+    return statistics.median(repeat_for(MEASURE_MS, call))

@@ -141,6 +141,10 @@ def _patch_sessions() -> None:
     create, set_providers = session_type.__init__, session_type.set_providers
     get_providers, get_provider_options = session_type.get_providers, session_type.get_provider_options
 
+    def guard_against_forks(session: Any) -> None:
+        if NAME in get_providers(session):
+            _fork.leak_in_children(session)
+
     @functools.wraps(create)
     def __init__(
         self: Any,
@@ -155,18 +159,20 @@ def _patch_sessions() -> None:
         served = _with_pumice(request, sess_options)
         if served is None:
             create(self, path_or_bytes, sess_options, list(request.items()), **kwargs)
+            guard_against_forks(self)
             return
         if _policy.dims:
             sess_options = sess_options or ort.SessionOptions()
             fix_dims(sess_options, path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes))
         create(self, path_or_bytes, sess_options, served, **({"enable_fallback": False} | kwargs))
-        _fork.leak_in_children(self)
+        guard_against_forks(self)
 
     @functools.wraps(set_providers)
     def set_our_providers(self: Any, providers: Any = None, provider_options: Any = None) -> None:
         request = _request(providers, provider_options)
         self._asked_for_dml = DML in request
         set_providers(self, _with_pumice(request, self._sess_options_initial) or list(request.items()))
+        guard_against_forks(self)
 
     # Programs look for the name that they asked for, to learn whether they got the GPU.
     @functools.wraps(get_providers)

@@ -166,8 +166,10 @@ PumiceResult PumiceUnwrapBuffer(void* data) {
 
 PumiceResult PumiceGetTensorBuffer(const void* data, VkBuffer* buffer, VkDeviceSize* offset) {
   return guarded([&] {
+    VkBuffer& its_buffer = *given(buffer, "buffer");
+    VkDeviceSize& its_offset = *given(offset, "offset");
     const vulkan::Region region = heap_of(data).expose(reinterpret_cast<runtime::Handle>(data));
-    *given(buffer, "buffer") = region.buffer->handle();
-    *given(offset, "offset") = static_cast<VkDeviceSize>(region.offset);
+    its_buffer = region.buffer->handle();
+    its_offset = static_cast<VkDeviceSize>(region.offset);
   });
 }

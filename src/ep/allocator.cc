@@ -15,6 +15,9 @@ constexpr size_t kAlignment = 0;
 
 thread_local std::exception_ptr latest_failure;
 
+// The adapter whose memory that is, whoever made the description. It may be out of range.
+size_t adapter_index_of(const OrtMemoryDevice* memory) { return ep_api().MemoryDevice_GetDeviceId(memory); }
+
 }  // namespace
 
 Owned<OrtMemoryInfo> make_memory_info(size_t adapter_index) {
@@ -22,8 +25,6 @@ Owned<OrtMemoryInfo> make_memory_info(size_t adapter_index) {
                                                   kVendorId, static_cast<int32_t>(adapter_index),
                                                   OrtDeviceMemoryType_DEFAULT, kAlignment, OrtDeviceAllocator));
 }
-
-size_t adapter_index_of(const OrtMemoryDevice* memory) { return ep_api().MemoryDevice_GetDeviceId(memory); }
 
 bool is_pumice_memory(const OrtMemoryDevice* memory) {
   return ep_api().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_GPU &&

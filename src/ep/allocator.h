@@ -12,8 +12,6 @@ namespace pumice::ep {
 // How ORT names the memory of `vulkan::adapters()[adapter_index]`.
 Owned<OrtMemoryInfo> make_memory_info(size_t adapter_index);
 
-// The adapter whose memory that is, whoever made the description. It may be out of range.
-size_t adapter_index_of(const OrtMemoryDevice* memory);
 bool is_pumice_memory(const OrtMemoryDevice* memory);
 
 // An allocator can only fail by returning null, and ORT does not always look. This throws the reason for this thread's

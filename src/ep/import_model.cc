@@ -14,7 +14,6 @@
 #include "ep/external_data.h"
 #include "ep/import_node.h"
 #include "ep/ort_graph.h"
-#include "ep/ort_tensor.h"
 
 namespace pumice::ep {
 namespace {

@@ -29,8 +29,7 @@ OrtStatus* timed(runtime::Journal* journal, const Step& step) noexcept {
 Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger,
                    const OrtLogger& process_logger)
     : ProfilingEp{},
-      gpu_(std::move(gpu)),
-      session_(runtime::open_session(gpu_, options)),
+      session_(std::make_shared<runtime::Session>(std::move(gpu), options)),
       registry_(make_if_registry()),
       process_logger_(&process_logger),
       report_(logger) {
@@ -67,7 +66,7 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
 }
 
 void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  const DeviceProfile& profile = gpu_->device().profile();
+  const DeviceProfile& profile = session_->gpu().device().profile();
   const OrtNodeFusionOptions fusion{.ort_version_supported = kApiVersion, .drop_constant_initializers = true};
   const auto [partitions, unfused_ifs] = claim(graph, profile);
   for (const OrtNode* node : unfused_ifs) check(ep_api().EpGraphSupportInfo_AddSingleNode(support, node));

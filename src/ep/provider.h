@@ -28,7 +28,6 @@ class Provider : public ProfilingEp {
   void get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
   void compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results);
 
-  std::shared_ptr<runtime::Gpu> gpu_;
   std::shared_ptr<runtime::Session> session_;
   Owned<OrtKernelRegistry> registry_;
   const OrtLogger* process_logger_;

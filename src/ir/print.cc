@@ -64,6 +64,7 @@ class Printer {
     if (const auto* contract = node.as<Contract>()) {
       primitive = contract->half_operands ? "contract.half" : "contract";
       lines += line("lhs =", contract->lhs) + line("rhs =", contract->rhs);
+      if (contract->sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
     }
     if (const auto* attention = node.as<Attention>()) {
       primitive = "attention";

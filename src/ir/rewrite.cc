@@ -126,6 +126,22 @@ std::vector<Expr> loads_in(const std::vector<Expr>& roots) {
   return parts;
 }
 
+std::vector<Expr> certain_parts(const std::vector<Expr>& roots, const std::function<bool(const Expr&)>& is_wanted) {
+  std::unordered_set<uint64_t> seen;
+  std::vector<Expr> found;
+  for (std::vector<Expr> pending(roots.rbegin(), roots.rend()); !pending.empty();) {
+    const Expr part = std::move(pending.back());
+    pending.pop_back();
+    if (!part.dependence().device || !seen.insert(part.hash()).second) continue;
+    if (is_wanted(part)) {
+      found.push_back(part);
+    } else if (part.op() != Op::kBranch) {
+      pending.insert(pending.end(), part.operands().rbegin(), part.operands().rend());
+    }
+  }
+  return found;
+}
+
 bool is_vector_access(const Dim& offset, const Dim& lane, int width) {
   const Dim first = offset - lane;
   return !first.depends_on(lane) && exact_div(first, width).has_value();

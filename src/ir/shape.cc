@@ -53,4 +53,9 @@ std::vector<int> iota(size_t count) {
   return values;
 }
 
+Index without_constants(Index variables) {
+  std::erase(variables, Dim(0));
+  return variables;
+}
+
 }  // namespace pumice::ir

@@ -23,6 +23,8 @@ Index unflatten(const Dim& position, const Shape& shape);
 Index variables_over(const Shape& shape, int first = 0);
 // The extent of each variable. A constant counts as a variable with one value.
 Shape extents_of(const Index& variables);
+// Leaves out the loops over axes of size 1.
+Index without_constants(Index variables);
 
 // The values at the given places.
 template <typename T>

@@ -18,7 +18,7 @@ namespace {
 constexpr int kChunk = 8;
 // Up to this many queries, as when a language model decodes, each may have a workgroup.
 constexpr int kFewQueries = 16;
-// Those are for glsl/attention_single.glsl.
+// These are for glsl/attention_single.glsl.
 constexpr int kOwnKeys = 4;  // Of a team, in each block.
 constexpr int kBlocksOfASplit = 4;
 constexpr int kMostSplits = 16;

@@ -26,15 +26,6 @@ constexpr int64_t kMostUnrolledFragments = 48;
 // cheaper for each row to reduce rhs straight from memory. A packed rhs has tiles of its own for that.
 constexpr int64_t kFewRows = 4;
 
-// The loads that `expr` makes whatever its conditions say.
-void collect_certain_loads(const Expr& expr, std::vector<Expr>& loads, std::vector<Expr>& seen) {
-  if (!expr.dependence().device || expr.op() == Op::kBranch || std::ranges::count(seen, expr) != 0) return;
-  seen.push_back(expr);
-  const auto uses_sum = [](const Expr& part) { return part.op() == Op::kResult; };
-  if (expr.op() == Op::kLoad && std::ranges::none_of(parts_of({expr}), uses_sum)) loads.push_back(expr);
-  for (const Expr& operand : expr.operands()) collect_certain_loads(operand, loads, seen);
-}
-
 class ContractKernel : public Kernel {
  public:
   explicit ContractKernel(const Target& target)
@@ -59,8 +50,7 @@ class ContractKernel : public Kernel {
     std::vector<Dispatch> all;
     for (const Scaled& scaled : nearby(sizes)) {
       const Problem problem = problem_for(scaled);
-      const bool is_reduction = for_few_rows_ && problem.rows <= kFewRows;
-      all.push_back(is_reduction ? for_few_rows_->plan(sizes) : dispatch(problem, tile_for(problem)));
+      if (!for_few_rows_ || problem.rows > kFewRows) all.push_back(dispatch(problem, tile_for(problem)));
     }
     return all;
   }
@@ -250,10 +240,10 @@ class ContractKernel : public Kernel {
 
     Holes holes;
     if (values.size() <= kMostPrefetchedVectors) {
-      std::vector<Expr> loads;
-      std::vector<Expr> seen;
-      for (const Expr& value : values) collect_certain_loads(value, loads, seen);
-      for (const Expr& load : loads) code.evaluate(load);
+      const auto is_early_load = [](const Expr& part) {
+        return part.op() == Op::kLoad && std::ranges::count(parts_of({part}), Op::kResult, &Expr::op) == 0;
+      };
+      for (const Expr& load : certain_parts(values, is_early_load)) code.evaluate(load);
     }
     holes["prefetch"] = code.finish();
     for (size_t own = 0; own < values.size(); ++own)

@@ -63,6 +63,7 @@ constexpr Rates kQuads{
     .idleness = 1.53,
 };
 
+// For a product that sums its rows. Not fitted: three instructions, in the unit of the rates.
 constexpr double kSummedElement = 8e-06;
 
 constexpr double kRegistersPerUnit = 65536;

@@ -56,7 +56,7 @@ enum class Sizes : bool { kFixed, kFree };
 // The tiles that fit the device and make sense for the problem. Never empty.
 std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes);
 Tile choose_tile(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes);
-// Those whose estimated cost is near enough to the least to be worth measuring.
+// The dozen or so of least estimated cost, which are worth measuring.
 std::vector<Tile> promising_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem);
 
 }  // namespace pumice::kernels

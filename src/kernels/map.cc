@@ -24,13 +24,12 @@ class MapKernel : public Kernel {
   explicit MapKernel(const Target& target)
       : target_(target),
         map_(*target.node.as<Map>()),
-        loops_(target.node.kept),
+        loops_(without_constants(target.node.kept)),
         count_(element_count(extents_of(loops_))),
         threads_(std::min(256, target.profile.max_threads)),
         widest_(map_.keeps_largest || !map_.condition.value_or(truth(true)).is_constant(1)
                     ? 1
                     : vector_width(target.graph.tensors[target.node.output])) {
-    std::erase(loops_, Dim(0));
     if (target.node.is_formula()) read_along_ = loop_that_reads_across();
     if (!read_along_) return;
     plane_ = extents_of({*read_along_, loops_.back()});

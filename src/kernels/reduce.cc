@@ -23,39 +23,23 @@ constexpr int64_t kMostCachedValues = 64;
 // Enough threads on a compute unit to hide the latency of memory.
 constexpr int64_t kBusyThreads = 512;
 
-// The largest parts of `expr` that are among `known`, not counting those that a branch may skip.
-void collect_shared(const Expr& expr, const std::unordered_set<uint64_t>& known, std::unordered_set<uint64_t>& seen,
-                    std::vector<Expr>& shared) {
-  if (!expr.dependence().device || !seen.insert(expr.hash()).second) return;
-  if (known.contains(expr.hash())) return shared.push_back(expr);
-  if (expr.op() == Op::kBranch) return;
-  for (const Expr& operand : expr.operands()) collect_shared(operand, known, seen, shared);
-}
-
 // What the first step computes and later ones need again: for a norm, the row itself.
 std::vector<Expr> worth_caching(const Node& node) {
   const Reduce& reduce = *node.as<Reduce>();
   std::unordered_set<uint64_t> first;
   for (const Expr& part : parts_of({reduce.steps[0].term})) first.insert(part.hash());
-  std::unordered_set<uint64_t> seen;
-  std::vector<Expr> shared;
-  for (const Reduce::Step& step : slice(reduce.steps, 1)) collect_shared(step.term, first, seen, shared);
-  if (reduce.spreads) collect_shared(node.value, first, seen, shared);
-  return shared;
+  std::vector<Expr> later;
+  for (const Reduce::Step& step : slice(reduce.steps, 1)) later.push_back(step.term);
+  if (reduce.spreads) later.push_back(node.value);
+  return certain_parts(later, [&](const Expr& part) { return first.contains(part.hash()); });
 }
 
 // A norm's gain and bias. Fetched beside the row, they are there when its statistics are.
 std::vector<Expr> worth_prefetching(const Graph& graph, const Node& node) {
-  std::unordered_set<uint64_t> weights;
-  for (const Expr& load : loads_in({node.value})) {
-    if (graph.tensors[load.id()].is_known() &&
-        std::ranges::none_of(load.dims(), [](const Dim& at) { return at.dependence().device; }))
-      weights.insert(load.hash());
-  }
-  std::unordered_set<uint64_t> seen;
-  std::vector<Expr> certain;
-  collect_shared(node.value, weights, seen, certain);
-  return certain;
+  return certain_parts({node.value}, [&](const Expr& part) {
+    return part.op() == Op::kLoad && graph.tensors[part.id()].is_known() &&
+           std::ranges::none_of(part.dims(), [](const Dim& at) { return at.dependence().device; });
+  });
 }
 
 class ReduceKernel : public Kernel {

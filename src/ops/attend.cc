@@ -136,15 +136,6 @@ Value merge_heads(Call& op, const Value& heads) {
                 [&](const Index& i) { return heads({i[0], floor_div(i[2], depth), i[1], mod(i[2], depth)}); });
 }
 
-Value part_of(Call& op, const Value& x, int axis, const Dim& first, const Dim& count) {
-  Shape shape = x.shape;
-  shape[axis] = count;
-  return op.map(x.type, shape, [&](Index i) {
-    i[axis] = i[axis] + first;
-    return x(i);
-  });
-}
-
 void require_like_heads(Call& op, const Value& past, const Value& fresh) {
   op.require(past.type == fresh.type, "the cache holds {}, not {}", name_of(past.type), name_of(fresh.type));
   require_rank(past, 4, "the cache");

@@ -11,8 +11,6 @@ namespace pumice::ops {
 // "Heads" are tensors of shape [batch, head, position, depth].
 Value split_heads(Call& op, const Value& x, const Dim& heads);  // From [batch, position, head * depth].
 Value merge_heads(Call& op, const Value& heads);
-// `count` places of an axis, from `first`.
-Value part_of(Call& op, const Value& x, int axis, const Dim& first, const Dim& count);
 
 // A number for each entry of the batch. It may come from data.
 using PerEntry = std::function<Dim(const Dim& entry)>;

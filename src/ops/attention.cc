@@ -20,11 +20,6 @@ Value heads_of(Call& op, size_t input, const char* count) {
   return x.rank() == 4 ? x : split_heads(op, x, count_attribute(op, count));
 }
 
-Value appended(Call& op, const Value& past, const Value& fresh) {
-  require_like_heads(op, past, fresh);
-  return grow_cache(op, past, fresh);
-}
-
 // A mask of either kind, as what it adds to a score.
 Formula bias_of(Call& op, Shape scores) {
   const Value& mask = op.input(kMask);
@@ -60,8 +55,8 @@ Outputs lower_attention(Call& op) {
   op.require(op.has_input(kPastKey) == op.has_input(kPastValue), "past_key and past_value must come together");
   if (op.has_input(kPastKey)) {
     op.require(!op.has_input(kKeyCounts), "nonpad_kv_seqlen cannot go with past_key");
-    attention.key = appended(op, op.input(kPastKey), attention.key);
-    attention.value = appended(op, op.input(kPastValue), attention.value);
+    attention.key = grow_cache(op, op.input(kPastKey), attention.key);
+    attention.value = grow_cache(op, op.input(kPastValue), attention.value);
     first_position = [&](const Dim&) { return op.input(kPastKey).shape[2]; };
   }
   const Dim keys = attention.key.shape[2];

@@ -55,6 +55,8 @@ Expr Call::host_scalar(size_t i) {
   return host_values(i)[0];
 }
 
+Dim Call::host_size(size_t i) { return Dim::of(cast(host_scalar(i), DataType::kInt64)); }
+
 std::vector<Dim> Call::host_sizes(size_t i) {
   std::vector<Dim> sizes;
   for (const Expr& value : host_values(i)) sizes.push_back(Dim::of(cast(value, DataType::kInt64)));

@@ -101,6 +101,7 @@ class Call {
   // An input's elements, as the host knows them.
   std::vector<Expr> host_values(size_t input);
   Expr host_scalar(size_t input);
+  Dim host_size(size_t input);
   std::vector<Dim> host_sizes(size_t input);
   // The same, pinned, for what decides a rank or an axis.
   std::vector<int64_t> host_constants(size_t input);

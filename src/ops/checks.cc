@@ -12,6 +12,14 @@ int64_t count_attribute(const Call& op, std::string_view attribute, int64_t fall
   return count;
 }
 
+std::vector<int64_t> list_attribute(const Call& op, const char* name, size_t count, int64_t least) {
+  auto values = op.find<std::vector<int64_t>>(name).value_or(std::vector<int64_t>{});
+  if (values.empty()) values.assign(count, least);
+  op.require(values.size() == count, "{} has {} entries, not {}", name, values.size(), count);
+  for (const int64_t value : values) op.require(value >= least && value <= INT32_MAX, "{} contains {}", name, value);
+  return values;
+}
+
 Dim divide_evenly(Call& op, const Dim& size, const Dim& parts, std::string_view what) {
   const Dim part = floor_div(size, parts);
   op.require(op.at_most(1, parts) && op.equals(part * parts, size), "{}, {}, does not divide by {}", what,

@@ -13,6 +13,8 @@ std::optional<Value> optional_input(const Call& op, size_t input);
 
 // An attribute that counts something, from 1 up. Without a fallback it is required.
 int64_t count_attribute(const Call& op, std::string_view attribute, int64_t fallback = 0);
+// An attribute with `count` entries of at least `least`, which is also their default.
+std::vector<int64_t> list_attribute(const Call& op, const char* name, size_t count, int64_t least);
 
 Dim divide_evenly(Call& op, const Dim& size, const Dim& parts, std::string_view what);
 

@@ -1,6 +1,6 @@
 #include "ops/compaction.h"
 
-#include "ops/generators.h"
+#include "ops/functions.h"
 #include "ops/node_builder.h"
 #include "ops/scan.h"
 
@@ -89,7 +89,7 @@ Tally tally(Call& op, const Dim& places, const std::function<Expr(const Dim&)>& 
 
 Value chosen_places(Call& op, size_t first_input) {
   const Value& counts = op.input(first_input);
-  const Dim total = max(Dim::of(op.host_scalar(first_input + 1)), 0);
+  const Dim total = max(op.host_size(first_input + 1), 0);
   NodeBuilder node(op);
   const Dim place = node.keep(counts.shape[0]);
   const Expr before = branch(below(place, 1), 0, counts({place - 1}));

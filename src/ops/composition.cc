@@ -51,16 +51,14 @@ std::vector<Composition::Name> Composition::add_with_outputs(size_t count, std::
 
 Composition::Name Composition::channels_first(const Name& x, int rank) {
   Call::require(rank >= 2, "the input has no channels");
-  std::vector<int64_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int64_t> order = unpermuted(rank);
   std::rotate(order.begin() + 1, order.end() - 1, order.end());
   return add("Transpose", {x}, {{"perm", order}});
 }
 
 Composition::Name Composition::channels_last(const Name& x, int rank) {
   Call::require(rank >= 2, "the input has no channels");
-  std::vector<int64_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int64_t> order = unpermuted(rank);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return add("Transpose", {x}, {{"perm", order}});
 }
@@ -71,6 +69,12 @@ Model Composition::finish(const std::vector<Name>& results) {
     model_.nodes.back().outputs = {node_.outputs[i]};
   }
   return std::move(model_);
+}
+
+std::vector<int64_t> unpermuted(int rank) {
+  std::vector<int64_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
 }
 
 }  // namespace pumice::ops

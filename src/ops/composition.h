@@ -45,4 +45,7 @@ class Composition {
   int names_ = 0;
 };
 
+// The `perm` of a Transpose that changes nothing.
+std::vector<int64_t> unpermuted(int rank);
+
 }  // namespace pumice::ops

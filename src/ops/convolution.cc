@@ -9,20 +9,6 @@
 namespace pumice::ops {
 namespace {
 
-int64_t groups_of(const Call& op, const Value& x, const Value& weight) {
-  op.require(x.rank() >= 3 && weight.rank() == x.rank(), "the input and the weights must have one rank, of 3 or more");
-  return count_attribute(op, "group", 1);
-}
-
-Shape kernel_of(Call& op, const Value& weight) {
-  Shape kernel = slice(weight.shape, 2);
-  if (const auto declared = op.find<std::vector<int64_t>>("kernel_shape"); declared && !declared->empty()) {
-    op.require(declared->size() == kernel.size(), "kernel_shape does not match the weights");
-    for (size_t i = 0; i < kernel.size(); ++i) op.unify((*declared)[i], kernel[i], "kernel_shape and the weights");
-  }
-  return kernel;
-}
-
 Expr bias_at(Call& op, const std::optional<Value>& bias, const Dim& channel, const Dim& channels) {
   if (!bias) return 0;
   require_rank(*bias, 1, "the bias");
@@ -81,7 +67,7 @@ Outputs lower_conv_transpose(Call& op) {
   const Dim inputs_per_group = divide_evenly(op, weight.shape[0], groups, "the number of input channels");
   const Dim channels = weight.shape[1] * groups;
   op.unify(x.shape[1], weight.shape[0], "the input's channels and those that the weights expect");
-  const std::vector<Spread> spreads = spreads_of(op, slice(x.shape, 2), kernel_of(op, weight));
+  const std::vector<Spread> spreads = spreads_of(op, slice(x.shape, 2), filter_shape(op, weight));
 
   NodeBuilder node(op);
   const Dim image = node.keep(x.shape[0]);
@@ -123,12 +109,26 @@ Outputs lower_conv_transpose(Call& op) {
 
 }  // namespace
 
+int64_t groups_of(const Call& op, const Value& x, const Value& weight) {
+  op.require(x.rank() >= 3 && weight.rank() == x.rank(), "the input and the weights must have one rank, of 3 or more");
+  return count_attribute(op, "group", 1);
+}
+
+Shape filter_shape(Call& op, const Value& weight) {
+  Shape kernel = slice(weight.shape, 2);
+  if (const auto declared = op.find<std::vector<int64_t>>("kernel_shape"); declared && !declared->empty()) {
+    op.require(declared->size() == kernel.size(), "kernel_shape does not match the weights");
+    for (size_t i = 0; i < kernel.size(); ++i) op.unify((*declared)[i], kernel[i], "kernel_shape and the weights");
+  }
+  return kernel;
+}
+
 Value convolve(Call& op, const Value& x, const Value& weight, const std::optional<Value>& bias) {
   const int64_t groups = groups_of(op, x, weight);
   const Dim& inputs_per_group = weight.shape[1];
   const Dim outputs_per_group = divide_evenly(op, weight.shape[0], groups, "the number of output channels");
   op.unify(x.shape[1], inputs_per_group * groups, "the input's channels and those that the weights expect");
-  const Shape kernel = kernel_of(op, weight);
+  const Shape kernel = filter_shape(op, weight);
   const Window window(op, slice(x.shape, 2), kernel);
 
   NodeBuilder node(op);

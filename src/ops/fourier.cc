@@ -131,12 +131,12 @@ Outputs lower_dft(Call& op) {
   op.require(!op.flag("onesided") || parts == (inverse ? 2 : 1),
              "a one-sided transform is between a real signal and a complex spectrum");
   const int axis = op.axis(op.version() < 20 ? op.integer("axis", 1)
-                           : op.has_input(2) ? op.pin(Dim::of(op.host_scalar(2)))
+                           : op.has_input(2) ? op.pin(op.host_size(2))
                                              : -2,
                            x.rank());
   op.require(axis < x.rank() - 1, "the last axis holds the parts of a number, and cannot be transformed");
   const Dim& given = x.shape[axis];
-  const Dim length = op.has_input(1) ? Dim::of(op.host_scalar(1)) : mirrors_input ? 2 * (given - 1) : given;
+  const Dim length = op.has_input(1) ? op.host_size(1) : mirrors_input ? 2 * (given - 1) : given;
 
   const auto others = [&](const Index& i) { return join(slice(i, 0, axis), slice(i, axis + 1, x.rank() - 1)); };
   const Shape rows = others(x.shape);
@@ -160,10 +160,10 @@ Outputs lower_stft(Call& op) {
   const Value& x = op.input(0);
   op.require(x.rank() == 2 || x.rank() == 3, "the signal must have rank 2 or 3");
   const int64_t parts = x.rank() == 3 ? parts_of(op, x) : 1;
-  const Dim hop = Dim::of(op.host_scalar(1));
+  const Dim hop = op.host_size(1);
   op.require(op.at_most(1, hop) && op.at_most(hop, INT32_MAX), "frame_step is {}", op.value_of(hop));
   const auto window = optional_input(op, 2);
-  const Dim length = op.has_input(3) ? Dim::of(op.host_scalar(3)) : window ? element_count(window->shape) : x.shape[1];
+  const Dim length = op.has_input(3) ? op.host_size(3) : window ? element_count(window->shape) : x.shape[1];
   if (window) require_shape(op, *window, {length}, "the window");
   op.require(op.at_most(length, x.shape[1]), "a frame of {} is longer than the signal", op.value_of(length));
   const bool halves = op.flag("onesided", true);

@@ -35,4 +35,11 @@ Expr saturating_cast(const Expr& x, DataType type) {
   return cast(clamp(cast(x, DataType::kFloat32), -largest, largest), type);
 }
 
+Expr pick(std::span<const Dim> values, const Dim& position) {
+  Expr value = Expr::size(values.empty() ? 0 : values.back());
+  for (auto i = std::ssize(values) - 2; i >= 0; --i)
+    value = where(below(position, i + 1), Expr::size(values[i]), value);
+  return value;
+}
+
 }  // namespace pumice::ops

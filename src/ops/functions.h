@@ -1,6 +1,8 @@
 // Scalar functions that several operators share. Each is as precise as its argument's type, fp32 or float64.
 #pragma once
 
+#include <span>
+
 #include "ops/call.h"
 
 namespace pumice::ops {
@@ -24,5 +26,8 @@ Expr elu(const Expr& x, double alpha, double stretch = 1);
 
 // A cast in which a narrow float's largest value stands for all that are larger.
 Expr saturating_cast(const Expr& x, DataType type);
+
+// The element at `position` of a short list.
+Expr pick(std::span<const Dim> values, const Dim& position);
 
 }  // namespace pumice::ops

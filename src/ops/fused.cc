@@ -1,7 +1,6 @@
 // The com.microsoft operators that stand for a few standard ones. Pumice spells them out, and fuses them its own way.
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "ops/checks.h"
 #include "ops/composition.h"
@@ -13,12 +12,6 @@ namespace {
 
 using Name = Composition::Name;
 using Permutation = std::vector<int64_t>;
-
-Permutation unpermuted(int rank) {
-  Permutation order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 // `x` plus the optional input `bias`, which has one entry for each of `size` columns.
 Name biased(Call& op, Composition& c, const Name& x, size_t bias, const Shape& columns) {

@@ -1,4 +1,5 @@
 // Operators that read at indices which come from data. Every such index is checked.
+#include "ops/checks.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -64,7 +65,7 @@ Outputs lower_one_hot(Call& op) {
   const Value& indices = op.input(0);
   const Value& values = op.input(2);
   const int axis = op.axis(op.integer("axis", -1), indices.rank() + 1);
-  const Dim depth = Dim::of(cast(op.host_scalar(1), DataType::kInt64));
+  const Dim depth = op.host_size(1);
   op.require(op.at_most(1, depth), "depth is {}", op.value_of(depth));
   op.require(values.rank() == 1 && op.equals(values.shape[0], 2), "values must have two elements");
   Shape shape = indices.shape;
@@ -76,6 +77,21 @@ Outputs lower_one_hot(Call& op) {
   });
 }
 
+Outputs lower_reverse_sequence(Call& op) {
+  const Value& x = op.input(0);
+  op.require(x.rank() >= 2, "the input must have rank 2 or more");
+  const int64_t time = op.integer("time_axis", 0);
+  op.require((time == 0 || time == 1) && op.integer("batch_axis", 1) == 1 - time,
+             "time_axis and batch_axis must be 0 and 1, in either order");
+  require_shape(op, op.input(1), {x.shape[1 - time]}, "sequence_lens");
+  return op.map(x.type, x.shape, [&](const Index& i) {
+    const Dim length = checked_position(op, op.input(1)({i[1 - time]}), x.shape[time] + 1, "sequence_lens");
+    Index mirrored = i;
+    mirrored[time] = length - 1 - i[time];
+    return branch(below(i[time], length), x(mirrored), x(i));
+  });
+}
+
 }  // namespace
 
 Operators gather_operators() {
@@ -84,6 +100,7 @@ Operators gather_operators() {
       {"GatherElements", 11, kAnyType, lower_gather_elements},
       {"GatherND", 11, kAnyType, lower_gather_nd},
       {"OneHot", 9, kNumbers, lower_one_hot},
+      {"ReverseSequence", 10, kAnyType, lower_reverse_sequence},
   };
 }
 

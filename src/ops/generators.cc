@@ -1,8 +1,7 @@
 // Operators that make a tensor from sizes and read no element of a large one.
-#include "ops/generators.h"
-
 #include <algorithm>
 
+#include "ops/functions.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -53,13 +52,6 @@ Outputs lower_range(Call& op) {
 }
 
 }  // namespace
-
-Expr pick(std::span<const Dim> values, const Dim& position) {
-  Expr value = Expr::size(values.empty() ? 0 : values.back());
-  for (auto i = std::ssize(values) - 2; i >= 0; --i)
-    value = where(below(position, i + 1), Expr::size(values[i]), value);
-  return value;
-}
 
 Operators generator_operators() {
   return {

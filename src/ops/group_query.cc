@@ -7,6 +7,7 @@
 #include "ops/normalization.h"
 #include "ops/registry.h"
 #include "ops/rotary.h"
+#include "ops/slicing.h"
 
 namespace pumice::ops {
 namespace {
@@ -49,7 +50,7 @@ class Step {
  public:
   Step(Call& op, const Shape& queries) : op_(op), batch_(queries[0]), tokens_(queries[2]) {
     // It decides the size of the cache, so the host reads it.
-    const Dim longest = Dim::of(cast(op.host_scalar(kTotalLength), DataType::kInt64));
+    const Dim longest = op.host_size(kTotalLength);
     op.require(op.at_most(max(tokens_, 1), longest), "total_sequence_length is {}, for {} new tokens",
                op.value_of(longest), op.value_of(tokens_));
     longest_ = max(longest, 1);

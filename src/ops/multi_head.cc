@@ -9,6 +9,7 @@
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 #include "ops/rotary.h"
+#include "ops/slicing.h"
 
 namespace pumice::ops {
 namespace {
@@ -68,7 +69,7 @@ Value extend_cache(Call& op, const Value& past, const Value& fresh, const std::o
 // It decides the shapes of the masks, so the host reads it.
 std::optional<Dim> past_length_in(Call& op, size_t input) {
   if (!op.has_input(input)) return std::nullopt;
-  const Dim length = Dim::of(cast(op.host_scalar(input), DataType::kInt64));
+  const Dim length = op.host_size(input);
   op.require(op.at_most(0, length), "past_sequence_length is {}", op.value_of(length));
   return max(length, 0);
 }

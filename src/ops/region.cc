@@ -8,7 +8,6 @@
 #include "ops/interpolation.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
-#include "ops/window.h"
 
 namespace pumice::ops {
 namespace {
@@ -64,6 +63,7 @@ Model measure_then_pool(const Call& op) {
   pool.domain = kInternalDomain;
   Node first = pool;
   first.op += "Measure";
+  first.part_of = describe(op.node());
   first.outputs[0] += "\nlargest bin";
   pool.inputs.push_back(first.outputs[0]);
   return {.nodes = {first, pool}};

@@ -1,5 +1,6 @@
 // Operators that read an image at coordinates which come from data.
 #include "ops/checks.h"
+#include "ops/convolution.h"
 #include "ops/interpolation.h"
 #include "ops/node_builder.h"
 #include "ops/registry.h"
@@ -120,15 +121,10 @@ Value deformed_windows(Call& op, const Window& window, const Shape& kernel) {
 Outputs lower_deform_conv(Call& op) {
   const Value& x = op.input(0);
   const Value& weight = op.input(1);
-  op.require(x.rank() >= 3 && weight.rank() == x.rank(), "the input and the weights must have one rank, of 3 or more");
-  const int64_t groups = count_attribute(op, "group", 1);
+  const int64_t groups = groups_of(op, x, weight);
   const Dim outputs_per_group = divide_evenly(op, weight.shape[0], groups, "the number of output channels");
   op.unify(x.shape[1], weight.shape[1] * groups, "the input's channels and those that the weights expect");
-  const Shape kernel = slice(weight.shape, 2);
-  if (const auto declared = op.find<std::vector<int64_t>>("kernel_shape")) {
-    require_shape(op, op.input(1), join(slice(weight.shape, 0, 2), {declared->begin(), declared->end()}),
-                  "the weights");
-  }
+  const Shape kernel = filter_shape(op, weight);
   if (op.has_input(3)) require_shape(op, op.input(3), {weight.shape[0]}, "the bias");
   const Window window(op, slice(x.shape, 2), kernel);
   const Value samples = deformed_windows(op, window, kernel);

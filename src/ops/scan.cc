@@ -20,7 +20,7 @@ Index with(Index index, int axis, const Dim& value) {
 Lowering cumulative(Op combine) {
   return [=](Call& op) {
     const Value& x = op.input(0);
-    const int axis = op.axis(op.pin(Dim::of(cast(op.host_scalar(1), DataType::kInt64))), x.rank());
+    const int axis = op.axis(op.pin(op.host_size(1)), x.rank());
     const auto at_step = [&](const Index& i, const Dim& step) {
       return with(i, axis, op.flag("reverse") ? x.shape[axis] - 1 - step : step);
     };

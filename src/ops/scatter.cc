@@ -4,7 +4,6 @@
 #include "ops/node_builder.h"
 #include "ops/registry.h"
 #include "ops/sorting.h"
-#include "ops/window.h"
 
 namespace pumice::ops {
 namespace {

@@ -1,4 +1,6 @@
 // Operators that take tensors apart along an axis, and put them together.
+#include "ops/slicing.h"
+
 #include <algorithm>
 #include <span>
 
@@ -67,14 +69,14 @@ Expr concatenated(std::span<const Value> pieces, Index index, int axis) {
 
 Outputs lower_concat(Call& op) {
   std::vector<Value> pieces = op.inputs();
-  const int axis = op.axis(op.get<int64_t>("axis"), pieces[0].rank());
   const auto is_empty = [](const Value& piece) { return element_count(piece.shape) == 0; };
   // As on the CPU provider, an empty piece need not match the others.
   if (!std::ranges::all_of(pieces, is_empty)) std::erase_if(pieces, is_empty);
+  const int axis = op.axis(op.get<int64_t>("axis"), pieces[0].rank());
 
   Shape shape = pieces[0].shape;
   for (const Value& piece : std::span(pieces).subspan(1)) {
-    op.require(piece.rank() == std::ssize(shape) && axis < piece.rank(), "the ranks differ");
+    op.require(piece.rank() == std::ssize(shape), "the ranks differ");
     for (int i = 0; i < piece.rank(); ++i) {
       shape[i] =
           i == axis ? shape[i] + piece.shape[i] : op.unify(shape[i], piece.shape[i], "sizes off the joined axis");
@@ -99,12 +101,7 @@ Outputs lower_split(Call& op) {
   Dim first = 0;
   for (const Dim& size : split_sizes(op, x.shape[axis])) {
     op.require(op.at_most(0, size) && op.at_most(size, x.shape[axis]), "a part has size {}", op.value_of(size));
-    Shape shape = x.shape;
-    shape[axis] = size;
-    parts.push_back(op.map(x.type, shape, [&](Index i) {
-      i[axis] = i[axis] + first;
-      return x(i);
-    }));
+    parts.push_back(part_of(op, x, axis, first, size));
     first = first + size;
   }
   op.require(parts.size() == op.node().outputs.size(), "there are {} parts for {} outputs", parts.size(),
@@ -114,6 +111,15 @@ Outputs lower_split(Call& op) {
 }
 
 }  // namespace
+
+Value part_of(Call& op, const Value& x, int axis, const Dim& first, const Dim& count) {
+  Shape shape = x.shape;
+  shape[axis] = count;
+  return op.map(x.type, shape, [&](Index i) {
+    i[axis] = i[axis] + first;
+    return x(i);
+  });
+}
 
 Operators slicing_operators() {
   return {

@@ -77,7 +77,7 @@ Value merge_blocks(Call& op, const Dim& rows, const Dim& length, const RowFormul
 Outputs lower_top_k(Call& op) {
   const Value& x = op.input(0);
   const int axis = op.axis(op.integer("axis", -1), x.rank());
-  const Dim k = op.version() < 10 ? op.get<int64_t>("k") : Dim::of(op.host_scalar(1));
+  const Dim k = op.version() < 10 ? op.get<int64_t>("k") : op.host_size(1);
   op.require(op.at_most(0, k) && op.at_most(k, x.shape[axis]), "k is {}, for an axis of size {}", op.value_of(k),
              op.value_of(x.shape[axis]));
   const auto without_axis = [&](const Index& i) { return join(slice(i, 0, axis), slice(i, axis + 1)); };

@@ -19,7 +19,7 @@ DataType working_type(const Call& op) {
 // a0 - a1 cos(t) + a2 cos(2t), over one turn.
 Lowering cosine_window(double a0, double a1, double a2) {
   return [=](Call& op) {
-    const Dim size = Dim::of(op.host_scalar(0));
+    const Dim size = op.host_size(0);
     op.require(op.at_most(0, size), "size {} is negative", op.value_of(size));
     const auto real = [&](const Dim& whole) { return cast(Expr::size(whole), working_type(op)); };
     return op.map(output_type(op), {size}, [&](const Index& i) {
@@ -54,8 +54,8 @@ Value mel_edges(Call& op, int64_t bands, int64_t length) {
 }
 
 Outputs lower_mel_weight_matrix(Call& op) {
-  const int64_t bands = op.pin(Dim::of(op.host_scalar(0)));
-  const int64_t length = op.pin(Dim::of(op.host_scalar(1)));
+  const int64_t bands = op.pin(op.host_size(0));
+  const int64_t length = op.pin(op.host_size(1));
   op.require(bands >= 0 && bands <= kMostMelBands, "num_mel_bins is {}", bands);
   op.require(length >= 0 && length <= INT32_MAX, "dft_length is {}", length);
   const Value edges = mel_edges(op, bands, length);

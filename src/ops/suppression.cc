@@ -2,7 +2,7 @@
 // testing them side by side against those already kept, and then against each other with bit masks.
 #include "ops/checks.h"
 #include "ops/compaction.h"
-#include "ops/generators.h"
+#include "ops/functions.h"
 #include "ops/node_builder.h"
 #include "ops/scan.h"
 #include "ops/sorting.h"
@@ -75,8 +75,8 @@ Outputs suppress(Call& op) {
   const Value& order = op.input(0);
   const Value& passing = op.input(1);
   const Dim& rows = order.shape[0];
-  const Dim ranks = min(max(Dim::of(op.host_scalar(2)), 0), order.shape[1]);
-  const Dim limit = min(max(op.has_input(5) ? Dim::of(op.host_scalar(5)) : 0, 0), ranks);
+  const Dim ranks = min(max(op.host_size(2), 0), order.shape[1]);
+  const Dim limit = min(max(op.has_input(5) ? op.host_size(5) : 0, 0), ranks);
   const Expr threshold = cast(op.has_input(6) ? op.host_scalar(6) : 0, DataType::kFloat32);
   op.require(op.holds(less_equal(0, threshold) & less_equal(threshold, 1)), "iou_threshold must be from 0 to 1");
   const Value corners = corners_by_rank(op, op.input(3), order, op.input(4).shape[1], ranks);
@@ -139,7 +139,7 @@ Outputs list_boxes(Call& op) {
   const Value& boxes = op.input(0);
   const Value& ends = op.input(1);
   const Dim& classes = op.input(4).shape[1];
-  return op.map(DataType::kInt64, {max(Dim::of(op.host_scalar(2)), 0), 3}, [&](const Index& i) {
+  return op.map(DataType::kInt64, {max(op.host_size(2), 0), 3}, [&](const Index& i) {
     const Dim row = Dim::of(count_leading(op, ends.shape[0], ends.shape[0],
                                           [&](const Dim& r) { return !below(i[0], Dim::of(ends({r}))); }));
     const Dim start = Dim::of(branch(below(row, 1), 0, ends({row - 1})));

@@ -17,7 +17,7 @@ using Merges = std::map<int, ir::Dim>;
 class Symbols {
  public:
   // `known` are the merges that an earlier lowering of this same run found.
-  explicit Symbols(Merges known = {}) : merges_(std::move(known)) {}
+  explicit Symbols(Merges known) : merges_(std::move(known)) {}
 
   // These number the symbols in the order of the calls.
   // An axis is a symbol from 1 to 2^31 - 1. Other sizes, and a `fixed` one, become guarded constants.

@@ -97,21 +97,6 @@ Outputs lower_tensor_scatter(Call& op) {
   return node.update(cache, position, update(i));
 }
 
-Outputs lower_reverse_sequence(Call& op) {
-  const Value& x = op.input(0);
-  op.require(x.rank() >= 2, "the input must have rank 2 or more");
-  const int64_t time = op.integer("time_axis", 0);
-  op.require((time == 0 || time == 1) && op.integer("batch_axis", 1) == 1 - time,
-             "time_axis and batch_axis must be 0 and 1, in either order");
-  require_shape(op, op.input(1), {x.shape[1 - time]}, "sequence_lens");
-  return op.map(x.type, x.shape, [&](const Index& i) {
-    const Dim length = checked_position(op, op.input(1)({i[1 - time]}), x.shape[time] + 1, "sequence_lens");
-    Index mirrored = i;
-    mirrored[time] = length - 1 - i[time];
-    return branch(below(i[time], length), x(mirrored), x(i));
-  });
-}
-
 Outputs lower_causal_conv_with_state(Call& op) {
   const Value& x = op.input(0);
   const Value& weight = op.input(1);
@@ -144,7 +129,6 @@ Outputs lower_causal_conv_with_state(Call& op) {
 Operators transformer_operators() {
   return {
       {"CausalConvWithState", 27, kFloats, lower_causal_conv_with_state},
-      {"ReverseSequence", 10, kAnyType, lower_reverse_sequence},
       {"TensorScatter", 24, kAnyType, lower_tensor_scatter},
       {"EmbedLayerNormalization", 1, kIntegers, lower_embed_layer_normalization, nullptr, kMicrosoftDomain},
       {"SkipLayerNormalization", 1, kFloats, skip_normalization(true), nullptr, kMicrosoftDomain},

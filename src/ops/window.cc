@@ -2,15 +2,9 @@
 
 #include <algorithm>
 
-namespace pumice::ops {
+#include "ops/checks.h"
 
-std::vector<int64_t> list_attribute(const Call& op, const char* name, size_t count, int64_t least) {
-  auto values = op.find<std::vector<int64_t>>(name).value_or(std::vector<int64_t>{});
-  if (values.empty()) values.assign(count, least);
-  op.require(values.size() == count, "{} has {} entries, not {}", name, values.size(), count);
-  for (const int64_t value : values) op.require(value >= least && value <= INT32_MAX, "{} contains {}", name, value);
-  return values;
-}
+namespace pumice::ops {
 
 Window::Window(Call& op, const Shape& input, const Shape& kernel) {
   const size_t rank = input.size();

@@ -8,9 +8,6 @@
 
 namespace pumice::ops {
 
-// An attribute with `count` entries of at least `least`, which is also their default.
-std::vector<int64_t> list_attribute(const Call& op, const char* name, size_t count, int64_t least);
-
 // All shapes and indices here are over the spatial axes alone.
 class Window {
  public:

@@ -21,11 +21,6 @@ bool is_compact(const Node& node) {
          });
 }
 
-Index without_constants(Index variables) {
-  std::erase(variables, Dim(0));
-  return variables;
-}
-
 std::vector<Expr> loads_of(const Node& node, TensorId tensor) {
   std::vector<Expr> loads = node.loads();
   std::erase_if(loads, [&](const Expr& load) { return load.id() != tensor; });
@@ -43,31 +38,6 @@ bool is_weight(const Graph& graph, const Expr& operand) {
   const std::vector<Expr> loads = loads_in({operand});
   const auto is_known = [&](const Expr& load) { return graph.tensors[load.id()].is_known(); };
   return !loads.empty() && std::ranges::all_of(loads, is_known) && !operand.dependence().symbols;
-}
-
-void merge_loops(Node& node, const std::vector<Index>& kept, const std::vector<Index>& reduced) {
-  Rewriter rewriter;
-  Index loops;
-  for (const Index& group : join(kept, reduced)) {
-    loops.push_back(Dim::variable(static_cast<int>(loops.size()), element_count(extents_of(group))));
-    rewriter.bind_flat(group, loops.back());
-  }
-  node.rewrite(rewriter);
-  node.kept = slice(loops, 0, kept.size());
-  node.reduced = slice(loops, kept.size());
-}
-
-void inline_formula(const Graph& graph, const Node& source, Node& reader) {
-  Rewriter read_constants([&](const Expr& part) {
-    return part.op() == Op::kLoad ? std::optional(graph.load(part.id(), part.dims())) : std::nullopt;
-  });
-  Rewriter rewriter([&](const Expr& part) -> std::optional<Expr> {
-    if (part.op() != Op::kLoad) return std::nullopt;
-    return part.id() == source.output ? read_constants(source.value_at(part.dims()))
-                                      : graph.load(part.id(), part.dims());
-  });
-  reader.rewrite(rewriter);
-  reader.absorb_origins(source);
 }
 
 bool must_be_stored(const Graph& graph, const Node& node) {

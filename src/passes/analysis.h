@@ -1,7 +1,6 @@
 // Questions about nodes that several passes ask.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -17,9 +16,6 @@ int size_of(const std::vector<ir::Expr>& expressions);
 // Whether `node` is within the limits above.
 bool is_compact(const ir::Node& node);
 
-// Leaves out the loops over axes of size 1.
-ir::Index without_constants(ir::Index variables);
-
 // The loads of `tensor` in `node`.
 std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
 
@@ -29,15 +25,6 @@ bool is_windowed(const ir::Expr& load, const ir::Node& node);
 
 // Whether `operand` reads constants and nothing else, so that it can be computed once.
 bool is_weight(const ir::Graph& graph, const ir::Expr& operand);
-
-// Replaces each group of the node's loops by one loop.
-void merge_loops(ir::Node& node, const std::vector<ir::Index>& kept, const std::vector<ir::Index>& reduced);
-
-// `reader` computes the formula `source` wherever it loaded its output.
-void inline_formula(const ir::Graph& graph, const ir::Node& source, ir::Node& reader);
-
-// `producer` with the formula `reader` in its store, if that reads each of its results once.
-std::optional<ir::Node> with_epilogue(const ir::Graph& graph, const ir::Node& producer, const ir::Node& reader);
 
 // Whether the node's output is needed in memory, whoever reads it.
 bool must_be_stored(const ir::Graph& graph, const ir::Node& node);

@@ -1,4 +1,4 @@
-#include "passes/analysis.h"
+#include "passes/edits.h"
 #include "passes/passes.h"
 
 namespace pumice::passes {

@@ -5,11 +5,13 @@
 // where gain w and the sums of weights are folded, and the product adds up x and its squares as they pass. A norm
 // that has other readers still runs, but beside the product.
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <utility>
 
 #include "ir/rewrite.h"
 #include "passes/analysis.h"
+#include "passes/edits.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 
@@ -43,11 +45,12 @@ Sum expand(const Graph& graph, const Expr& value, const Expr& x, const Dim& row)
   if (!uses_results && !value.depends_on(row) && is_weight(graph, value)) return {{.of_depth = value}};
   // The matrix units take halves in any case.
   if (value.op() == Op::kRoundHalf) return expand(graph, value.operands()[0], x, row);
-  if (value.operands().size() != 2) return {};
+  if (std::ranges::count(std::array{Op::kAdd, Op::kSub, Op::kMul, Op::kDiv}, value.op()) == 0) return {};
 
   const Sum left = expand(graph, value.operands()[0], x, row);
+  if (left.empty()) return {};
   Sum right = expand(graph, value.operands()[1], x, row);
-  if (left.empty() || right.empty() || left.size() * right.size() > kMostSummands) return {};
+  if (right.empty() || left.size() * right.size() > kMostSummands) return {};
   switch (value.op()) {
     case Op::kSub:
       for (Summand& summand : right) summand.of_row = -summand.of_row;
@@ -57,7 +60,7 @@ Sum expand(const Graph& graph, const Expr& value, const Expr& x, const Dim& row)
       if (value.operands()[1].dependence().variables != 0) return {};
       right[0].of_row = 1 / right[0].of_row;
       [[fallthrough]];
-    case Op::kMul: {
+    default: {
       Sum product;
       for (const Summand& a : left) {
         for (const Summand& b : right) {
@@ -67,7 +70,6 @@ Sum expand(const Graph& graph, const Expr& value, const Expr& x, const Dim& row)
       }
       return product;
     }
-    default: return {};
   }
 }
 
@@ -108,12 +110,13 @@ class NormFolder {
       if (stored->source) sources_.emplace(node.output, *stored->source);
     }
     graph_.nodes.clear();
-    std::vector<Node> every_run;
     for (Node& node : nodes_) {
-      if (const auto source = sources_.find(node.output); source != sources_.end()) every_run.push_back(source->second);
-      (graph_.tensors[node.output].is_known() ? graph_.nodes : every_run).push_back(std::move(node));
+      if (const auto source = sources_.find(node.output); source != sources_.end())
+        graph_.nodes.push_back(source->second);
+      graph_.nodes.push_back(std::move(node));
     }
-    graph_.nodes = join(join(graph_.nodes, column_sums_), every_run);
+    graph_.nodes = join(std::move(graph_.nodes), column_sums_);
+    put_folded_nodes_first(graph_);
   }
 
  private:
@@ -208,6 +211,7 @@ class NormFolder {
     if (std::ranges::count_if(summands, &Summand::has_x) != 1) return false;
 
     const Expr gain = std::ranges::find_if(summands, &Summand::has_x)->of_depth;
+    if (is_quantized_weight(graph_, gain * contract.rhs)) return false;
     Expr total = real(0);
     for (const auto& [has_x, of_row, of_depth] : summands) {
       // The mean cancels only against the very weights that x met.

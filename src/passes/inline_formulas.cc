@@ -4,6 +4,7 @@
 
 #include "ir/rewrite.h"
 #include "passes/analysis.h"
+#include "passes/edits.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 

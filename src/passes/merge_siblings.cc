@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "passes/analysis.h"
+#include "passes/edits.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 
@@ -71,9 +72,8 @@ class Merger {
       merged.absorb_origins(*sibling.node);
       first += sibling.columns;
     }
-    const TensorId biases = graph_.add_map(DataType::kFloat32, {columns},
-                                           Rewriter({column}, variables_over({columns}))(bias), merged.origins);
-    graph_.tensors[biases].role = Role::kFolded;
+    const TensorId biases =
+        add_folded(graph_, merged, {columns}, Rewriter({column}, variables_over({columns}))(bias), DataType::kFloat32);
     merged.as<Contract>()->rhs = weight;
     merged.value = Expr::result(0, DataType::kFloat32) + graph_.load(biases, {column});
     place(std::move(merged));
@@ -107,9 +107,8 @@ class Merger {
 }  // namespace
 
 void merge_siblings(Graph& graph) {
-  std::vector<Node> nodes = std::exchange(graph.nodes, {});
-  // What runs once goes first, so that every sibling's weight exists where the first sibling stands.
-  std::ranges::stable_partition(nodes, [&](const Node& node) { return graph.tensors[node.output].is_known(); });
+  put_folded_nodes_first(graph);  // So that every sibling's weight exists where the first sibling stands.
+  const std::vector<Node> nodes = std::exchange(graph.nodes, {});
   const auto family_of = [&](const Node& node) {
     const Tensor& output = graph.tensors[node.output];
     return hash_words({node.as<Contract>()->lhs.hash(), node.kept[1].hash(), node.reduced[0].hash(),

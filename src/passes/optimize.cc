@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "base/log.h"
+#include "base/dump.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
@@ -29,7 +29,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   run("flatten", flatten_contractions);
   run("words", pack_bytes);
   if (options.fuse) run("siblings", merge_siblings);
-  if (options.fuse) run("norms", fold_norms, profile);
+  if (options.fuse && options.half_precision) run("norms", fold_norms, profile);
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
   verify(graph);

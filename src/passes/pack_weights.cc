@@ -6,6 +6,8 @@
 #include "ir/rewrite.h"
 #include "ir/strides.h"
 #include "passes/analysis.h"
+#include "passes/edits.h"
+#include "passes/pack_codes.h"
 #include "passes/packed_layout.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
@@ -121,10 +123,10 @@ class Packer {
 
 void pack_weights(Graph& graph, const DeviceProfile& profile, bool half_precision) {
   Packer packer(graph, profile, half_precision);
-  // What runs once goes first, and the copies join it.
-  std::vector<Node> every_run;
-  for (Node& node : std::exchange(graph.nodes, {}))
-    (graph.tensors[node.output].is_known() ? graph.nodes : every_run).push_back(std::move(node));
+  // The copies join the nodes that run once.
+  const auto first = put_folded_nodes_first(graph);
+  std::vector<Node> every_run(std::make_move_iterator(first), std::make_move_iterator(graph.nodes.end()));
+  graph.nodes.erase(first, graph.nodes.end());
   for (Node& node : every_run) packer.pack_operand(node);
   for (Node& node : every_run) packer.redirect_loads(node);
   std::ranges::move(every_run, std::back_inserter(graph.nodes));

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -16,10 +15,6 @@ struct Digit {
   int64_t radix = 0;  // 0 for the first, which takes whatever is left.
 };
 
-// Adds a formula that is computed once, for `reader`.
-ir::TensorId add_folded(ir::Graph& graph, const ir::Node& reader, const ir::Shape& shape, const ir::Expr& value,
-                        ir::DataType storage);
-
 // Stores `value`, which is over the product's batch, column and depth, and returns the load that stands for it. Digits
 // go from the outermost; those left out are 0. Past the ends it holds zeros, up to a multiple of `depth_multiple`.
 ir::Expr pack(ir::Graph& graph, const ir::Node& product, const std::vector<Digit>& digits, const ir::Expr& value,
@@ -30,8 +25,5 @@ struct Tie {
   ir::TensorId source = -1;
   std::function<ir::Expr(const ir::Dim& offset)> element;
 };
-
-// Packs the product's weight as ir::PackedCodes, if it has that form.
-bool pack_codes(ir::Graph& graph, ir::Node& product, std::vector<Tie>& ties);
 
 }  // namespace pumice::passes

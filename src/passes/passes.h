@@ -58,6 +58,7 @@ void pack_bytes(ir::Graph& graph);
 void merge_siblings(ir::Graph& graph);
 
 // A product of normalised rows takes them as they were, with the gain in its weight and the rest in its epilogue.
+// That rounds in other places than the model does, so it is only for `precision=fp16`.
 void fold_norms(ir::Graph& graph, const DeviceProfile& profile);
 
 // Adds the folded copies of weights that the kernels read fastest.

@@ -16,9 +16,7 @@
 
 namespace pumice::runtime {
 
-// What the partitions of one ORT session share: options, weights on the device and working memory.
 class Session;
-std::shared_ptr<Session> open_session(std::shared_ptr<Gpu> gpu, const Options& options);
 
 // A dense tensor of the type that the model declares.
 struct Argument {

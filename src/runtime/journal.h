@@ -83,7 +83,8 @@ class Journal {
   std::mutex mutex_;
   Contents contents_;
   size_t events_ = 0;  // Runs and their times.
-  std::map<std::shared_ptr<const Plan>, std::shared_ptr<const Program>> programs_;
+  // Weak, since a journal may outlive the device that a plan's shaders are on.
+  std::map<std::weak_ptr<const Plan>, std::shared_ptr<const Program>, std::owner_less<>> programs_;
 };
 
 }  // namespace pumice::runtime

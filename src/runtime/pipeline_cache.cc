@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "base/log.h"
+#include "base/dump.h"
 #include "base/stats.h"
 #include "runtime/shader_store.h"
 #include "vulkan/glsl.h"

@@ -159,7 +159,13 @@ std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<con
     const auto [i, extremes] = missing[n];
     shaders[i] = launches[i]->compile(dispatches[i], extremes, gpu, options);
   });
-  if (looks_ahead && !missing.empty()) compile_neighbours(*this, launches, width, sizes);
+  if (looks_ahead && !missing.empty()) {
+    std::vector<const Launch*> ordinary;
+    for (size_t i = 0; i < launches.size(); ++i) {
+      if (shaders[i] && !shaders[i]->is_divisible) ordinary.push_back(launches[i]);
+    }
+    compile_neighbours(*this, ordinary, width, sizes);
+  }
   return shaders;
 }
 

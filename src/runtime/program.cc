@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/dump.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "base/parallel.h"
 #include "base/stats.h"
 #include "ir/print.h"

@@ -22,6 +22,6 @@ struct Workspace {
 // Uses the command buffers of `spare` again. With `timestamps`, the steps run one at a time and the clock is read
 // before the first and after each.
 Recording record(const Plan& plan, const Workspace& workspace, const DeviceProfile& profile, vulkan::CommandPool& pool,
-                 Recording spare = {}, vulkan::Timestamps* timestamps = nullptr);
+                 Recording spare, vulkan::Timestamps* timestamps);
 
 }  // namespace pumice::runtime

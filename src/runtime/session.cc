@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "runtime/executable.h"
-
 namespace pumice::runtime {
 namespace {
 
@@ -11,10 +9,6 @@ namespace {
 constexpr int64_t kStagingKeptAfterOpening = int64_t{16} << 20;
 
 }  // namespace
-
-std::shared_ptr<Session> open_session(std::shared_ptr<Gpu> gpu, const Options& options) {
-  return std::make_shared<Session>(std::move(gpu), options);
-}
 
 Session::Session(std::shared_ptr<Gpu> gpu, const Options& options)
     : gpu_(std::move(gpu)),

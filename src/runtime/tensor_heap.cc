@@ -111,16 +111,15 @@ Handle TensorHeap::allocate(int64_t bytes, BufferPool* pool) {
          static_cast<uint64_t>(bytes), Registry::kSlotBytes >> 30);
   }
   const int64_t padded = round_up(bytes, vulkan::guard_bytes() > 0 ? kTensorAlignment : vulkan::kBufferAlignment);
-  return Registry::instance().add(*this, padded, (pool != nullptr ? *pool : tensors_).acquire(padded));
+  const Handle handle = Registry::instance().add(*this, padded, (pool != nullptr ? *pool : tensors_).acquire(padded));
+  ++live_tensors_;
+  return handle;
 }
 
 void TensorHeap::free(Handle handle) noexcept {
-  Registry::instance().remove(handle);
+  const bool was_live = !Registry::instance().remove(handle).empty();
   courier_.collect();
-}
-
-bool TensorHeap::is_empty() const {
-  return !Registry::instance().any_of(*this, [](const Allocation&) { return true; });
+  if (was_live) --live_tensors_;  // Last, since another thread may close a lost device as soon as it is empty.
 }
 
 Handle TensorHeap::wrap(VkBuffer_T* buffer, int64_t bytes) {
@@ -135,6 +134,7 @@ Handle TensorHeap::wrap(VkBuffer_T* buffer, int64_t bytes) {
   auto wrapped = std::make_shared<const vulkan::Buffer>(device_, buffer, bytes);
   if (wrapped->address() % kTensorAlignment != 0) reject("a buffer must be aligned to {} bytes", kTensorAlignment);
   const Handle handle = Registry::instance().add(*this, bytes, std::move(wrapped), /*is_wrapped=*/true);
+  ++live_tensors_;
   keep_off_host(handle);
   return handle;
 }

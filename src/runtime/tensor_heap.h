@@ -5,6 +5,7 @@
 // (see transfers.h), and a download finds its bytes already on the host.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -39,7 +40,7 @@ class TensorHeap {
   // Padded to a multiple of 256 bytes. No bytes give kNoHandle. Without a `pool`, the heap's own serves.
   Handle allocate(int64_t bytes, BufferPool* pool = nullptr);
   void free(Handle handle) noexcept;
-  bool is_empty() const;
+  bool is_empty() const { return live_tensors_ == 0; }
 
   // A handle for the application's buffer, until `unwrap`.
   Handle wrap(VkBuffer_T* buffer, int64_t bytes);
@@ -76,6 +77,7 @@ class TensorHeap {
   BufferPool tensors_;
   BufferPool staging_;
   Courier courier_;
+  std::atomic<int64_t> live_tensors_ = 0;
 };
 
 }  // namespace pumice::runtime

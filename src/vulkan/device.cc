@@ -114,12 +114,6 @@ Fence::Fence(Device& device, std::optional<bool> spin)
                               "create a fence")),
       spin_(spin) {}
 
-Fence::Fence(Fence&& other) noexcept
-    : context_(other.context_),
-      fence_(std::move(other.fence_)),
-      spin_(other.spin_),
-      busy_(std::exchange(other.busy_, false)) {}
-
 Fence::~Fence() {
   if (busy_ && !is_forked()) sleep_on(*context_, fence_.get());
 }

@@ -57,8 +57,8 @@ class Fence {
  public:
   // `spin` says whether `wait` spins or sleeps. Unset, it spins for a short while.
   explicit Fence(Device& device, std::optional<bool> spin = std::nullopt);
-  Fence(Fence&& other) noexcept;
-  Fence& operator=(Fence&&) = delete;
+  Fence(const Fence&) = delete;
+  Fence& operator=(const Fence&) = delete;
   ~Fence();
 
   // Leaves the fence idle, and returns at once if it already is. A lost device is an error.

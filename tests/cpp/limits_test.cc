@@ -1,6 +1,7 @@
 #include "gpu_fixture.h"
 #include "runtime/executable.h"
 #include "runtime/recent.h"
+#include "runtime/session.h"
 #include "vulkan/guard.h"
 
 namespace pumice::test {
@@ -10,7 +11,8 @@ using Limits = GpuFixture;
 
 TEST_F(Limits, AGraphOfTooManyNodesIsRefusedBeforeItIsLowered) {
   const auto open = [] {
-    runtime::Executable(runtime::open_session(runtime::Gpu::shared(0), {}), {.nodes = std::vector<ops::Node>(250'001)});
+    runtime::Executable(std::make_shared<runtime::Session>(runtime::Gpu::shared(0), Options{}),
+                        {.nodes = std::vector<ops::Node>(250'001)});
   };
   EXPECT_THAT(open, fails_with(Fault::kUnsupported, "250001 nodes is above Pumice's limit of 250000"));
 }

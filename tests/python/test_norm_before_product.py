@@ -59,3 +59,21 @@ def test_a_constant_row_gives_the_bias() -> None:
     g, outputs = layer(layer_norm, 2, 256, False, offset=7)
     g.inputs["x0"][:] = 0
     check(g, outputs)
+
+
+def test_a_half_model_keeps_its_own_roundings() -> None:
+    """Neighbouring halves far from 0, which only a norm of two passes tells apart."""
+    g = Graph()
+    x = g.MatMul(np.ones((2, 8), np.float16), Weight(np.tile(np.float16([125, 125.0625]), (8, 16))))
+    y = g.LayerNormalization(x, Weight(np.ones(32, np.float16)))
+    g.check(g.MatMul(y, Weight(np.eye(32, dtype=np.float16))), [np.tile(np.float16([-1, 1]), (2, 16))], free=[False])
+
+
+def test_a_long_formula_after_the_norm() -> None:
+    def doubled_and_halved(g: Graph, x: str, width: int) -> str:
+        y = rms_norm(g, x, width)
+        for _ in range(40):
+            y = g.Mul(g.Add(y, y), 0.5)
+        return y
+
+    check(*layer(doubled_and_halved, 3, 32, False))

@@ -73,6 +73,9 @@ def packed_codes() -> None:
         Weight(codes(40, 9, dtype="int8")), Weight(2.0 ** -counting(9)), Weight(whole(9, dtype="int8"))
     )
     g.check(g.MatMul(whole(5, 40), weights), tolerance=EXACT, free=[False], precision="fp16")
+    g = Graph()
+    huge = g.DequantizeLinear(Weight(whole(40, 9, dtype="int8")), Weight(np.full(9, 1024, np.float32)))
+    g.check(g.MatMul(whole(5, 40), huge), tolerance=EXACT, free=[False], precision="fp16")
     (dispatch,) = plan_of(*product(whole(1, 64, dtype="float16"), 8, 4, 32).build())["dispatches"]
     assert dispatch["variant"].startswith("quads") or pumice.devices()[0].ep_metadata["cooperative_matrix"] == "0"
     check_tied_codes(4)
@@ -84,6 +87,8 @@ def folded_norms() -> None:
     norms.test_layer(norms.rms_norm, 1, 72, False)
     norms.test_layer(norms.spelled_out, 700, 96, False)
     norms.test_a_mean_far_above_the_deviation()
+    norms.test_a_half_model_keeps_its_own_roundings()
+    norms.test_a_long_formula_after_the_norm()
     norms.test_a_constant_row_gives_the_bias()
     for norm in (norms.layer_norm, norms.rms_norm, norms.spelled_out):
         for is_residual in (False, True):

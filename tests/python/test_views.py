@@ -138,6 +138,13 @@ def test_case(case: Case) -> None:
     case.check(tolerance=EXACT)
 
 
+def test_concat_counts_its_axis_in_the_pieces_that_are_not_empty() -> None:
+    g = Graph()
+    source = g.model(g.Concat(counting(0), counting(2, 3), counting(2, 4), axis=-1), dict.fromkeys(g.inputs))
+    (actual,) = on_gpu(source).run(None, g.inputs)
+    np.testing.assert_array_equal(actual, np.concatenate([counting(2, 3), counting(2, 4)], axis=-1))
+
+
 def test_concat_of_a_hundred_inputs() -> None:
     Case("Concat", *(whole(3, 1 + seed % 2, seed=seed) for seed in range(100)), axis=1).check(tolerance=EXACT)
 

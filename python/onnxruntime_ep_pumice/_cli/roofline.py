@@ -94,4 +94,5 @@ def _products(dtype: npt.DTypeLike) -> Iterator[_Trial]:
 
 
 def _uses_matrix_units(dispatch: Record) -> bool:
-    return not dispatch["variant"].startswith("plain")
+    variant: str = dispatch["variant"]
+    return variant.startswith(("matrix", "quads", "attention")) and not variant.startswith("attention queries=1 ")

@@ -183,11 +183,11 @@ void main() {
   }
 #if SUMS_ROWS
   UNROLL for (int i = 0; i < FETCHED; ++i) moments[i] = vec2(0.0);
-  multiply();
+#endif
+  if (STEPS > 0) multiply();
+#if SUMS_ROWS
   share_moments();
   if (DEPTH_WORKERS == 1) barrier();
-#else
-  if (STEPS > 0) multiply();
 #endif
 #if DEPTH_WORKERS > 1
   add_across_workers();

@@ -1,4 +1,4 @@
-#include "base/log.h"
+#include "base/dump.h"
 
 #include <fmt/format.h>
 
