@@ -32,6 +32,8 @@ struct DeviceProfile {
   bool byte_dots = false;            // One instruction multiplies four pairs of int8s, and adds the products.
   bool preserves_nan = false;        // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
   bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
+  // A quirk: a load whose address all threads share is made even in a branch that none takes.
+  bool makes_untaken_loads = false;
 
   // Set if pipelines can require full subgroups of this size, with shuffles. Otherwise 0, and
   // kernels use no subgroup operation.

@@ -106,9 +106,10 @@ std::string ShaderWriter::element(ir::TensorId tensor, DataType storage, int lan
   const std::string pointer = fmt::format("{}_{}", written ? "Out" : "In", type);
   pointer_types_.insert(
       fmt::format("POINTER({}, {}, {}, {})", pointer, written ? "writeonly" : "readonly", type, std::min(bytes, 16)));
+  const char* own = target_.profile.makes_untaken_loads && !written ? " + OWN_ZERO" : "";
   // In this form the displacement ends up in the instruction, and loads that differ only in it share an address.
   return fmt::format(
-      "{}({} + uint64_t(unsigned_index_t({} * {})){}).at[0]", pointer, address(tensor), index, bytes,
+      "{}({} + uint64_t(unsigned_index_t({} * {}{})){}).at[0]", pointer, address(tensor), index, bytes, own,
       displacement == 0 ? "" : fmt::format(" {} {}UL", displacement < 0 ? '-' : '+', std::abs(displacement) * bytes));
 }
 

@@ -124,6 +124,8 @@ DeviceProfile profile_of(const Capabilities& device) {
   profile.rounds_half_to_even = profile.float16 && device.v12.shaderRoundingModeRTEFloat16 &&
                                 device.v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
 
+  profile.makes_untaken_loads = device.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;  // Seen in Mesa 26.2.
+
   profile.subgroup_size = subgroup_size(device);
   if (profile.subgroup_size != 0 && profile.float16 && has_matrix_units(device))
     profile.matrix = matrix_shape(device, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);

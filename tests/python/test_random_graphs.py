@@ -8,9 +8,11 @@ from random_graph import RUNS, RandomGraph
 from random_steps import STEPS
 
 SEEDS = range(*map(int, os.environ.get("PUMICE_TEST_SEEDS", "200").split(":")))
+# In these, a load in a branch that no thread takes has an address before its tensor. It crashed lavapipe.
+UNTAKEN_LOADS = [6277, 6349, 9309, 9453]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", dict.fromkeys([*UNTAKEN_LOADS, *SEEDS]))
 def test_random_graph(seed: int) -> None:
     graph = RandomGraph(seed, STEPS if seed % 2 else ())
     source = graph.model()

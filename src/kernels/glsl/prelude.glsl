@@ -51,6 +51,9 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
 // A grid of more groups than one axis allows is folded over two, so the last few are surplus.
 index_t group_index() { return index_t(gl_WorkGroupID.y) * index_t(gl_NumWorkGroups.x) + index_t(gl_WorkGroupID.x); }
 
+// 0, since no grid has a third axis. But a compiler must take an address with it to differ between threads.
+#define OWN_ZERO int(gl_LocalInvocationIndex & gl_NumWorkGroups.z - 1)
+
 // Where subgroups are used, each has consecutive numbers.
 int thread_index() {
 #if SUBGROUP_SIZE
