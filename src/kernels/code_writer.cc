@@ -276,8 +276,11 @@ Lanes CodeWriter::read(TensorId tensor, DataType unit, const Dim& offset) {
   if (width == 8) return lanes_of(unpacked(declare("uvec4", elements(tensor, unit, 8, *first)[0])));
   std::vector<std::string> quads;
   for (int quad = 0; quad < lanes_ / 4; ++quad) {
-    quads.push_back(
-        declare(register_type(unit, 4), from_storage(unit, 4, elements(tensor, unit, 4, *first + quad)[0])));
+    // Bools are tested in their word, which costs a third of unpacking them.
+    const std::string text = unit == DataType::kBool
+                                 ? fmt::format("bools_in({})", elements(tensor, DataType::kUint32, 1, *first + quad)[0])
+                                 : from_storage(unit, 4, elements(tensor, unit, 4, *first + quad)[0]);
+    quads.push_back(declare(register_type(unit, 4), text));
   }
   return lanes_of(quads);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "base/numbers.h"
 #include "ir/strides.h"
@@ -16,11 +17,13 @@ using namespace ir;
 
 namespace {
 
-// A thread with this few vectors to finish loads their biases and residuals before it starts to multiply.
+// Biases and residuals are loaded before the first store, so that they are in flight together. A thread with few
+// vectors to finish even loads them before it starts to multiply.
+constexpr int kMostEarlyLoads = 32;
 constexpr int kMostPrefetchedVectors = 4;
 
 // Around a loop, drivers copy the registers being prefetched into, and so wait for them. Short products have no loop.
-constexpr int64_t kMostUnrolledFragments = 48;
+constexpr int64_t kMostUnrolledFragments = 64;
 
 // Staging shares each element of rhs among the rows of a tile. With so few, as when a language model decodes, it is
 // cheaper for each row to reduce rhs straight from memory. A packed rhs has tiles of its own for that.
@@ -163,10 +166,7 @@ class ContractKernel : public Kernel {
 
   std::string write_in_registers(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
     shader.use_quads();
-    const int64_t round_fragments = int64_t{tile.fragments.rows} * tile.fragments.columns * tile.fragments.depth;
-    const auto rounds = ceil_div(axes.depth.blocks(), tile.splits).constant();
-    shader.define("ROUNDS_LOOP",
-                  rounds && *rounds * round_fragments <= kMostUnrolledFragments ? "[[unroll]]" : "[[dont_unroll]]");
+    define_rounds(shader, tile, axes);
     shader.define({{"SHARES_LHS", tile.shares_lhs},
                    {"SUMS_ROWS", contract_.sums_rows},
                    {"SUM_PASS_VECTORS", tile.sum_pass_vectors(core_)}});
@@ -185,6 +185,18 @@ class ContractKernel : public Kernel {
     holes["fetch_lhs"] = write_fetch(shader, contract_.lhs, core_.chunk_elements, fetchers, axes.batch, rows, depth);
     return fmt::format("{}\n{}\n{}", embedded_glsl("quads.glsl"), embedded_glsl("packed_weights.glsl"),
                        fill("contract_registers.glsl", holes));
+  }
+
+  // How glsl/contract_registers.glsl loops over the slabs.
+  void define_rounds(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
+    const int64_t round_fragments = int64_t{tile.fragments.rows} * tile.fragments.columns * tile.fragments.depth;
+    const auto rounds = ceil_div(axes.depth.blocks(), tile.splits).constant();
+    const bool unrolls = rounds && *rounds * round_fragments <= kMostUnrolledFragments;
+    // The last of paired rounds stages its own slab again, which must not be summed twice.
+    const bool pairs = !unrolls && tile.shares_lhs && !contract_.sums_rows &&
+                       exact_div(extents_[3], 2 * axes.depth.block * tile.splits);
+    shader.define("ROUNDS_LOOP", unrolls ? "[[unroll]]" : "[[dont_unroll]]");
+    shader.define({{"PAIRS_ROUNDS", pairs}});
   }
 
   // For glsl/packed_weights.glsl.
@@ -238,14 +250,12 @@ class ContractKernel : public Kernel {
       is_own.push_back(below(vector, vectors));
     }
 
-    Holes holes;
-    if (values.size() <= kMostPrefetchedVectors) {
-      const auto is_early_load = [](const Expr& part) {
-        return part.op() == Op::kLoad && std::ranges::count(parts_of({part}), Op::kResult, &Expr::op) == 0;
-      };
-      for (const Expr& load : certain_parts(values, is_early_load)) code.evaluate(load);
-    }
-    holes["prefetch"] = code.finish();
+    const auto is_early_load = [](const Expr& part) {
+      return part.op() == Op::kLoad && std::ranges::count(parts_of({part}), Op::kResult, &Expr::op) == 0;
+    };
+    const std::vector<Expr> loads = certain_parts(values, is_early_load);
+    for (const Expr& load : loads | std::views::take(kMostEarlyLoads)) code.evaluate(load);
+    Holes holes{{"prefetch", values.size() <= kMostPrefetchedVectors ? code.finish() : ""}};
     for (size_t own = 0; own < values.size(); ++own)
       write_store(code, target_.node, values[own], points[own], is_own[own]);
     holes["finish"] = code.finish();

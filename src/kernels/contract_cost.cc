@@ -69,6 +69,8 @@ constexpr double kSummedElement = 8e-06;
 constexpr double kRegistersPerUnit = 65536;
 constexpr double kThreadsPerUnit = 2048;
 constexpr double kRegistersPerThread = 255;
+constexpr double kRegistersBeforeSpilling =
+    270;  // Near the limit, compilers keep less in flight than is estimated below.
 
 double registers_needed(const Core& core, const Tile& tile) {
   const MatrixShape size = tile.elements(core);
@@ -109,7 +111,7 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
   const double private_lines = quads && !tile.shares_lhs ? size.rows * tile.workers.columns : 0;
 
   const double registers = registers_needed(core, tile);
-  const double spilling = 1 + std::max(registers - kRegistersPerThread, 0.0) / 50;
+  const double spilling = 1 + std::max(registers - kRegistersBeforeSpilling, 0.0) / 50;
   const double summed_lines = core.sums_rows ? size.rows * (tile.shares_lhs ? 1 : tile.workers.columns) : 0;
   const double work = spilling * (summed_lines * depth * kSummedElement +
                                   std::hypot(multiply_adds * rate.multiply_add,
@@ -118,8 +120,10 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
                                   sums * (rate.finished_sum + (tile.workers.depth - 1) * rate.exchanged_sum));
 
   const double threads = tile.threads(core);
+  // A unit has no more shared memory than one group may use: an H100 under Vulkan does not hold two groups of 27 KiB.
   const double fitting =
-      std::floor(std::min(kRegistersPerUnit / std::min(registers, kRegistersPerThread), kThreadsPerUnit) / threads);
+      std::floor(std::min({kRegistersPerUnit / std::min(registers, kRegistersPerThread) / threads,
+                           kThreadsPerUnit / threads, 1.0 * profile.shared_bytes / tile.shared_bytes(core)}));
   const double share = static_cast<double>(tile.tiles(core, problem) * tile.splits) / profile.compute_units;
   const double groups = std::max(std::ceil(share), 1.0);
   const double resident = std::clamp(fitting, 1.0, groups);

@@ -19,6 +19,7 @@ struct Shape {
 // Each shape is {rows, columns, depth}.
 constexpr Shape kQuadShapes[] = {
     {{.fragments = {6, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}, true},
+    {{.fragments = {3, 2, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
     {{.fragments = {5, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
     {{.fragments = {4, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
     {{.fragments = {3, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
@@ -102,7 +103,8 @@ int Tile::shared_bytes(const Core& core) const {
     sums = workers.depth > 1 ? sum_pass_vectors(core) * threads(core) : 0;
   }
   const int row_parts = core.sums_rows ? workers.depth * (shares_lhs ? fragments.depth : 1) * size.rows : 0;
-  return 16 * (std::max(operands, sums) + 1) + 8 * row_parts;
+  const int arrival = splits > 1 ? 16 : 0;
+  return 16 * std::max({operands, sums, 1}) + arrival + 8 * row_parts;
 }
 
 int Tile::scratch_bytes(const Core& core) const {

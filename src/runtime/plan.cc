@@ -30,18 +30,15 @@ kernels::IndexWidth index_width(const Planner& planner, bool is_folding, ir::Eva
   return largest < INT32_MAX ? kernels::IndexWidth::k32 : kernels::IndexWidth::k64;
 }
 
-void compile_neighbours(const Planner& planner, std::span<const Launch* const> launches, kernels::IndexWidth width,
-                        ir::Evaluator& sizes) {
-  std::vector<std::pair<const Launch*, kernels::Dispatch>> missing;
-  for (const Launch* launch : launches) {
-    std::unordered_set<std::string> seen;
-    for (kernels::Dispatch& dispatch : launch->kernel().neighbours(sizes)) {
-      if (seen.insert(dispatch.variant).second && !launch->find(dispatch, {width}))
-        missing.emplace_back(launch, std::move(dispatch));
-    }
-  }
-  parallel_for(missing.size(),
-               [&](size_t i) { missing[i].first->compile(missing[i].second, {width}, planner.gpu, planner.options); });
+// The variants for nearby sizes that have no shader yet, other than the `chosen` one.
+std::vector<kernels::Dispatch> missing_neighbours(const Launch& launch, const kernels::Dispatch& chosen,
+                                                  kernels::IndexWidth width, ir::Evaluator& sizes) {
+  std::unordered_set<std::string> seen{chosen.variant};
+  std::vector<kernels::Dispatch> neighbours = launch.kernel().neighbours(sizes);
+  std::erase_if(neighbours, [&](const kernels::Dispatch& dispatch) {
+    return !seen.insert(dispatch.variant).second || launch.find(dispatch, {width});
+  });
+  return neighbours;
 }
 
 uint64_t bits_of(const ir::Scalar& value) {
@@ -148,24 +145,24 @@ std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<con
   const kernels::IndexWidth width = index_width(*this, is_folding, sizes);
   std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
   const auto most_work = static_cast<double>(gpu.device().profile().max_submission_work);
-  std::vector<std::pair<size_t, Extremes>> missing;
+  const auto extremes_of = [&](size_t i) { return Extremes{width, launches[i]->work(sizes) > most_work}; };
+  std::vector<std::function<void()>> jobs;
   for (size_t i = 0; i < launches.size(); ++i) {
     if (dispatches[i].groups == 0) continue;
-    const Extremes extremes{width, launches[i]->work(sizes) > most_work};
+    const Extremes extremes = extremes_of(i);
     shaders[i] = launches[i]->find(dispatches[i], extremes);
-    if (!shaders[i]) missing.emplace_back(i, extremes);
+    if (!shaders[i])
+      jobs.emplace_back([&, i, extremes] { shaders[i] = launches[i]->compile(dispatches[i], extremes, gpu, options); });
   }
-  parallel_for(missing.size(), [&](size_t n) {
-    const auto [i, extremes] = missing[n];
-    shaders[i] = launches[i]->compile(dispatches[i], extremes, gpu, options);
-  });
-  if (looks_ahead && !missing.empty()) {
-    std::vector<const Launch*> ordinary;
-    for (size_t i = 0; i < launches.size(); ++i) {
-      if (shaders[i] && !shaders[i]->is_divisible) ordinary.push_back(launches[i]);
-    }
-    compile_neighbours(*this, ordinary, width, sizes);
+  // The run stalls in any case, so the other cores compile what nearby sizes will need.
+  const bool stalls = !jobs.empty();
+  for (size_t i = 0; looks_ahead && stalls && i < launches.size(); ++i) {
+    if (dispatches[i].groups == 0 || extremes_of(i).is_divisible) continue;
+    for (kernels::Dispatch& dispatch : missing_neighbours(*launches[i], dispatches[i], width, sizes))
+      jobs.emplace_back(
+          [&, i, neighbour = std::move(dispatch)] { launches[i]->compile(neighbour, {width}, gpu, options); });
   }
+  parallel_for(jobs.size(), [&](size_t n) { jobs[n](); });
   return shaders;
 }
 

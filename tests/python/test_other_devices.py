@@ -10,7 +10,7 @@ from graph_support import EXACT, INF, NAN, Case, Graph, Weight, assert_close, co
 from onnxruntime_ep_pumice._library import Journal
 from provider_support import floats, gpu_only, run_script
 from quantized_support import codes, plan_of
-from test_attention import TOLERANCE, hidden, operands, scores
+from test_attention import LOWEST, TOLERANCE, hidden, operands, scores
 from test_block_quantized import WEIGHTS, check_in_half_precision, product
 from test_block_quantized import test_a_tied_embedding_is_stored_once as check_tied_codes
 
@@ -118,6 +118,36 @@ def shared_sums() -> None:
             assert any(variant.startswith("attention queries=1 ") for variant in variants)
 
 
+def assert_variant(g: Graph, output: str, *words: str) -> None:
+    variants = [dispatch["variant"] for dispatch in plan_of(g, output, precision="fp16")["dispatches"]]
+    if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
+        assert any(all(word in variant for word in words) for variant in variants), variants
+
+
+def shared_keys() -> None:
+    """With idle units, workers share out the keys. Some of them get none, or only hidden ones."""
+    for keys, threads in [(33, 64), (150, 128)]:
+        query, key, value = operands(19, keys, 8, 24, heads=1)
+        for hiding in (-INF, LOWEST):
+            g = Graph()
+            masked = g.Where(hidden(19, keys), hiding, scores(g, query, key, 8))
+            output = g.MatMul(g.Softmax(masked), value)
+            g.check(output, tolerance=TOLERANCE, free=[False], precision="fp16")
+        assert_variant(g, output, "attention queries=16 ", f"threads={threads}")
+
+
+def deep_products() -> None:
+    """A long loop over shared slabs takes two at a time if they pair up, and has a last part if not."""
+    rows = 384
+    for depth in (768, 832, 800):
+        g = Graph()
+        output = g.Add(
+            g.MatMul(whole(rows - 3, depth), Weight(whole(depth, 120, seed=1))), whole(rows - 3, 120, seed=2)
+        )
+        g.check(output, tolerance=EXACT, free=[False], precision="fp16")
+        assert_variant(g, output, "shared")
+
+
 def padding_is_no_index() -> None:
     """Past the last column the sums are 0, which would be out of range here."""
     g = Graph()
@@ -169,6 +199,8 @@ def script_of(checks: list) -> str:
         ("no_matrix", [quantised_products]),
         ("no_quads,many_units", [half_precision, half_precision_layers, shared_sums]),
         ("emulated_quads,many_units", [half_precision, half_precision_layers, shared_sums, padding_is_no_index]),
+        ("emulated_quads,many_units", [shared_keys]),
+        ("emulated_quads,few_units", [deep_products]),
         ("emulated_quads", [packed_codes]),
         ("emulated_quads", [folded_norms]),
     ],
@@ -179,6 +211,8 @@ def script_of(checks: list) -> str:
         "dot_products",
         "opaque_fragments",
         "known_fragments",
+        "known_keys",
+        "known_slabs",
         "known_codes",
         "known_norms",
     ],

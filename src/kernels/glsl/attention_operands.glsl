@@ -48,7 +48,7 @@ void fetch_block(index_t block) {
   next_values = fetch_values(min(block, KEY_BLOCKS - 1), thread_index());
 }
 
-// Scales and masks. `key` counts runs of SCORES, and past the last one the score is minus infinity.
+// Scales and masks. `key` counts runs of SCORES. Past the last key the score is minus infinity, except with quads.
 float[SCORES] scores_of(index_t query, index_t key, float product[SCORES]) {
   float score[SCORES];
   ${score}
@@ -58,10 +58,10 @@ float[SCORES] scores_of(index_t query, index_t key, float product[SCORES]) {
 // While every key so far is masked by minus infinity, the weights must be 0 and not NaN.
 float reference_for(float largest) { return largest == -INFINITY ? 0.0 : largest; }
 
-// `column` counts chunks, and `total` is the sum of the row's weights.
-void finish(index_t query, index_t column, float sum[CHUNK], float total) {
+// `column` counts runs of OUTPUTS, and `total` is the sum of the row's weights.
+void finish(index_t query, index_t column, float sum[OUTPUTS], float total) {
   const bool is_zero = KEY_BLOCKS == 0 || (NAN_ROWS_ARE_ZERO != 0 && (total == 0.0 || is_nan(total)));
   const float scale = total == 0.0 ? NAN : 1.0 / total;
-  UNROLL for (int lane = 0; lane < CHUNK; ++lane) sum[lane] = is_zero ? 0.0 : sum[lane] * scale;
+  UNROLL for (int lane = 0; lane < OUTPUTS; ++lane) sum[lane] = is_zero ? 0.0 : sum[lane] * scale;
   ${finish}
 }

@@ -24,7 +24,7 @@ uvec4[FETCHED] fetch_lhs(index_t row, index_t depth, int thread) {
 
 Packed weights[DEPTH_FRAGMENTS][COLUMN_FRAGMENTS];
 uvec4 rows[DEPTH_FRAGMENTS][2 * ROW_FRAGMENTS];  // A chunk of every eighth row.
-float sums[ROW_FRAGMENTS][2 * COLUMN_FRAGMENTS][8];
+Sums sums[ROW_FRAGMENTS][2 * COLUMN_FRAGMENTS];
 
 #if SUMS_ROWS
 // The sums of each row and of its squares. Whoever fetches a chunk adds it up, and a quad has a part of a row.
@@ -34,8 +34,9 @@ vec2 moments[FETCHED];
 
 void add_moments(uvec4 chunks[FETCHED]) {
   UNROLL for (int i = 0; i < FETCHED; ++i) {
-    const vec4 low = unpack_halves(chunks[i].xy), high = unpack_halves(chunks[i].zw), both = low + high;
-    UNROLL for (int e = 0; e < 4; ++e) moments[i] = vec2(moments[i].x + both[e], fma(low[e], low[e], fma(high[e], high[e], moments[i].y)));
+    const vec4 low = unpack_halves(chunks[i].xy), high = unpack_halves(chunks[i].zw);
+    // One long chain of multiply-adds would take a driver seconds to compile.
+    moments[i] += vec2(dot(low + high, vec4(1.0)), dot(low, low) + dot(high, high));
   }
 }
 
@@ -101,17 +102,19 @@ void multiply_step(index_t round, int k, bool is_past_the_end) {
                     staged_at(worker_row * ROW_FRAGMENTS * 16 + quad, (k * DEPTH_WORKERS + worker_depth) * 4 + in_quad);
   UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) rows[k][i] = stage[first + 8 * i * SLAB_WIDTH];
 #endif
-  uvec4 left[COLUMN_FRAGMENTS][4];
-  UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) left[j] = halves_of(weights[k][j]);
+  uvec4 halves[COLUMN_FRAGMENTS][4];
+  UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) halves[j] = halves_of(weights[k][j]);
   if (is_past_the_end) {
     UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) rows[k][i] = uvec4(0);
-    UNROLL for (int j = 0; j < 4 * COLUMN_FRAGMENTS; ++j) left[j / 4][j % 4] = uvec4(0);
+    UNROLL for (int j = 0; j < 4 * COLUMN_FRAGMENTS; ++j) halves[j / 4][j % 4] = uvec4(0);
   }
-  UNROLL for (int i = 0; i < ROW_FRAGMENTS; ++i) {
-    const uvec4 upper = rows[k][2 * i], lower = rows[k][2 * i + 1];
-    UNROLL for (int h = 0; h < 2; ++h) {
-      const uvec4 right = h == 0 ? uvec4(upper.xy, lower.xy) : uvec4(upper.zw, lower.zw);
-      UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) multiply_add(left[j / 2][j % 2 * 2 + h], right, sums[i][j]);
+  UNROLL for (int h = 0; h < 2; ++h) {
+    Left left[2 * COLUMN_FRAGMENTS];
+    UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) left[j] = left_of(halves[j / 2][j % 2 * 2 + h]);
+    UNROLL for (int i = 0; i < ROW_FRAGMENTS; ++i) {
+      const uvec4 upper = rows[k][2 * i], lower = rows[k][2 * i + 1];
+      const Right right = right_of(h == 0 ? uvec4(upper.xy, lower.xy) : uvec4(upper.zw, lower.zw));
+      UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) multiply_add(left[j], right, sums[i][j]);
     }
   }
 #if !SHARES_LHS
@@ -119,39 +122,51 @@ void multiply_step(index_t round, int k, bool is_past_the_end) {
 #endif
 }
 
+// Multiplies one slab, while the next is fetched.
+void run_round(index_t round, index_t following) {
+#if SHARES_LHS
+  const uvec4 next[FETCHED] = fetch_slab(following);
+#endif
+  UNROLL for (int k = 0; k < DEPTH_FRAGMENTS; ++k) {
+    multiply_step(round, k, false);
+    fetch_step(following, k);
+  }
+#if SHARES_LHS
+  stage_slab(round + 1, next);
+#endif
+}
+
 void multiply() {
   const index_t last = quotient(SLABS + SPLITS - 1, SPLITS) - 1;
 #if SHARES_LHS
-  uvec4 next[FETCHED] = fetch_slab(0);
+  const uvec4 first_slab[FETCHED] = fetch_slab(0);
 #endif
   UNROLL for (int k = 0; k < DEPTH_FRAGMENTS; ++k) fetch_step(0, k);
 #if SHARES_LHS
-  stage_slab(0, next);
+  stage_slab(0, first_slab);
 #endif
-  ROUNDS_LOOP for (index_t round = 0; round < last; ++round) {
-#if SHARES_LHS
-    next = fetch_slab(round + 1);
-#endif
-    UNROLL for (int k = 0; k < DEPTH_FRAGMENTS; ++k) {
-      multiply_step(round, k, false);
-      fetch_step(round + 1, k);
-    }
-#if SHARES_LHS
-    stage_slab(round + 1, next);
-#endif
+#if PAIRS_ROUNDS
+  // Two rounds a trip halve the copying at the loop's end, and each knows its slab's place.
+  [[dont_unroll]] for (index_t round = 0; round < last; round += 2) {
+    run_round(round & ~1, round | 1);
+    run_round(round | 1, min(round + 2, last));
   }
+#else
+  ROUNDS_LOOP for (index_t round = 0; round < last; ++round) run_round(round, round + 1);
   UNROLL for (int k = 0; k < DEPTH_FRAGMENTS; ++k) {
     if (!WHOLE_ROUNDS && step_of(last, k) - worker_depth >= STEPS) break;
     multiply_step(last, k, !WHOLE_ROUNDS && DEPTH_WORKERS > 1 && step_of(last, k) >= STEPS);
   }
+#endif
 }
 
 // A thread's sums as vectors of four columns, numbered by (eight rows, row of a pair, fragment).
 const int VECTORS = 4 * ROW_FRAGMENTS * COLUMN_FRAGMENTS;
+float elements[ROW_FRAGMENTS][2 * COLUMN_FRAGMENTS][8];  // Drivers keep `sums` in registers only if it is indexed simply.
 vec4 vector_of_sums(int number) {
   const int j = number % COLUMN_FRAGMENTS * 2, eighth = number / (2 * COLUMN_FRAGMENTS);
   const int i = eighth / 2, first = eighth % 2 * 4 + number / COLUMN_FRAGMENTS % 2;
-  return vec4(sums[i][j][first], sums[i][j][first + 2], sums[i][j + 1][first], sums[i][j + 1][first + 2]);
+  return vec4(elements[i][j][first], elements[i][j][first + 2], elements[i][j + 1][first], elements[i][j + 1][first + 2]);
 }
 
 // The workers along the depth take the vectors in turn, and each adds up and finishes its own.
@@ -178,13 +193,14 @@ void add_across_workers() {
 void main() {
   if (!find_own_work(uint(thread_index()) / 32)) return;
   ${prefetch}
-  UNROLL for (int i = 0; i < 16 * ROW_FRAGMENTS * COLUMN_FRAGMENTS; ++i) {
-    sums[i / 8 % ROW_FRAGMENTS][i / 8 / ROW_FRAGMENTS][i % 8] = 0.0;
-  }
+  UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS * COLUMN_FRAGMENTS; ++i) sums[i % ROW_FRAGMENTS][i / ROW_FRAGMENTS] = NO_SUMS;
 #if SUMS_ROWS
   UNROLL for (int i = 0; i < FETCHED; ++i) moments[i] = vec2(0.0);
 #endif
   if (STEPS > 0) multiply();
+  UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS * COLUMN_FRAGMENTS; ++i) {
+    elements[i % ROW_FRAGMENTS][i / ROW_FRAGMENTS] = elements_of(sums[i % ROW_FRAGMENTS][i / ROW_FRAGMENTS]);
+  }
 #if SUMS_ROWS
   share_moments();
   if (DEPTH_WORKERS == 1) barrier();

@@ -45,6 +45,8 @@ float exact_quotient(float a, float b) {
   }
 REMAINDER(float)
 
+bvec4 bools_in(uint word) { return bvec4(word & uvec4(0xffu, 0xff00u, 0xff0000u, 0xff000000u)); }
+
 #if USES_FLOAT16
 // packHalf2x16 truncates on some GPUs, so these convert.
 uint pack_halves(vec2 pair) { return packFloat2x16(f16vec2(pair)); }
@@ -111,11 +113,11 @@ float hyperbolic_tangent(float x) {
   return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;
 }
 
-// 1 - erf |x|, by Abramowitz and Stegun's formula 7.1.26. It is good to 1.5e-7.
+// 1 - erf |x|. The exponent is a minimax fit, weighted so that the result is good to 2e-8, and it falls all the way.
 float error_tail(float x) {
-  const float t = 1.0 / fma(abs(x), 0.3275911, 1.0);
-  const float sum = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
-  return sum * exp2(x * (x * -1.44269504));
+  const float t = abs(x);
+  const float rest = 0.0282536822 + t * (-0.000774631092 + t * (-0.00148944067 + t * (0.000445507322 + t * -4.53585557e-5)));
+  return exp2(t * (-1.62790859 + t * (-0.918416393 + t * (-0.148481616 + t * rest))));
 }
 
 // Near 0 that error is not small beside the result, so the series takes over.

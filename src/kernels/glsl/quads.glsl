@@ -10,37 +10,41 @@
 #define in_quad (thread_index() & 3)
 
 #if USES_MATRICES
-#define Fragment(type, use) coopmat<type, gl_ScopeSubgroup, 16, 16, use>
+#define Left coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA>
+#define Right coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB>
+#define Sums coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
 
 // The driver numbers the elements of the left operand and the sums with the middle pairs swapped.
 int by_rows(int i) { return i & 1 | (i & 2) << 1 | (i & 4) >> 1; }
 
-void multiply_add(uvec4 left, uvec4 right, inout float sums[8]) {
-  Fragment(float16_t, gl_MatrixUseA) a;
-  Fragment(float16_t, gl_MatrixUseB) b;
-  Fragment(float, gl_MatrixUseAccumulator) c;
-  UNROLL for (int i = 0; i < 8; ++i) {
-    a[by_rows(i)] = unpackFloat2x16(left[i / 2])[i % 2];
-    b[i] = unpackFloat2x16(right[i / 2])[i % 2];
-    c[by_rows(i)] = sums[i];
-  }
-  c = coopMatMulAdd(a, b, c);
-  UNROLL for (int i = 0; i < 8; ++i) sums[i] = c[by_rows(i)];
+Left left_of(uvec4 pairs) {
+  Left left;
+  UNROLL for (int i = 0; i < 8; ++i) left[by_rows(i)] = unpackFloat2x16(pairs[i / 2])[i % 2];
+  return left;
 }
 
+Right right_of(uvec4 pairs) {
+  Right right;
+  UNROLL for (int i = 0; i < 8; ++i) right[i] = unpackFloat2x16(pairs[i / 2])[i % 2];
+  return right;
+}
+
+void multiply_add(Left left, Right right, inout Sums sums) { sums = coopMatMulAdd(left, right, sums); }
+
 // Sets `right` to the operand whose 16 rows lie `pitch` apart in the uvec4 array `memory`.
-#define LOAD_RIGHT(right, memory, first, pitch)                                                        \
-  {                                                                                                    \
-    Fragment(float16_t, gl_MatrixUseB) b;                                                              \
-    coopMatLoad(b, memory, first, pitch, gl_CooperativeMatrixLayoutRowMajor);                          \
-    UNROLL for (int i = 0; i < 4; ++i) right[i] = packFloat2x16(f16vec2(b[2 * i], b[2 * i + 1]));      \
-  }
+#define LOAD_RIGHT(right, memory, first, pitch) coopMatLoad(right, memory, first, pitch, gl_CooperativeMatrixLayoutRowMajor);
 
 #else
 // The same without matrix units, slowly, so that the kernels can be tested anywhere. The whole workgroup must call it.
+#define Left uvec4
+#define Right uvec4
+#define Sums float[8]
+#define by_rows(i) (i)
+#define left_of(pairs) (pairs)
+#define right_of(pairs) (pairs)
 shared uvec4 lefts[THREADS], rights[THREADS];
 
-void multiply_add(uvec4 left, uvec4 right, inout float sums[8]) {
+void multiply_add(Left left, Right right, inout Sums sums) {
   barrier();
   lefts[thread_index()] = left;
   rights[thread_index()] = right;
@@ -62,3 +66,19 @@ void multiply_add(uvec4 left, uvec4 right, inout float sums[8]) {
     right[i] = HALF_AT(memory, chunk) | HALF_AT(memory, chunk + pitch) << 16;    \
   }
 #endif
+
+// A long run of products should keep its sums whole. With these conversions around each, a driver took five times as
+// long to compile.
+Sums sums_of(float elements[8]) {
+  Sums sums;
+  UNROLL for (int i = 0; i < 8; ++i) sums[by_rows(i)] = elements[i];
+  return sums;
+}
+
+float[8] elements_of(Sums sums) {
+  float elements[8];
+  UNROLL for (int i = 0; i < 8; ++i) elements[i] = sums[by_rows(i)];
+  return elements;
+}
+
+#define NO_SUMS sums_of(float[8](0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0))

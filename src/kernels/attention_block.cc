@@ -1,0 +1,155 @@
+#include "kernels/attention_block.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "base/numbers.h"
+
+namespace pumice::kernels {
+namespace {
+
+using Block = AttentionBlock;
+
+// Up to this many queries, as when a language model decodes, each may have a workgroup.
+constexpr int kFewQueries = 16;
+constexpr int kKeysOfATeam = 4;  // In each block of glsl/attention_single.glsl.
+
+class Chooser {
+ public:
+  Chooser(const DeviceProfile& profile, const AttentionProblem& problem)
+      : profile_(profile),
+        problem_(problem),
+        quads_(profile.has_quads()),
+        worker_threads_(quads_ ? 32 : profile.subgroup_size),
+        units_(profile.compute_units) {}
+
+  Block choose() const {
+    if (const auto block = for_decoding()) return *block;
+    if (const auto block = for_idle_units()) return *block;
+
+    const int workers = std::min(4, profile_.max_threads / worker_threads_);
+    const Block usual = on_matrices(workers, 4);
+    const int64_t groups = usual.tiles(problem_);
+    // A long sequence rescales less often with long blocks.
+    const Block large = on_matrices(8, 8);
+    const bool is_long = problem_.keys >= 4 * int64_t{large.keys} && groups >= units_;
+    if (quads_ && is_long && large.depth + large.width <= 128 && fits(large)) return large;
+
+    // Many short ones gain more from room for more workgroups, which share a unit's shared memory.
+    const int64_t resident = std::min(profile_.shared_bytes / usual.shared_bytes(profile_), 2);
+    if (groups <= resident * units_ && fits(usual)) return usual;
+    // Twice the queries stage each key half as often.
+    const Block wide = on_matrices(2 * workers, 2);
+    const bool adds_no_padding = problem_.is_fixed && 2 * wide.tiles(problem_) == groups;
+    return quads_ && adds_no_padding && groups > 2 * units_ && fits(wide) ? wide : on_matrices(workers, 2);
+  }
+
+  std::vector<Block> promising() const {
+    std::vector<Block> all;
+    for (const int workers : {2, 4, 8}) {
+      for (const int key_fragments : {2, 4, 8}) all.push_back(on_matrices(workers, key_fragments));
+      if (quads_) all.push_back(sharing_keys(workers / 2, 4));
+      if (problem_.queries <= kFewQueries) all.push_back(single(128 * workers));
+    }
+    std::erase_if(all, [&](const Block& block) { return !fits(block); });
+    return all;
+  }
+
+ private:
+  // A short sequence that attends to itself is not worth this other shader.
+  std::optional<Block> for_decoding() const {
+    const Block block = single(static_cast<int>(
+        std::bit_floor(static_cast<unsigned>(std::min(profile_.max_threads, 16 * profile_.subgroup_size)))));
+    const bool is_decoding = problem_.queries <= kFewQueries && !problem_.has_as_many_keys;
+    const bool has_room = problem_.queries == 1 || block.tiles(problem_) <= 2 * units_;
+    return is_decoding && has_room && fits(block) ? std::optional(block) : std::nullopt;
+  }
+
+  // While each workgroup can have a unit, the smallest finish soonest.
+  std::optional<Block> for_idle_units() const {
+    for (int query_workers = problem_.is_fixed ? 1 : 2; quads_ && query_workers <= 2; ++query_workers) {
+      for (const int key_workers : {4, 2}) {
+        const Block block = sharing_keys(query_workers, key_workers);
+        const bool is_half_empty = problem_.is_fixed && 2 * problem_.keys <= block.keys;
+        if (block.tiles(problem_) <= units_ && !is_half_empty && fits(block)) return block;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Each worker has one fragment of queries.
+  Block on_matrices(int workers, int key_fragments) const {
+    const MatrixShape fragment = attention_fragment(profile_);
+    return {.kind = quads_ ? Block::Kind::kRegisters : Block::Kind::kStaged,
+            .threads = workers * worker_threads_,
+            .queries = workers * fragment.rows,
+            .keys = key_fragments * fragment.columns,
+            .depth = static_cast<int>(round_up(problem_.depth, quads_ ? 32 : fragment.depth)),
+            .width = static_cast<int>(round_up(problem_.width, quads_ ? 32 : fragment.columns))};
+  }
+
+  // Each worker has two fragments of keys.
+  Block sharing_keys(int query_workers, int key_workers) const {
+    Block block = on_matrices(query_workers, 2 * key_workers);
+    block.threads *= key_workers;
+    block.key_workers = key_workers;
+    return block;
+  }
+
+  Block single(int threads) const {
+    const auto head = static_cast<int>(
+        std::bit_ceil(static_cast<uint64_t>(std::max({problem_.depth, problem_.width, int64_t{kAttentionChunk}}))));
+    return {Block::Kind::kSingle, threads, 1, kKeysOfATeam * threads * kAttentionChunk / head, head, head};
+  }
+
+  bool fits(const Block& block) const {
+    return block.shared_bytes(profile_) <= profile_.shared_bytes && block.threads <= profile_.max_threads &&
+           (block.kind != Block::Kind::kSingle || block.depth <= kAttentionChunk * profile_.subgroup_size);
+  }
+
+  const DeviceProfile& profile_;
+  const AttentionProblem& problem_;
+  bool quads_;
+  int worker_threads_;
+  int64_t units_;
+};
+
+}  // namespace
+
+// As the skeletons lay it out.
+int Block::shared_bytes(const DeviceProfile& profile) const {
+  const int depth_chunks = depth / kAttentionChunk;
+  const int width_chunks = width / kAttentionChunk;
+  const int keys_and_values = keys * (depth_chunks + 1 + width_chunks + 1);
+  switch (kind) {
+    case Kind::kSingle: return 16 + kAttentionPartBytes * depth_chunks * threads / profile.subgroup_size;
+    case Kind::kRegisters:
+      return 16 * std::max(keys_and_values + 3 * keys, key_workers > 1 ? (width_chunks + 1) * threads : 0);
+    default: return 16 * std::max(keys_and_values + queries * (keys / 4 + 1), queries * (depth_chunks + 1));
+  }
+}
+
+int64_t Block::tiles(const AttentionProblem& problem) const {
+  return problem.batch * ceil_div(problem.queries, queries);
+}
+
+std::string Block::name() const {
+  return fmt::format("attention queries={} keys={} threads={}", queries, keys, threads);
+}
+
+MatrixShape attention_fragment(const DeviceProfile& profile) {
+  return profile.has_quads() ? MatrixShape{16, 16, 16} : *profile.matrix;
+}
+
+Block choose_block(const DeviceProfile& profile, const AttentionProblem& problem) {
+  return Chooser(profile, problem).choose();
+}
+
+std::vector<Block> promising_blocks(const DeviceProfile& profile, const AttentionProblem& problem) {
+  return Chooser(profile, problem).promising();
+}
+
+}  // namespace pumice::kernels
