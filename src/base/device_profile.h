@@ -42,8 +42,14 @@ struct DeviceProfile {
   std::optional<MatrixShape> matrix;
   // For int8 summed in int32, and only beside `matrix`. Its depth counts words of four.
   std::optional<MatrixShape> word_matrix;
+  // Six bfloat16 products on the matrix units take less time than one in fp32 without them.
+  bool fast_bfloat16 = false;
   FragmentLayout fragment_layout = FragmentLayout::kOpaque;
   bool has_quads() const { return matrix && fragment_layout >= FragmentLayout::kQuads; }
+  // Whether fp32 weights are multiplied as kernels/glsl/product_thirds.glsl describes.
+  bool multiplies_thirds() const {
+    return has_quads() && (fast_bfloat16 || fragment_layout == FragmentLayout::kEmulatedQuads);
+  }
 
   int compute_units = 16;  // Multiprocessors; an estimate where the driver does not say.
   int max_threads = 128;   // In a workgroup.

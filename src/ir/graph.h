@@ -88,12 +88,17 @@ struct Contract {
   bool packed_rhs = false;     // rhs loads a packed weight, which holds zeros past the last column and depth.
   std::optional<PackedCodes> packed_codes;  // What it loads, if that is not the weight's values.
   bool sums_rows = false;  // Results 1 and 2 are the sums of lhs and of its squares. Needs quads and a packed weight.
+  bool in_thirds = false;  // fp32 goes to the matrix units, as three bfloat16s. Needs the same.
 
   DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
   bool has_words() const { return lhs.type() == DataType::kUint32; }
+  // Whether rhs is packed in the order of the registers.
+  bool uses_quads(const DeviceProfile& profile) const {
+    return packed_rhs && (half_operands || in_thirds) && profile.has_quads();
+  }
   // Of the matrix units that can take it, if any.
   std::optional<MatrixShape> matrix_shape(const DeviceProfile& profile) const {
-    return half_operands ? profile.matrix : has_words() ? profile.word_matrix : std::nullopt;
+    return half_operands || in_thirds ? profile.matrix : has_words() ? profile.word_matrix : std::nullopt;
   }
 };
 

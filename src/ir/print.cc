@@ -62,7 +62,7 @@ class Printer {
       }
     }
     if (const auto* contract = node.as<Contract>()) {
-      primitive = contract->half_operands ? "contract.half" : "contract";
+      primitive = contract->half_operands ? "contract.half" : contract->in_thirds ? "contract.thirds" : "contract";
       lines += line("lhs =", contract->lhs) + line("rhs =", contract->rhs);
       if (contract->sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
     }

@@ -182,21 +182,38 @@ class ContractKernel : public Kernel {
     shader.define_size("ROW_BLOCKS", rows.blocks());
     const int fetchers = tile.shares_lhs ? tile.threads(core_) : core_.worker_threads;
     Holes holes = write_own_vectors(shader, tile, axes);
+    holes["product"] =
+        contract_.in_thirds ? write_thirds(shader, axes) : std::string(embedded_glsl("product_halves.glsl"));
     holes["fetch_lhs"] = write_fetch(shader, contract_.lhs, core_.chunk_elements, fetchers, axes.batch, rows, depth);
     return fmt::format("{}\n{}\n{}", embedded_glsl("quads.glsl"), embedded_glsl("packed_weights.glsl"),
                        fill("contract_registers.glsl", holes));
   }
 
+  std::string write_thirds(ShaderWriter& shader, const Axes& axes) const {
+    shader.use_thirds();
+    shader.define_size("DEPTH", extents_[3]);
+    CodeWriter code(shader, 4);
+    const std::array kept{axes.batch, axes.row, axes.column};
+    Index index = element_arguments(code, kept);
+    index.push_back(code.argument("depth", extents_[3]));
+    Point point(code, std::array{axes.batch, axes.row, axes.column, axes.depth}, index);
+    code.assign("left", point(contract_.lhs));
+    code.assign("right", point(contract_.rhs));
+    return fill("product_thirds.glsl",
+                {{"operands", code.finish()}, {"finish", write_finish(shader, target_.node, 0, 4, kept)}});
+  }
+
   // How glsl/contract_registers.glsl loops over the slabs.
   void define_rounds(ShaderWriter& shader, const Tile& tile, const Axes& axes) const {
-    const int64_t round_fragments = int64_t{tile.fragments.rows} * tile.fragments.columns * tile.fragments.depth;
+    const int64_t round_fragments =
+        int64_t{contract_.in_thirds ? 8 : 1} * tile.fragments.rows * tile.fragments.columns * tile.fragments.depth;
     const auto rounds = ceil_div(axes.depth.blocks(), tile.splits).constant();
     const bool unrolls = rounds && *rounds * round_fragments <= kMostUnrolledFragments;
-    // The last of paired rounds stages its own slab again, which must not be summed twice.
-    const bool pairs = !unrolls && tile.shares_lhs && !contract_.sums_rows &&
-                       exact_div(extents_[3], 2 * axes.depth.block * tile.splits);
+    // A loop over all rounds stages the last slab again, which must not be summed twice. Thirds are long enough singly.
+    const int trip = contract_.in_thirds ? 1 : tile.shares_lhs && !contract_.sums_rows ? 2 : 0;
+    const bool is_even = !unrolls && trip > 0 && exact_div(extents_[3], trip * axes.depth.block * tile.splits);
     shader.define("ROUNDS_LOOP", unrolls ? "[[unroll]]" : "[[dont_unroll]]");
-    shader.define({{"PAIRS_ROUNDS", pairs}});
+    shader.define({{"ROUNDS_IN_A_TRIP", is_even ? trip : 0}});
   }
 
   // For glsl/packed_weights.glsl.

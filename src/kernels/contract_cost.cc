@@ -10,13 +10,14 @@
 namespace pumice::kernels {
 namespace {
 
-// Fitted to the timings of `benchmarks.kernels --alternatives` on an H100: by least squares on their logarithms, and
-// then by a search for the rates whose choices lose the least. So they rank tiles better than they predict
-// microseconds. Only their ratios matter, and other GPUs are assumed to have similar ones.
+// Fitted to the timings of `benchmarks.kernels --alternatives` on an H100 (`kThirds` on an H200): by least squares on
+// their logarithms, and then by a search for the rates whose choices lose the least. So they rank tiles better than
+// they predict microseconds. Only their ratios matter, and other GPUs are assumed to have similar ones.
 struct Rates {
   double multiply_add;
-  double fetched_byte;  // From the L2 cache.
-  double private_byte;  // Of lhs, where each worker fetches its own.
+  double fetched_byte;     // From the L2 cache.
+  double private_byte;     // Of lhs, where each worker fetches its own.
+  double cut_element = 0;  // Into thirds, by whoever fetches it.
   double finished_sum;
   double exchanged_sum;  // Between workers along the depth.
   double split_sum;      // Between workgroups.
@@ -63,6 +64,20 @@ constexpr Rates kQuads{
     .idleness = 1.53,
 };
 
+constexpr Rates kThirds{
+    .multiply_add = 3.41e-06,
+    .fetched_byte = 5.34e-06,
+    .private_byte = 3.6e-06,
+    .cut_element = 5.54e-05,
+    .finished_sum = 0.00012,
+    .exchanged_sum = 4.55e-05,
+    .split_sum = 0.000134,
+    .wave_latency = 0.277,
+    .slab_latency = 0.0304,
+    .split_latency = 0.616,
+    .idleness = 0.426,
+};
+
 // For a product that sums its rows. Not fitted: three instructions, in the unit of the rates.
 constexpr double kSummedElement = 8e-06;
 
@@ -97,7 +112,7 @@ double registers_needed(const Core& core, const Tile& tile) {
 
 double estimate_time(const DeviceProfile& profile, const Core& core, const Problem& problem, const Tile& tile) {
   const bool quads = core.kind == Core::Kind::kQuads;
-  const Rates& rate = quads ? kQuads : core.kind == Core::Kind::kMatrix ? kMatrix : kPlain;
+  const Rates& rate = core.in_thirds ? kThirds : quads ? kQuads : core.kind == Core::Kind::kMatrix ? kMatrix : kPlain;
   const MatrixShape size = tile.elements(core);
   const int64_t slabs = ceil_div(ceil_div(problem.depth, size.depth), tile.splits);
   // With quads, the last slab stops at the end of the depth.
@@ -113,7 +128,8 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
   const double registers = registers_needed(core, tile);
   const double spilling = 1 + std::max(registers - kRegistersBeforeSpilling, 0.0) / 50;
   const double summed_lines = core.sums_rows ? size.rows * (tile.shares_lhs ? 1 : tile.workers.columns) : 0;
-  const double work = spilling * (summed_lines * depth * kSummedElement +
+  const double cut_lines = size.rows * (tile.shares_lhs ? 1 : tile.workers.columns) + size.columns * tile.workers.rows;
+  const double work = spilling * ((summed_lines * kSummedElement + cut_lines * rate.cut_element) * depth +
                                   std::hypot(multiply_adds * rate.multiply_add,
                                              (size.rows + size.columns) * line_bytes * rate.fetched_byte,
                                              private_lines * line_bytes * rate.private_byte) +

@@ -41,6 +41,21 @@ constexpr Shape kQuadShapes[] = {
     {{.fragments = {1, 1, 3}, .workers = {1, 1, 4}}},
 };
 
+constexpr Shape kThirdShapes[] = {
+    {{.fragments = {4, 1, 1}, .workers = {1, 4, 1}, .shares_lhs = true}, true},
+    {{.fragments = {3, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}},
+    {{.fragments = {2, 1, 2}, .workers = {1, 4, 1}, .shares_lhs = true}, true},
+    {{.fragments = {2, 1, 2}, .workers = {1, 4, 2}, .shares_lhs = true}},
+    {{.fragments = {4, 1, 1}, .workers = {2, 2, 1}, .shares_lhs = true}, true},
+    {{.fragments = {2, 2, 1}, .workers = {4, 1, 1}}},
+    {{.fragments = {2, 1, 1}, .workers = {4, 1, 1}}},
+    {{.fragments = {2, 1, 1}, .workers = {1, 1, 8}}},
+    {{.fragments = {2, 1, 1}, .workers = {1, 1, 4}}, true},
+    {{.fragments = {1, 1, 2}, .workers = {1, 1, 16}}},
+    {{.fragments = {1, 1, 2}, .workers = {1, 1, 8}}, true},
+    {{.fragments = {1, 1, 2}, .workers = {1, 1, 4}}},
+};
+
 constexpr Shape kMatrixShapes[] = {
     {{.fragments = {4, 4, 2}, .workers = {2, 2, 1}}, true}, {{.fragments = {4, 4, 2}, .workers = {2, 4, 1}}},
     {{.fragments = {4, 2, 4}, .workers = {2, 2, 1}}},       {{.fragments = {2, 2, 4}, .workers = {2, 2, 1}}, true},
@@ -59,6 +74,7 @@ constexpr Shape kPlainShapes[] = {
 };
 
 std::span<const Shape> shapes_for(const Core& core) {
+  if (core.in_thirds) return kThirdShapes;
   if (core.kind == Core::Kind::kQuads) return kQuadShapes;
   return core.kind == Core::Kind::kMatrix ? std::span<const Shape>(kMatrixShapes) : kPlainShapes;
 }
@@ -68,13 +84,14 @@ std::span<const Shape> shapes_for(const Core& core) {
 Core::Core(const DeviceProfile& profile, const ir::Contract& contract) {
   const auto matrix = contract.matrix_shape(profile);
   if (!matrix) return;
-  const bool quads = contract.half_operands && contract.packed_rhs && profile.has_quads();
+  const bool quads = contract.uses_quads(profile);
   kind = quads ? Kind::kQuads : Kind::kMatrix;
-  fragment = quads ? MatrixShape{16, 32, 32} : *matrix;
-  worker_threads = quads ? 32 : profile.subgroup_size;
   chunk_elements = contract.half_operands ? 8 : 4;
+  fragment = quads ? MatrixShape{16, 32, 4 * chunk_elements} : *matrix;
+  worker_threads = quads ? 32 : profile.subgroup_size;
   if (contract.packed_codes) weight_bits = contract.packed_codes->bits;
   sums_rows = contract.sums_rows;
+  in_thirds = contract.in_thirds;
 }
 
 MatrixShape Tile::elements(const Core& core) const {
@@ -103,8 +120,9 @@ int Tile::shared_bytes(const Core& core) const {
     sums = workers.depth > 1 ? sum_pass_vectors(core) * threads(core) : 0;
   }
   const int row_parts = core.sums_rows ? workers.depth * (shares_lhs ? fragments.depth : 1) * size.rows : 0;
+  const int least_thirds = core.in_thirds ? 8 * std::max(operands, 1) : 0;
   const int arrival = splits > 1 ? 16 : 0;
-  return 16 * std::max({operands, sums, 1}) + arrival + 8 * row_parts;
+  return 16 * std::max({operands, sums, 1}) + least_thirds + arrival + 8 * row_parts;
 }
 
 int Tile::scratch_bytes(const Core& core) const {
@@ -119,16 +137,20 @@ int64_t Tile::tiles(const Core& core, const Problem& problem) const {
 
 std::string Tile::name(const Core& core) const {
   static constexpr const char* kKinds[] = {"plain", "matrix", "quads"};
-  return fmt::format("{} fragments={}x{}x{} workers={}x{}x{} splits={}{}", kKinds[static_cast<int>(core.kind)],
-                     fragments.rows, fragments.columns, fragments.depth, workers.rows, workers.columns, workers.depth,
-                     splits, shares_lhs ? " shared" : "");
+  return fmt::format("{} fragments={}x{}x{} workers={}x{}x{} splits={}{}",
+                     core.in_thirds ? "thirds" : kKinds[static_cast<int>(core.kind)], fragments.rows, fragments.columns,
+                     fragments.depth, workers.rows, workers.columns, workers.depth, splits,
+                     shares_lhs ? " shared" : "");
 }
 
 std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core, const Problem& problem, Sizes sizes) {
+  const auto fits = [&](const Tile& tile) {
+    return tile.threads(core) <= profile.max_threads && tile.shared_bytes(core) <= profile.shared_bytes;
+  };
   std::vector<Tile> tiles;
   for (auto [tile, for_free_sizes] : shapes_for(core)) {
     if (sizes == Sizes::kFree && !for_free_sizes) continue;
-    if (tile.threads(core) > profile.max_threads || tile.shared_bytes(core) > profile.shared_bytes) continue;
+    if (!fits(tile)) continue;
     // A slab is no deeper than it need be.
     while (sizes == Sizes::kFixed && core.kind == Core::Kind::kQuads && tile.fragments.depth > 1 &&
            (tile.fragments.depth - 1) * tile.workers.depth * core.fragment.depth >= problem.depth) {
@@ -136,11 +158,11 @@ std::vector<Tile> candidate_tiles(const DeviceProfile& profile, const Core& core
     }
     tiles.push_back(tile);
     const int64_t slabs = ceil_div(problem.depth, tile.elements(core).depth);
+    if (sizes == Sizes::kFree || core.sums_rows || problem.depth < (core.in_thirds ? 512 : 1024)) continue;
     for (const int splits : {2, 3, 4, 6}) {
       tile.splits = splits;
       const bool has_idle_units = tile.tiles(core, problem) * splits <= 2 * int64_t{profile.compute_units};
-      if (sizes == Sizes::kFixed && !core.sums_rows && has_idle_units && splits <= slabs && problem.depth >= 1024)
-        tiles.push_back(tile);
+      if (has_idle_units && splits <= slabs && fits(tile)) tiles.push_back(tile);
     }
   }
   if (tiles.empty() && sizes == Sizes::kFree) return candidate_tiles(profile, core, problem, Sizes::kFixed);

@@ -25,6 +25,7 @@ struct Core {
   int chunk_elements = 4;  // In 16 bytes of an operand.
   int weight_bits = 16;    // For kQuads.
   bool sums_rows = false;
+  bool in_thirds = false;
 };
 
 struct Problem {

@@ -160,6 +160,7 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"SUBGROUP_SIZE", shader.subgroup_size},
                {"USES_MATRICES", matrices_},
                {"USES_QUADS", quads_},
+               {"USES_THIRDS", thirds_},
                {"USES_BYTE_DOTS", byte_dots_},
                {"USES_8_BITS", uses_size(1) && profile.storage8},
                {"USES_16_BITS", uses_size(2) && profile.storage16},

@@ -30,7 +30,8 @@ class ShaderWriter {
   void use_subgroups();
   void use_matrices();
   void use_quads();
-  void use_scratch();  // Adds glsl/scratch.glsl.
+  void use_thirds() { thirds_ = true; }  // The quads' operands are bfloat16.
+  void use_scratch();                    // Adds glsl/scratch.glsl.
   void use_byte_dots() { byte_dots_ = target_.profile.byte_dots; }
 
   // Each returns the GLSL for a uniform value.
@@ -61,6 +62,7 @@ class ShaderWriter {
   Shader shader_;
   bool matrices_ = false;
   bool quads_ = false;
+  bool thirds_ = false;
   bool scratch_ = false;
   bool byte_dots_ = false;
   std::set<ir::DataType> types_;

@@ -39,8 +39,12 @@ class Packer {
     }
     const Expr source = contract->rhs;
     const DataType storage = contract->half_operands ? DataType::kFloat16 : source.type();
-    contract->rhs = pack(graph_, node, packed_order(*contract, extents_of(node.kept)[2].offset()), source, storage);
+    const int64_t columns = extents_of(node.kept)[2].offset();
+    // A weight far smaller than a fragment would be mostly padding.
+    contract->in_thirds = storage == DataType::kFloat32 && profile_.multiplies_thirds() && columns >= 16 &&
+                          extents_of(node.reduced)[0].offset() >= 16;
     contract->packed_rhs = true;
+    contract->rhs = pack(graph_, node, packed_order(*contract, columns), source, storage);
     tie(node, source);
   }
 
@@ -57,8 +61,11 @@ class Packer {
  private:
   std::vector<Digit> packed_order(const Contract& contract, int64_t columns) const {
     using enum Digit::Of;
-    // The registers of glsl/contract_registers.glsl: which fragment, which thread, which of its eight halves.
-    if (contract.half_operands && profile_.has_quads()) {
+    // The registers of glsl/contract_registers.glsl: which fragment, which thread, which of its elements.
+    if (contract.in_thirds) {
+      return {{kColumn, 32}, {kDepth, 16}, {kColumn, 1, 4}, {kColumn, 4, 8}, {kDepth, 4, 4}, {kDepth, 1, 4}};
+    }
+    if (contract.uses_quads(profile_)) {
       return {{kColumn, 32},  {kDepth, 32},   {kColumn, 2, 2}, {kDepth, 4, 2}, {kColumn, 4, 8},
               {kDepth, 8, 4}, {kDepth, 2, 2}, {kColumn, 1, 2}, {kDepth, 1, 2}};
     }

@@ -34,6 +34,7 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_matrix", [](DeviceProfile& p) { p.matrix.reset(); }},
     {"no_quads", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kOpaque; }},
     {"emulated_quads", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kEmulatedQuads; }},
+    {"no_bfloat16", [](DeviceProfile& p) { p.fast_bfloat16 = false; }},
     {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
     {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},
     {"no_float64", [](DeviceProfile& p) { p.float64 = false; }},
@@ -188,6 +189,7 @@ DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions) {
   if (!profile.float16 || profile.subgroup_size == 0) profile.matrix.reset();
   if (!profile.matrix) {
     profile.word_matrix.reset();
+    profile.fast_bfloat16 = false;
     profile.fragment_layout = FragmentLayout::kOpaque;
   }
   return profile;

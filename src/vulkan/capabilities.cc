@@ -22,6 +22,7 @@ Capabilities::Capabilities(const Instance& instance, VkPhysicalDevice device) : 
   if (has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) chain(features.v10, features.subgroups);
   if (has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features.v10, features.matrix);
   if (has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) chain(features.v10, features.dots);
+  if (has(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) chain(features.v10, features.bfloat16);
   vk.vkGetPhysicalDeviceFeatures2(device, &features.v10);
 
   if (features.matrix.cooperativeMatrix && vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR != nullptr) {

@@ -40,6 +40,12 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
     chain(features.v10, features.matrix);
     features.matrix.cooperativeMatrix = VK_TRUE;
   }
+  if (profile.fast_bfloat16) {
+    extensions.push_back(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
+    chain(features.v10, features.bfloat16);
+    features.bfloat16.shaderBFloat16Type = VK_TRUE;
+    features.bfloat16.shaderBFloat16CooperativeMatrix = VK_TRUE;
+  }
   if (profile.byte_dots) {
     extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
     chain(features.v10, features.dots);
@@ -51,7 +57,7 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
 
 Features features_enabled_by(const VkDeviceCreateInfo& info) {
   Features features;
-  auto& [v10, v11, v12, subgroups, matrix, dots] = features;
+  auto& [v10, v11, v12, subgroups, matrix, dots, bfloat16] = features;
   const auto read = [&]<typename Structure>(Structure& structure) {
     if (const auto* given = find_in<Structure>(info, structure.sType)) structure = *given;
     structure.pNext = nullptr;
@@ -62,6 +68,7 @@ Features features_enabled_by(const VkDeviceCreateInfo& info) {
   read(subgroups);
   read(matrix);
   read(dots);
+  read(bfloat16);
   if (info.pEnabledFeatures != nullptr) v10.features = *info.pEnabledFeatures;
 
   // A feature that began in an extension may also be named in that extension's structure, or in a later version's.

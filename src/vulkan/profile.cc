@@ -73,15 +73,32 @@ std::optional<MatrixShape> word_matrix_shape(const Capabilities& device) {
   return shape;
 }
 
-int compute_units(const Capabilities& device) {
-  const auto nvidia = device.properties<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
+VkPhysicalDeviceShaderSMBuiltinsPropertiesNV multiprocessors(const Capabilities& device) {
+  return device.properties<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME);
+}
+
+bool is_16_cubed(const std::optional<MatrixShape>& shape) {
+  return shape && shape->rows == 16 && shape->columns == 16 && shape->depth == 16;
+}
+
+// Vulkan states no rates. By NVIDIA's own figures the matrix units are 8 or more times as fast as fp32 in the chips
+// whose multiprocessors hold 64 warps (A100, H100, B200), and only 2 to 4 times in the others.
+bool has_fast_bfloat16(const Capabilities& device) {
+  const Features& features = device.features;
+  return multiprocessors(device).shaderWarpsPerSM >= 64 && features.v10.features.shaderInt16 &&
+         features.bfloat16.shaderBFloat16Type && features.bfloat16.shaderBFloat16CooperativeMatrix &&
+         is_16_cubed(matrix_shape(device, VK_COMPONENT_TYPE_BFLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16));
+}
+
+int compute_units(const Capabilities& device) {
   const auto amd = device.properties<VkPhysicalDeviceShaderCoreProperties2AMD>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME);
   const auto arm = device.properties<VkPhysicalDeviceShaderCoreBuiltinsPropertiesARM>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_BUILTINS_PROPERTIES_ARM,
       VK_ARM_SHADER_CORE_BUILTINS_EXTENSION_NAME);
-  const uint32_t stated = std::max({nvidia.shaderSMCount, amd.activeComputeUnitCount, arm.shaderCoreCount});
+  const uint32_t stated =
+      std::max({multiprocessors(device).shaderSMCount, amd.activeComputeUnitCount, arm.shaderCoreCount});
   if (stated > 0) return static_cast<int>(stated);
 
   switch (device.v10.deviceType) {
@@ -130,9 +147,9 @@ DeviceProfile profile_of(const Capabilities& device) {
   if (profile.subgroup_size != 0 && profile.float16 && has_matrix_units(device))
     profile.matrix = matrix_shape(device, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);
   if (profile.matrix) profile.word_matrix = word_matrix_shape(device);
-  if (const auto& shape = profile.matrix;
-      shape && shape->rows == 16 && shape->columns == 16 && shape->depth == 16 && profile.subgroup_size == 32) {
+  if (is_16_cubed(profile.matrix) && profile.subgroup_size == 32) {
     profile.fragment_layout = FragmentLayout::kWorthProbing;
+    profile.fast_bfloat16 = has_fast_bfloat16(device);
   }
 
   uint64_t threads = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);

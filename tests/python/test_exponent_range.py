@@ -2,7 +2,24 @@
 
 import numpy as np
 import pytest
-from graph_support import Graph, Weight, normal, on_gpu
+from graph_support import EXACT, INF, NAN, Case, Graph, Weight, normal, on_gpu, whole
+from provider_support import Array
+
+
+def product(x: Array, weight: Array) -> Array:
+    g = Graph()
+    (actual,) = on_gpu(g.model(g.MatMul(x, Weight(weight)), False)).run(None, g.inputs)
+    return actual
+
+
+def scaled(values: Array, exponents: Array | int) -> Array:
+    return (values * 2.0**exponents).astype(np.float32)
+
+
+def clear_of_zero(*shape: int, seed: int = 0) -> Array:
+    """Magnitudes from 1 to 2, with all 24 bits in use."""
+    random = np.random.default_rng(seed)
+    return (random.uniform(1, 1.999, shape) * random.choice([-1, 1], shape)).astype(np.float32)
 
 
 @pytest.mark.parametrize("op", ["MatMul", "Conv"])
@@ -19,6 +36,38 @@ def test_products_are_accurate_over_the_whole_exponent_range(op: str) -> None:
     exact = x.astype(np.float64) @ weight.astype(np.float64)
     errors = np.linalg.norm(actual.reshape(exact.shape) - exact, axis=1) / np.linalg.norm(exact, axis=1)
     assert errors.max() < 1e-6
+
+
+@pytest.mark.parametrize("reach", [20, 100, 126])
+def test_tiny_operands_count_beside_huge_ones(reach: int) -> None:
+    exponents = np.linspace(-reach, reach, 64).round()
+    x, weight = scaled(clear_of_zero(9, 64), exponents), scaled(clear_of_zero(64, 36, seed=1), -exponents[:, None])
+    exact = x.astype(np.float64) @ weight.astype(np.float64)
+    assert np.abs(product(x, weight) - exact).max() < 1e-6 * np.abs(exact).max()
+
+
+def test_every_bit_passes_through_a_permutation() -> None:
+    values = scaled(clear_of_zero(254, 40), np.arange(-126, 128)[:, None])
+    permutation = np.eye(40, dtype=np.float32)[::-1].copy()
+    np.testing.assert_array_equal(product(values, permutation), values[:, ::-1])
+    np.testing.assert_array_equal(product(permutation, values.T.copy()), values.T[::-1])
+
+
+def test_a_long_sum_does_not_drift() -> None:
+    """Matrix units truncate, which over thousands of terms of one sign would add up."""
+    x, weight = np.abs(clear_of_zero(5, 4096)), np.abs(clear_of_zero(4096, 32, seed=1))
+    ratios = product(x, weight) / (x.astype(np.float64) @ weight.astype(np.float64))
+    assert abs(ratios.mean() - 1) < 3e-7
+
+
+@pytest.mark.parametrize("depth", [40, 1100])
+def test_infinities_and_nans_reach_only_their_own_sums(depth: int) -> None:
+    x, weight = whole(21, depth), whole(depth, 37, seed=1)
+    x[2, 5], x[20, -1], x[7, 0], x[7, 1], x[11, 3] = INF, -INF, INF, INF, NAN
+    weight[9, 36], weight[-2, 4] = -INF, NAN
+    with np.errstate(invalid="ignore"):
+        expected = (x[:, :, None] * weight).sum(axis=1)
+    Case("MatMul", x, Weight(weight), expected=expected).check(tolerance=EXACT)
 
 
 @pytest.mark.parametrize("length", [7, 5000])

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime_ep_pumice as pumice
 import pytest
+import test_exponent_range as ranges
 import test_norm_before_product as norms
 from graph_support import EXACT, INF, NAN, Case, Graph, Weight, assert_close, counting, normal, on_gpu, reference, whole
 from onnxruntime_ep_pumice._library import Journal
@@ -118,8 +119,8 @@ def shared_sums() -> None:
             assert any(variant.startswith("attention queries=1 ") for variant in variants)
 
 
-def assert_variant(g: Graph, output: str, *words: str) -> None:
-    variants = [dispatch["variant"] for dispatch in plan_of(g, output, precision="fp16")["dispatches"]]
+def assert_variant(g: Graph, output: str | list[str], *words: str, precision: str = "fp16") -> None:
+    variants = [dispatch["variant"] for dispatch in plan_of(g, output, precision=precision)["dispatches"]]
     if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
         assert any(all(word in variant for word in words) for variant in variants), variants
 
@@ -146,6 +147,20 @@ def deep_products() -> None:
         )
         g.check(output, tolerance=EXACT, free=[False], precision="fp16")
         assert_variant(g, output, "shared")
+
+
+def thirds() -> None:
+    """fp32 on matrix units."""
+    ranges.test_products_are_accurate_over_the_whole_exponent_range("Conv")
+    ranges.test_tiny_operands_count_beside_huge_ones(100)
+    ranges.test_every_bit_passes_through_a_permutation()
+    ranges.test_infinities_and_nans_reach_only_their_own_sums(1100)
+    for case in [
+        Case("MatMul", whole(190, 70), Weight(whole(70, 130))),
+        Case("Conv", whole(2, 6, 9, 7), Weight(whole(34, 3, 3, 3)), Weight(whole(34)), pads=[1] * 4, group=2),
+    ]:
+        case.check(tolerance=EXACT, free=[False])
+        assert_variant(*case.build(), "thirds", precision="fp32")
 
 
 def padding_is_no_index() -> None:
@@ -201,6 +216,8 @@ def script_of(checks: list) -> str:
         ("emulated_quads,many_units", [half_precision, half_precision_layers, shared_sums, padding_is_no_index]),
         ("emulated_quads,many_units", [shared_keys]),
         ("emulated_quads,few_units", [deep_products]),
+        ("emulated_quads,few_units", [thirds]),
+        ("emulated_quads,many_units", [thirds]),
         ("emulated_quads", [packed_codes]),
         ("emulated_quads", [folded_norms]),
     ],
@@ -213,6 +230,8 @@ def script_of(checks: list) -> str:
         "known_fragments",
         "known_keys",
         "known_slabs",
+        "thirds",
+        "shared_thirds",
         "known_codes",
         "known_norms",
     ],

@@ -1,12 +1,12 @@
 // Contract with a packed weight, where fragments have the quad layout.
 //
 // A product does not care in which order its depth is taken, nor which register holds which column. So a thread takes
-// 8 neighbouring depths of a row as they lie in memory, and the weight is packed to match, in the very order of the
+// 16 bytes of a row as they lie in memory, and the weight is packed to match, in the very order of the
 // registers. Both then reach the matrix units by 16-byte loads and nothing else. The weight is the *left* operand, which
 // leaves each thread with four neighbouring columns of its sums, ready to store.
 //
-// A fragment here is 16 rows by 32 columns, and a step is 32 of the depth. Each of a worker's DEPTH_FRAGMENTS steps is
-// refetched as soon as it is used, so that many are always in flight.
+// A fragment here is 16 rows by 32 columns, and a step is 64 bytes of the depth. Each of a worker's DEPTH_FRAGMENTS steps
+// is refetched as soon as it is used, so that many are always in flight.
 const int TILE_ROWS = 16 * ROW_FRAGMENTS * ROW_WORKERS;
 const int SLAB_STEPS = DEPTH_FRAGMENTS * DEPTH_WORKERS;
 const int SLAB_WIDTH = 4 * SLAB_STEPS;  // In chunks.
@@ -15,6 +15,15 @@ const int FETCHED = SHARES_LHS != 0 ? (SLAB_CHUNKS + THREADS - 1) / THREADS : 2 
 
 // Two slabs of lhs, one being read while the other is written. Afterwards, sums on their way between workers.
 shared uvec4 stage[max(max(2 * SLAB_CHUNKS, DEPTH_WORKERS > 1 ? SUM_PASS_VECTORS * THREADS : 0), 1)];
+
+struct Place {
+  int slab, row, chunk;
+};
+
+// Eight threads read half a line of each of two rows at once. Odd rows swap their halves, to land in other banks.
+int staged_at(Place place) {
+  return place.slab * SLAB_CHUNKS + place.row * SLAB_WIDTH + (SLAB_WIDTH % 8 == 0 ? place.chunk ^ (place.row & 1) * 4 : place.chunk);
+}
 
 uvec4[FETCHED] fetch_lhs(index_t row, index_t depth, int thread) {
   uvec4 chunks[FETCHED];
@@ -25,6 +34,19 @@ uvec4[FETCHED] fetch_lhs(index_t row, index_t depth, int thread) {
 Packed weights[DEPTH_FRAGMENTS][COLUMN_FRAGMENTS];
 uvec4 rows[DEPTH_FRAGMENTS][2 * ROW_FRAGMENTS];  // A chunk of every eighth row.
 Sums sums[ROW_FRAGMENTS][2 * COLUMN_FRAGMENTS];
+
+// A thread's sums end as vectors of four columns, numbered by (eight rows, row of a pair, fragment). The workers along
+// the depth take the vectors in turn, and each adds up and finishes its own.
+const int VECTORS = 4 * ROW_FRAGMENTS * COLUMN_FRAGMENTS;
+const int OWN = (VECTORS + DEPTH_WORKERS - 1) / DEPTH_WORKERS;
+
+// Within the tile.
+int row_of(int number) {
+  const int eighth = min(number / (2 * COLUMN_FRAGMENTS), 2 * ROW_FRAGMENTS - 1);
+  return (worker_row * 2 * ROW_FRAGMENTS + eighth) * 8 + in_quad * 2 + number / COLUMN_FRAGMENTS % 2;
+}
+
+${product}
 
 #if SUMS_ROWS
 // The sums of each row and of its squares. Whoever fetches a chunk adds it up, and a quad has a part of a row.
@@ -53,10 +75,7 @@ void share_moments() {
 #endif
 }
 
-// For the row of the thread's vector `number`.
-vec2 moments_of(int number) {
-  const int eighth = min(number / (2 * COLUMN_FRAGMENTS), 2 * ROW_FRAGMENTS - 1);
-  const int row = (worker_row * 2 * ROW_FRAGMENTS + eighth) * 8 + in_quad * 2 + number / COLUMN_FRAGMENTS % 2;
+vec2 moments_of(int row) {
   vec2 total = row_parts[0][row];
   UNROLL for (int part = 1; part < ROW_PARTS; ++part) total += row_parts[part][row];
   return total;
@@ -83,42 +102,32 @@ void fetch_step(index_t round, int k) {
 }
 
 #if SHARES_LHS
-// Eight threads read half a line of each of two rows at once. Odd rows swap their halves, to land in other banks.
-int staged_at(int row, int chunk) { return row * SLAB_WIDTH + (SLAB_WIDTH % 8 == 0 ? chunk ^ (row & 1) * 4 : chunk); }
-
 uvec4[FETCHED] fetch_slab(index_t round) { return fetch_lhs(row_tile, min(slab_of(round), SLABS - 1), thread_index()); }
 
 void stage_slab(index_t round, uvec4 chunks[FETCHED]) {
-  const int start = int(round & 1) * SLAB_CHUNKS;
-  FOR_OWN(TILE_ROWS, SLAB_WIDTH, stage[start + staged_at(line, along)] = chunks[i])
+  FOR_OWN(TILE_ROWS, SLAB_WIDTH, put(Place(int(round & 1), line, along), ready(chunks[i])))
   add_moments(chunks);
   barrier();
 }
 #endif
 
 void multiply_step(index_t round, int k, bool is_past_the_end) {
+  Ready own_rows[2 * ROW_FRAGMENTS];
 #if SHARES_LHS
-  const int first = int(round & 1) * SLAB_CHUNKS +
-                    staged_at(worker_row * ROW_FRAGMENTS * 16 + quad, (k * DEPTH_WORKERS + worker_depth) * 4 + in_quad);
-  UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) rows[k][i] = stage[first + 8 * i * SLAB_WIDTH];
+  const Place first = Place(int(round & 1), worker_row * ROW_FRAGMENTS * 16 + quad, (k * DEPTH_WORKERS + worker_depth) * 4 + in_quad);
+  UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) own_rows[i] = get(first, 8 * i);
+#else
+  UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) own_rows[i] = ready(rows[k][i]);
 #endif
-  uvec4 halves[COLUMN_FRAGMENTS][4];
-  UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) halves[j] = halves_of(weights[k][j]);
+  uvec4 columns[COLUMN_FRAGMENTS][4];
+  UNROLL for (int j = 0; j < COLUMN_FRAGMENTS; ++j) columns[j] = operands_of(weights[k][j]);
   if (is_past_the_end) {
-    UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) rows[k][i] = uvec4(0);
-    UNROLL for (int j = 0; j < 4 * COLUMN_FRAGMENTS; ++j) halves[j / 4][j % 4] = uvec4(0);
+    UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) own_rows[i] = ready(uvec4(0));
+    UNROLL for (int j = 0; j < 4 * COLUMN_FRAGMENTS; ++j) columns[j / 4][j % 4] = uvec4(0);
   }
-  UNROLL for (int h = 0; h < 2; ++h) {
-    Left left[2 * COLUMN_FRAGMENTS];
-    UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) left[j] = left_of(halves[j / 2][j % 2 * 2 + h]);
-    UNROLL for (int i = 0; i < ROW_FRAGMENTS; ++i) {
-      const uvec4 upper = rows[k][2 * i], lower = rows[k][2 * i + 1];
-      const Right right = right_of(h == 0 ? uvec4(upper.xy, lower.xy) : uvec4(upper.zw, lower.zw));
-      UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) multiply_add(left[j], right, sums[i][j]);
-    }
-  }
+  multiply_fragments(columns, own_rows);
 #if !SHARES_LHS
-  add_moments(rows[k]);
+  if (!is_past_the_end) add_moments(rows[k]);
 #endif
 }
 
@@ -145,13 +154,16 @@ void multiply() {
 #if SHARES_LHS
   stage_slab(0, first_slab);
 #endif
-#if PAIRS_ROUNDS
-  // Two rounds a trip halve the copying at the loop's end, and each knows its slab's place.
+#if ROUNDS_IN_A_TRIP == 2
+  // That halves the copying at the loop's end, and each round knows its slab's place.
   [[dont_unroll]] for (index_t round = 0; round < last; round += 2) {
     run_round(round & ~1, round | 1);
     run_round(round | 1, min(round + 2, last));
   }
+#elif ROUNDS_IN_A_TRIP == 1
+  [[dont_unroll]] for (index_t round = 0; round <= last; ++round) run_round(round, min(round + 1, last));
 #else
+  // The last round stands apart: it fetches nothing, and may be a part of one.
   ROUNDS_LOOP for (index_t round = 0; round < last; ++round) run_round(round, round + 1);
   UNROLL for (int k = 0; k < DEPTH_FRAGMENTS; ++k) {
     if (!WHOLE_ROUNDS && step_of(last, k) - worker_depth >= STEPS) break;
@@ -160,18 +172,15 @@ void multiply() {
 #endif
 }
 
-// A thread's sums as vectors of four columns, numbered by (eight rows, row of a pair, fragment).
-const int VECTORS = 4 * ROW_FRAGMENTS * COLUMN_FRAGMENTS;
-float elements[ROW_FRAGMENTS][2 * COLUMN_FRAGMENTS][8];  // Drivers keep `sums` in registers only if it is indexed simply.
+// A copy, because drivers keep an array of matrices in registers only if it is indexed simply.
+float elements[ROW_FRAGMENTS][2 * COLUMN_FRAGMENTS][8];
+vec4 own[OWN];
+
 vec4 vector_of_sums(int number) {
   const int j = number % COLUMN_FRAGMENTS * 2, eighth = number / (2 * COLUMN_FRAGMENTS);
   const int i = eighth / 2, first = eighth % 2 * 4 + number / COLUMN_FRAGMENTS % 2;
   return vec4(elements[i][j][first], elements[i][j][first + 2], elements[i][j + 1][first], elements[i][j + 1][first + 2]);
 }
-
-// The workers along the depth take the vectors in turn, and each adds up and finishes its own.
-const int OWN = (VECTORS + DEPTH_WORKERS - 1) / DEPTH_WORKERS;
-vec4 own[OWN];
 
 void add_across_workers() {
   const int LAYER = THREADS / DEPTH_WORKERS;
@@ -220,10 +229,13 @@ void main() {
     UNROLL for (int other = 1; other < SPLITS; ++other) own[n] += parts.at[(other * OWN + n) * THREADS];
   }
 #endif
+#if USES_THIRDS
+  if (settle(own)) return;
+#endif
 #if SUMS_ROWS
   float row_sums[OWN][2][1];
   UNROLL for (int n = 0; n < OWN; ++n) {
-    const vec2 total = moments_of(n * DEPTH_WORKERS + worker_depth);
+    const vec2 total = moments_of(row_of(n * DEPTH_WORKERS + worker_depth));
     row_sums[n] = float[2][1](float[1](total.x), float[1](total.y));
   }
 #endif

@@ -1,23 +1,23 @@
-// A thread's part of one fragment of a packed weight, for contract_registers.glsl: 4 columns by 8 depths.
+// A thread's part of one fragment of a packed weight, for contract_registers.glsl: 4 columns by 16 bytes of depth.
 //
-// `Packed` is how it travels. `halves_of` gives four left operands: by which pair of the columns, then which half of
-// the depths.
+// `Packed` is how it travels. In fp16, `operands_of` gives four left operands: by which pair of the columns, then
+// which half of the depths. In fp32 it gives the four columns.
 #define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
 POINTER(PackedVectors, readonly, uvec4, 16)
 
 #if CODE_BITS == 0
 struct Packed {
-  uvec4 halves[4];
+  uvec4 operands[4];
 };
 
 Packed fetch_packed(index_t panel, index_t step) {
   PackedVectors fragment = POINTER_TO(PackedVectors, PACKED, (panel * STEPS + step) * 128 + (thread_index() & 31), 16);
   Packed packed;
-  UNROLL for (int part = 0; part < 4; ++part) packed.halves[part] = fragment.at[32 * part];
+  UNROLL for (int part = 0; part < 4; ++part) packed.operands[part] = fragment.at[32 * part];
   return packed;
 }
 
-uvec4[4] halves_of(Packed packed) { return packed.halves; }
+uvec4[4] operands_of(Packed packed) { return packed.operands; }
 
 #else
 // Quantised, it has a word of codes for each column, or with 8 bits two. Scales and zero points lie by panel of 32
@@ -55,7 +55,7 @@ Packed fetch_packed(index_t panel, index_t step) {
 // 1024 plus each of two codes, with no conversion: from 1024 on, the last bit of a half counts 1.
 f16vec2 above_1024(uint codes) { return unpackFloat2x16(codes | 0x64006400u); }
 
-uvec4[4] halves_of(Packed packed) {
+uvec4[4] operands_of(Packed packed) {
   const uint MASK = ((1u << CODE_BITS) - 1) * 0x10001u;
   const int WORD_PAIRS = 16 / CODE_BITS;
   uvec4 halves[4];

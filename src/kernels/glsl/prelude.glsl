@@ -28,6 +28,10 @@ ${defines}
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
 #pragma use_vulkan_memory_model
 #endif
+#if USES_MATRICES && USES_THIRDS
+#extension GL_EXT_bfloat16 : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
+#endif
 
 #if PRESERVES_NAN
 spirv_execution_mode(capabilities = [4466], 4461, 32);  // SignedZeroInfNanPreserve

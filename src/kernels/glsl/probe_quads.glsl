@@ -7,25 +7,33 @@
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 #pragma use_vulkan_memory_model
+#if ${bfloat16}
+#extension GL_EXT_bfloat16 : require
+#define Operand bfloat16_t
+#define pack_operands(pair) (floatBitsToUint(float((pair).x)) >> 16 | floatBitsToUint(float((pair).y)))
+#else
+#define Operand float16_t
+#define pack_operands(pair) packFloat2x16(f16vec2(pair))
+#endif
 layout(local_size_x = 32) in;
 
 layout(buffer_reference, std430) writeonly buffer Surprises { uint of_thread[32]; };
 layout(push_constant) uniform Parameters { Surprises surprises; };
 
-shared uvec4 halves[32];
+shared uvec4 operands[32];
 shared vec4 floats[64];
 
 void main() {
   const uint thread = gl_SubgroupInvocationID;
-  for (uint i = 0; i < 4; ++i) halves[thread][i] = packFloat2x16(f16vec2(8 * thread + 2 * i + uvec2(0, 1)));
+  for (uint i = 0; i < 4; ++i) operands[thread][i] = pack_operands(8 * thread + 2 * i + uvec2(0, 1));
   for (uint i = 0; i < 2; ++i) floats[2 * thread + i] = vec4(8 * thread + 4 * i + uvec4(0, 1, 2, 3));
   barrier();
 
-  coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA> left;
-  coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB> right;
+  coopmat<Operand, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA> left;
+  coopmat<Operand, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB> right;
   coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator> sums;
-  coopMatLoad(left, halves, 0, 2, gl_CooperativeMatrixLayoutRowMajor);
-  coopMatLoad(right, halves, 0, 2, gl_CooperativeMatrixLayoutRowMajor);
+  coopMatLoad(left, operands, 0, 2, gl_CooperativeMatrixLayoutRowMajor);
+  coopMatLoad(right, operands, 0, 2, gl_CooperativeMatrixLayoutRowMajor);
   coopMatLoad(sums, floats, 0, 4, gl_CooperativeMatrixLayoutRowMajor);
 
   uint count = left.length() == 8 && right.length() == 8 && sums.length() == 8 ? 0 : 1;

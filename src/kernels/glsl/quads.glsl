@@ -10,8 +10,15 @@
 #define in_quad (thread_index() & 3)
 
 #if USES_MATRICES
-#define Left coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB>
+#if USES_THIRDS
+#define Operand bfloat16_t
+#define unpack_operands(pair) uintBitsToBFloat16EXT(unpack16(pair))
+#else
+#define Operand float16_t
+#define unpack_operands unpackFloat2x16
+#endif
+#define Left coopmat<Operand, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA>
+#define Right coopmat<Operand, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB>
 #define Sums coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
 
 // The driver numbers the elements of the left operand and the sums with the middle pairs swapped.
@@ -19,17 +26,18 @@ int by_rows(int i) { return i & 1 | (i & 2) << 1 | (i & 4) >> 1; }
 
 Left left_of(uvec4 pairs) {
   Left left;
-  UNROLL for (int i = 0; i < 8; ++i) left[by_rows(i)] = unpackFloat2x16(pairs[i / 2])[i % 2];
+  UNROLL for (int i = 0; i < 8; ++i) left[by_rows(i)] = unpack_operands(pairs[i / 2])[i % 2];
   return left;
 }
 
 Right right_of(uvec4 pairs) {
   Right right;
-  UNROLL for (int i = 0; i < 8; ++i) right[i] = unpackFloat2x16(pairs[i / 2])[i % 2];
+  UNROLL for (int i = 0; i < 8; ++i) right[i] = unpack_operands(pairs[i / 2])[i % 2];
   return right;
 }
 
 void multiply_add(Left left, Right right, inout Sums sums) { sums = coopMatMulAdd(left, right, sums); }
+void add_to(inout Sums sums, Sums more) { sums += more; }
 
 // Sets `right` to the operand whose 16 rows lie `pitch` apart in the uvec4 array `memory`.
 #define LOAD_RIGHT(right, memory, first, pitch) coopMatLoad(right, memory, first, pitch, gl_CooperativeMatrixLayoutRowMajor);
@@ -44,6 +52,14 @@ void multiply_add(Left left, Right right, inout Sums sums) { sums = coopMatMulAd
 #define right_of(pairs) (pairs)
 shared uvec4 lefts[THREADS], rights[THREADS];
 
+vec4 unpack_operands(uvec2 pairs) {
+  return USES_THIRDS != 0 ? uintBitsToFloat(pairs.xxyy << uvec4(16, 0, 16, 0) & 0xffff0000u) : unpack_halves(pairs);
+}
+
+void add_to(inout Sums sums, Sums more) {
+  UNROLL for (int i = 0; i < 8; ++i) sums[i] += more[i];
+}
+
 void multiply_add(Left left, Right right, inout Sums sums) {
   barrier();
   lefts[thread_index()] = left;
@@ -54,7 +70,7 @@ void multiply_add(Left left, Right right, inout Sums sums) {
     const uvec4 a = lefts[worker + 4 * quad + t];
     UNROLL for (int i = 0; i < 8; ++i) {
       const uvec4 b = rights[worker + 4 * (2 * in_quad + i % 2) + t];
-      sums[i] += dot(unpack_halves(i / 2 % 2 == 0 ? a.xz : a.yw), unpack_halves(i < 4 ? b.xy : b.zw));
+      sums[i] += dot(unpack_operands(i / 2 % 2 == 0 ? a.xz : a.yw), unpack_operands(i < 4 ? b.xy : b.zw));
     }
   }
 }
