@@ -123,7 +123,6 @@ def measure(application: str, provider: Provider, precision: str, bind: bool) ->
         Figure("waits for each run", growth["waits"] / len(ours)),
         Figure("median extra ms for a new size", float(np.median([each.first_ms - each.repeat_ms for each in new]))),
         Figure("stall", float(np.percentile([each.first_ms / each.repeat_ms for each in new], 95)), MAX_STALL),
-        Figure("speed-up of repeats", sum(each.repeat_ms for each in theirs) / sum(each.repeat_ms for each in ours)),
         Figure(
             "speed-up", sum(each.first_ms for each in theirs) / sum(each.first_ms for each in ours), least=MIN_SPEED_UP
         ),

@@ -93,6 +93,13 @@ std::optional<Expr> from_row_sums(const Expr& term, const Expr& x, const Expr& l
   return maximum(result(2) - centre * (2 * result(1) - length * centre), result(2) * 0x1p-20);
 }
 
+bool is_norm(const Node& node) {
+  const auto* reduce = node.as<Reduce>();
+  return reduce && reduce->spreads && node.loop < 0 && node.updated < 0 && node.stores_at_variables() &&
+         without_constants(node.reduced).size() == 1 &&
+         std::ranges::all_of(reduce->steps, [](const Reduce::Step& step) { return step.combine == Op::kAdd; });
+}
+
 class NormFolder {
  public:
   explicit NormFolder(Graph& graph)
@@ -123,13 +130,6 @@ class NormFolder {
   bool is_half_activation(const Expr& load) const {
     const Tensor& tensor = graph_.tensors[load.id()];
     return tensor.role == Role::kIntermediate && tensor.storage == DataType::kFloat16 && !tensor.in_place;
-  }
-
-  bool is_norm(const Node& node) const {
-    const auto* reduce = node.as<Reduce>();
-    return reduce && reduce->spreads && node.loop < 0 && node.updated < 0 && node.stores_at_variables() &&
-           without_constants(node.reduced).size() == 1 &&
-           std::ranges::all_of(reduce->steps, [](const Reduce::Step& step) { return step.combine == Op::kAdd; });
   }
 
   // Whether the quads kernel will take it, with a packed weight that nothing else reads.
@@ -248,7 +248,7 @@ class NormFolder {
 }  // namespace
 
 void fold_norms(Graph& graph, const DeviceProfile& profile) {
-  if (!profile.has_quads()) return;
+  if (!profile.has_quads() || std::ranges::none_of(graph.nodes, is_norm)) return;
   NormFolder(graph).run();
   remove_dead_nodes(graph);
 }

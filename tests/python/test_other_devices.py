@@ -14,6 +14,7 @@ from quantized_support import codes, plan_of
 from test_attention import LOWEST, TOLERANCE, hidden, operands, scores
 from test_block_quantized import WEIGHTS, check_in_half_precision, product
 from test_block_quantized import test_a_tied_embedding_is_stored_once as check_tied_codes
+from test_products import test_a_tied_embedding_is_stored_once as check_tied_floats
 
 FREE_KEYS = {"x0": [2, 2, "keys", 8], "x2": [3, "keys"], "x3": [2, 2, "keys", 24]}
 
@@ -154,6 +155,7 @@ def thirds() -> None:
     ranges.test_products_are_accurate_over_the_whole_exponent_range("Conv")
     ranges.test_tiny_operands_count_beside_huge_ones(100)
     ranges.test_every_bit_passes_through_a_permutation()
+    check_tied_floats("fp32")
     ranges.test_infinities_and_nans_reach_only_their_own_sums(1100)
     for case in [
         Case("MatMul", whole(190, 70), Weight(whole(70, 130))),

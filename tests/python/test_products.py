@@ -6,6 +6,7 @@ The operands are small whole numbers, so every core must give exactly the CPU pr
 import numpy as np
 import pytest
 from graph_support import EXACT, INF, NAN, Case, Graph, Weight, int64s, normal, on_gpu, reference, whole
+from quantized_support import plan_of
 
 
 def weight(*shape: int) -> Weight:
@@ -137,3 +138,15 @@ def test_rotary_angles_keep_single_precision() -> None:
     angles = g.Transpose(g.MatMul(frequencies, positions), perm=[0, 2, 1])
     both = g.Concat(angles, angles, axis=2)
     g.check([g.Cos(both), g.Sin(both)], tolerance=(0, 1e-3), precision="fp16")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_tied_embedding_is_stored_once(precision: str) -> None:
+    table = whole(700, 96)
+    tokens, x = np.array([699, 0, -3]), whole(2, 96, seed=1)
+    g = Graph()
+    stored = g.name(Weight(table))
+    outputs = [g.Gather(stored, tokens), g.Gemm(x, stored, transB=1)]
+    g.check(outputs, [table[tokens], x @ table.T], tolerance=EXACT, free=[False], precision=precision)
+    stored_bytes = table.nbytes // (2 if precision == "fp16" else 1)
+    assert plan_of(g, outputs, precision=precision)["weight_bytes"] < 1.2 * stored_bytes
