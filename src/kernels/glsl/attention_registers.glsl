@@ -57,7 +57,9 @@ void score(index_t first_key) {
   // One test for the block costs less than one for each score.
   [[dont_flatten]] if (KEY_COUNT % KEYS != 0 && first_key + OWN_KEYS > KEY_COUNT) {
     const int remaining = int(KEY_COUNT - first_key) - CHUNK * in_quad;
-    FOR_ROWS(OWN_KEYS / 4) IN_ROW(scores, row, e) = mix(-INFINITY, IN_ROW(scores, row, e), e / CHUNK * 32 + e % CHUNK < remaining);
+    FOR_ROWS(OWN_KEYS / 4) {
+      IN_ROW(scores, row, e) = mix(-INFINITY, IN_ROW(scores, row, e), e / CHUNK * 32 + e % CHUNK < remaining);
+    }
   }
 }
 
@@ -71,7 +73,9 @@ void weigh() {
     total[row] *= factor;
     UNROLL for (int e = 0; e < WIDTH / 4; ++e) IN_ROW(outputs, row, e) *= factor;
   }
-  FOR_ROWS(OWN_KEYS / 4) total[row] += IN_ROW(scores, row, e) = exp(IN_ROW(scores, row, e) - reference_for(largest[row]));
+  FOR_ROWS(OWN_KEYS / 4) {
+    total[row] += IN_ROW(scores, row, e) = exp(IN_ROW(scores, row, e) - reference_for(largest[row]));
+  }
 }
 
 void multiply_values(int first_line) {

@@ -1,12 +1,12 @@
 // Contract with a packed weight, where fragments have the quad layout.
 //
 // A product does not care in which order its depth is taken, nor which register holds which column. So a thread takes
-// 16 bytes of a row as they lie in memory, and the weight is packed to match, in the very order of the
-// registers. Both then reach the matrix units by 16-byte loads and nothing else. The weight is the *left* operand, which
-// leaves each thread with four neighbouring columns of its sums, ready to store.
+// 16 bytes of a row as they lie in memory, and the weight is packed to match, in the very order of the registers. Both
+// then reach the matrix units by 16-byte loads and nothing else. The weight is the *left* operand, which leaves each
+// thread with four neighbouring columns of its sums, ready to store.
 //
-// A fragment here is 16 rows by 32 columns, and a step is 64 bytes of the depth. Each of a worker's DEPTH_FRAGMENTS steps
-// is refetched as soon as it is used, so that many are always in flight.
+// A fragment here is 16 rows by 32 columns, and a step is 64 bytes of the depth. Each of a worker's DEPTH_FRAGMENTS
+// steps is refetched as soon as it is used, so that many are always in flight.
 const int TILE_ROWS = 16 * ROW_FRAGMENTS * ROW_WORKERS;
 const int SLAB_STEPS = DEPTH_FRAGMENTS * DEPTH_WORKERS;
 const int SLAB_WIDTH = 4 * SLAB_STEPS;  // In chunks.
@@ -22,7 +22,7 @@ struct Place {
 
 // Eight threads read half a line of each of two rows at once. Odd rows swap their halves, to land in other banks.
 int staged_at(Place place) {
-  // Summed apart from the slab, this stays out of the loop, which is worth 5%.
+  // Summed apart from the slab, this is not worked out again for each store in the loop.
   const int within = place.row * SLAB_WIDTH + (SLAB_WIDTH % 8 == 0 ? place.chunk ^ (place.row & 1) * 4 : place.chunk);
   return place.slab * SLAB_CHUNKS + within;
 }
@@ -116,7 +116,8 @@ void stage_slab(index_t round, uvec4 chunks[FETCHED]) {
 void multiply_step(index_t round, int k, bool is_past_the_end) {
   Ready own_rows[2 * ROW_FRAGMENTS];
 #if SHARES_LHS
-  const Place first = Place(int(round & 1), worker_row * ROW_FRAGMENTS * 16 + quad, (k * DEPTH_WORKERS + worker_depth) * 4 + in_quad);
+  const Place first = Place(int(round & 1), worker_row * ROW_FRAGMENTS * 16 + quad,
+                            (k * DEPTH_WORKERS + worker_depth) * 4 + in_quad);
   UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) own_rows[i] = get(first, 8 * i);
 #else
   UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS; ++i) own_rows[i] = ready(rows[k][i]);
@@ -181,7 +182,8 @@ vec4 own[OWN];
 vec4 vector_of_sums(int number) {
   const int j = number % COLUMN_FRAGMENTS * 2, eighth = number / (2 * COLUMN_FRAGMENTS);
   const int i = eighth / 2, first = eighth % 2 * 4 + number / COLUMN_FRAGMENTS % 2;
-  return vec4(elements[i][j][first], elements[i][j][first + 2], elements[i][j + 1][first], elements[i][j + 1][first + 2]);
+  return vec4(elements[i][j][first], elements[i][j][first + 2],
+              elements[i][j + 1][first], elements[i][j + 1][first + 2]);
 }
 
 void add_across_workers() {
@@ -204,7 +206,9 @@ void add_across_workers() {
 void main() {
   if (!find_own_work(uint(thread_index()) / 32)) return;
   ${prefetch}
-  UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS * COLUMN_FRAGMENTS; ++i) sums[i % ROW_FRAGMENTS][i / ROW_FRAGMENTS] = NO_SUMS;
+  UNROLL for (int i = 0; i < 2 * ROW_FRAGMENTS * COLUMN_FRAGMENTS; ++i) {
+    sums[i % ROW_FRAGMENTS][i / ROW_FRAGMENTS] = NO_SUMS;
+  }
 #if SUMS_ROWS
   UNROLL for (int i = 0; i < FETCHED; ++i) moments[i] = vec2(0.0);
 #endif

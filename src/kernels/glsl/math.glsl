@@ -116,7 +116,8 @@ float hyperbolic_tangent(float x) {
 // 1 - erf |x|. The exponent is a minimax fit, weighted so that the result is good to 2e-8, and it falls all the way.
 float error_tail(float x) {
   const float t = abs(x);
-  const float rest = 0.0282536822 + t * (-0.000774631092 + t * (-0.00148944067 + t * (0.000445507322 + t * -4.53585557e-5)));
+  const float rest =
+      0.0282536822 + t * (-0.000774631092 + t * (-0.00148944067 + t * (0.000445507322 + t * -4.53585557e-5)));
   return exp2(t * (-1.62790859 + t * (-0.918416393 + t * (-0.148481616 + t * rest))));
 }
 

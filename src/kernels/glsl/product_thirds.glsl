@@ -3,12 +3,15 @@
 // Three bfloat16s hold a float's 24 bits exactly. Of their nine products, the three least together are under an ulp, so
 // six are taken.
 //
-// The thirds of a tiny float would be flushed to 0, so every operand is first lifted by 2^24. A huge one then overflows,
-// and an infinite one turns into NaN. Either way its sums are not finite, and those are taken again by multiply-adds.
+// The thirds of a tiny float would be flushed to 0, so every operand is first lifted by 2^24. A huge one then
+// overflows, and an infinite one turns into NaN. Either way its sums are not finite, and those are taken again by
+// multiply-adds.
 const float LIFT = 16777216.0;
 
 // In this form it is one instruction.
-uint upper_halves(uvec2 words) { return packFloat2x16(f16vec2(unpackFloat2x16(words.x).y, unpackFloat2x16(words.y).y)); }
+uint upper_halves(uvec2 words) {
+  return packFloat2x16(f16vec2(unpackFloat2x16(words.x).y, unpackFloat2x16(words.y).y));
+}
 
 // Four floats as their thirds, the largest first, each in two pairs.
 #define Ready uvec2[3]
@@ -26,7 +29,9 @@ Ready ready(uvec4 chunk) {
 
 // A staged chunk has outgrown its 16 bytes. These lie by step and then by row, which needs no swapping.
 shared uvec2 least_thirds[max(2 * SLAB_CHUNKS, 1)];
-int least_at(Place place) { return place.slab * SLAB_CHUNKS + ((place.chunk >> 2) * TILE_ROWS + place.row) * 4 + (place.chunk & 3); }
+int least_at(Place place) {
+  return place.slab * SLAB_CHUNKS + ((place.chunk >> 2) * TILE_ROWS + place.row) * 4 + (place.chunk & 3);
+}
 
 void put(Place place, Ready thirds) {
   stage[staged_at(place)] = uvec4(thirds[0], thirds[1]);
@@ -48,7 +53,7 @@ void multiply_fragments(uvec4 columns[COLUMN_FRAGMENTS][4], Ready rows[2 * ROW_F
     Right right[3];
     UNROLL for (int n = 0; n < 3; ++n) right[n] = right_of(uvec4(rows[2 * i][n], rows[2 * i + 1][n]));
     UNROLL for (int j = 0; j < 2 * COLUMN_FRAGMENTS; ++j) {
-      // The units truncate what they add. So they start from 0, with the least products, and never see the running sums.
+      // The units truncate what they add. So they start from 0, with the least products, apart from the running sums.
       Sums part = NO_SUMS;
       multiply_add(left[j][2], right[0], part);
       multiply_add(left[j][0], right[2], part);
@@ -88,7 +93,8 @@ bool settle(inout vec4 own[OWN]) {
   [[dont_unroll]] for (int n = 0; n < OWN && n * DEPTH_WORKERS + worker_depth < VECTORS; ++n) {
     const int number = n * DEPTH_WORKERS + worker_depth;
     const index_t row = row_tile * TILE_ROWS + row_of(number);
-    const index_t column = ((column_tile * COLUMN_WORKERS + worker_column) * COLUMN_FRAGMENTS + number % COLUMN_FRAGMENTS) * 8 + quad;
+    const index_t column =
+        ((column_tile * COLUMN_WORKERS + worker_column) * COLUMN_FRAGMENTS + number % COLUMN_FRAGMENTS) * 8 + quad;
     vec4 sum = own[0];
     UNROLL for (int other = 1; other < OWN; ++other) sum = mix(sum, own[other], bvec4(other == n));
     if (!is_finite(magnitude_of(sum))) sum = plain_sums(row, column);

@@ -40,7 +40,8 @@ void multiply_add(Left left, Right right, inout Sums sums) { sums = coopMatMulAd
 void add_to(inout Sums sums, Sums more) { sums += more; }
 
 // Sets `right` to the operand whose 16 rows lie `pitch` apart in the uvec4 array `memory`.
-#define LOAD_RIGHT(right, memory, first, pitch) coopMatLoad(right, memory, first, pitch, gl_CooperativeMatrixLayoutRowMajor);
+#define LOAD_RIGHT(right, memory, first, pitch) \
+  coopMatLoad(right, memory, first, pitch, gl_CooperativeMatrixLayoutRowMajor);
 
 #else
 // The same without matrix units, slowly, so that the kernels can be tested anywhere. The whole workgroup must call it.
