@@ -30,20 +30,24 @@ class AttentionKernel : public Kernel {
         reduced_(extents_of(target.node.reduced)) {}
 
   Dispatch plan(Evaluator& sizes) const override {
-    return dispatch(sizes, choose_block(target_.profile, problem_for(sizes)));
+    const AttentionProblem problem = problem_for(sizes);
+    return dispatch(sizes, problem, choose_block(target_.profile, problem));
   }
 
   std::vector<Dispatch> neighbours(Evaluator& sizes) const override {
     std::vector<Dispatch> all;
-    for (const Scaled& scaled : nearby(sizes))
-      all.push_back(dispatch(sizes, choose_block(target_.profile, problem_for(scaled))));
+    for (const Scaled& scaled : nearby(sizes)) {
+      const AttentionProblem problem = problem_for(scaled);
+      all.push_back(dispatch(sizes, problem, choose_block(target_.profile, problem)));
+    }
     return all;
   }
 
   std::vector<Dispatch> alternatives(Evaluator& sizes) const override {
+    const AttentionProblem problem = problem_for(sizes);
     std::vector<Dispatch> all;
-    for (const Block& block : promising_blocks(target_.profile, problem_for(sizes)))
-      all.push_back(dispatch(sizes, block));
+    for (const Block& block : promising_blocks(target_.profile, problem))
+      all.push_back(dispatch(sizes, problem, block));
     return all;
   }
 
@@ -63,8 +67,8 @@ class AttentionKernel : public Kernel {
     return min(max(ceil_div(reduced_[0], kBlocksOfASplit * block.keys), 1), kMostSplits);
   }
 
-  Dispatch dispatch(Evaluator& sizes, const Block& block) const {
-    const int64_t tiles = block.tiles(problem_for(sizes));
+  Dispatch dispatch(Evaluator& sizes, const AttentionProblem& problem, const Block& block) const {
+    const int64_t tiles = block.tiles(problem);
     Dispatch dispatch{.variant = block.name(),
                       .write_shader = [this, block](IndexWidth width) { return write(block, width); },
                       .groups = tiles};

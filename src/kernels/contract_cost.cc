@@ -84,8 +84,8 @@ constexpr double kSummedElement = 8e-06;
 constexpr double kRegistersPerUnit = 65536;
 constexpr double kThreadsPerUnit = 2048;
 constexpr double kRegistersPerThread = 255;
-constexpr double kRegistersBeforeSpilling =
-    270;  // Near the limit, compilers keep less in flight than is estimated below.
+// Near the limit, compilers keep less in flight than is estimated below.
+constexpr double kRegistersBeforeSpilling = 270;
 
 double registers_needed(const Core& core, const Tile& tile) {
   const MatrixShape size = tile.elements(core);
@@ -123,12 +123,13 @@ double estimate_time(const DeviceProfile& profile, const Core& core, const Probl
   const double sums = 1.0 * size.rows * size.columns;
   // Matrix units take as long for a word of four bytes as for two halves.
   const double multiply_adds = sums * (core.kind == Core::Kind::kMatrix ? line_bytes / 2 : depth);
-  const double private_lines = quads && !tile.shares_lhs ? size.rows * tile.workers.columns : 0;
+  const double fetched_rows = size.rows * (tile.shares_lhs ? 1 : tile.workers.columns);
+  const double private_lines = quads && !tile.shares_lhs ? fetched_rows : 0;
 
   const double registers = registers_needed(core, tile);
   const double spilling = 1 + std::max(registers - kRegistersBeforeSpilling, 0.0) / 50;
-  const double summed_lines = core.sums_rows ? size.rows * (tile.shares_lhs ? 1 : tile.workers.columns) : 0;
-  const double cut_lines = size.rows * (tile.shares_lhs ? 1 : tile.workers.columns) + size.columns * tile.workers.rows;
+  const double summed_lines = core.sums_rows ? fetched_rows : 0;
+  const double cut_lines = fetched_rows + size.columns * tile.workers.rows;
   const double work = spilling * ((summed_lines * kSummedElement + cut_lines * rate.cut_element) * depth +
                                   std::hypot(multiply_adds * rate.multiply_add,
                                              (size.rows + size.columns) * line_bytes * rate.fetched_byte,

@@ -41,8 +41,10 @@ TEST(ContractTile, EveryCandidateFitsTheDevice) {
       contract.in_thirds = profile.has_quads() && contract.packed_rhs && !has_words && !contract.half_operands;
       const Core core(profile, contract);
       const Problem problem{round % 3 == 0 ? size() : 1, size(), size(), size()};
-      const auto tiles = candidate_tiles(profile, core, problem, round % 2 == 0 ? Sizes::kFixed : Sizes::kFree);
+      const Sizes sizes = round % 2 == 0 ? Sizes::kFixed : Sizes::kFree;
+      std::vector<Tile> tiles = candidate_tiles(profile, core, problem, sizes);
       ASSERT_FALSE(tiles.empty());
+      tiles.push_back(choose_tile(profile, core, problem, sizes));
       for (const Tile& tile : tiles) {
         SCOPED_TRACE(tile.name(core));
         ASSERT_LE(tile.threads(core), profile.max_threads);

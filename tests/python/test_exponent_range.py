@@ -26,7 +26,7 @@ def clear_of_zero(*shape: int, seed: int = 0) -> Array:
 def test_products_are_accurate_over_the_whole_exponent_range(op: str) -> None:
     # Each row has a scale of its own. The results stay clear of the subnormals, which a GPU may flush.
     exponents = np.arange(-110, 121, 5)
-    x = (normal(len(exponents), 300) * 2.0 ** exponents[:, None]).astype(np.float32)
+    x = scaled(normal(len(exponents), 300), exponents[:, None])
     weight = normal(300, 40)
     g = Graph()
     y = g.MatMul(x, Weight(weight)) if op == "MatMul" else g.Conv(x[:, :, None], Weight(weight.T[:, :, None].copy()))

@@ -140,12 +140,10 @@ def shared_keys() -> None:
 
 def deep_products() -> None:
     """A long loop over shared slabs takes two at a time if they pair up, and has a last part if not."""
-    rows = 384
+    rows = 381
     for depth in (768, 832, 800):
         g = Graph()
-        output = g.Add(
-            g.MatMul(whole(rows - 3, depth), Weight(whole(depth, 120, seed=1))), whole(rows - 3, 120, seed=2)
-        )
+        output = g.Add(g.MatMul(whole(rows, depth), Weight(whole(depth, 120, seed=1))), whole(rows, 120, seed=2))
         g.check(output, tolerance=EXACT, free=[False], precision="fp16")
         assert_variant(g, output, "shared")
 
