@@ -17,40 +17,61 @@ constexpr int64_t kWantedParts = 4096;  // Of all the rows together.
 constexpr int64_t kShortestPart = 4096;
 constexpr int64_t kPartAlignment = 32;
 
+// Where the rows are cut. Each point of the `whole` loops has parts of its own, which lie along `axis`.
+struct Cut {
+  Index whole;
+  Index inner;  // The other reduced loops.
+  size_t axis = 0;
+  int64_t alignment = 1;
+  Dim wanted_parts;
+};
+
+// Any cut is right, so this run's sizes choose one without a guard.
+Cut choose_cut(Call& op, const ir::Node& node) {
+  const auto alignment_of = [&](const Dim& loop) { return loop == node.reduced.back() ? kPartAlignment : 1; };
+  const auto most_parts = [&](const Dim& loop) { return op.value_of(ir::extents_of({loop})[0]) / alignment_of(loop); };
+  const Dim wanted = min(ceil_div(kWantedParts, max(element_count(extents_of(node.kept)), 1)),
+                         floor_div(element_count(extents_of(node.reduced)), kShortestPart));
+  for (Cut cut{.inner = node.reduced};;) {
+    const auto best = std::ranges::max_element(cut.inner, {}, most_parts);
+    cut.axis = best - cut.inner.begin();
+    cut.alignment = alignment_of(*best);
+    cut.wanted_parts = max(floor_div(wanted, max(element_count(extents_of(cut.whole)), 1)), 1);
+    if (cut.alignment > 1 || cut.inner.size() == 1 || 2 * most_parts(*best) > op.value_of(cut.wanted_parts)) return cut;
+    cut.whole.push_back(*best);
+    cut.inner.erase(best);
+  }
+}
+
 // One step, as a tensor over the kept loops.
 Value reduce_step(Call& op, const ir::Node& node, Op combine, const Expr& term) {
-  const Shape rows = extents_of(node.kept);
-  const Shape along = extents_of(node.reduced);
-  const auto axis =
-      std::ranges::max_element(along, {}, [&](const Dim& size) { return op.value_of(size); }) - along.begin();
-  const Dim wanted =
-      min(ceil_div(kWantedParts, max(element_count(rows), 1)), floor_div(element_count(along), kShortestPart));
-  const int64_t alignment = axis + 1 == std::ssize(along) ? kPartAlignment : 1;
-  const Dim length = max(ceil_div(ceil_div(along[axis], max(wanted, 1)), alignment), 1) * alignment;
-  const Dim parts = max(ceil_div(along[axis], length), 0);
+  const Cut cut = choose_cut(op, node);
+  const Dim along = extents_of(cut.inner)[cut.axis];
+  const Dim length = max(ceil_div(ceil_div(along, cut.wanted_parts), cut.alignment), 1) * cut.alignment;
 
   const auto first_unused = static_cast<int>(node.kept.size() + node.reduced.size());
-  const Dim part = Dim::variable(first_unused, parts);
+  const Dim part = Dim::variable(first_unused, max(ceil_div(along, length), 0));
   const Dim place = Dim::variable(first_unused + 1, length);
   const Dim position = part * length + place;
   const DataType type = term.type();
-  const Expr inside = branch(below(position, along[axis]), ir::Rewriter({node.reduced[axis]}, {position})(term),
-                             identity_of(combine, type));
+  const Expr inside =
+      branch(below(position, along), ir::Rewriter({cut.inner[cut.axis]}, {position})(term), identity_of(combine, type));
 
-  const Index in_parts = join(node.kept, {part});
+  const Index parts = join(cut.whole, {part});
+  const Index in_parts = join(node.kept, parts);
   ir::Node first{.kept = in_parts,
-                 .reduced = node.reduced,
+                 .reduced = cut.inner,
                  .primitive = ir::Reduce{{{combine, inside}}},
                  .position = in_parts,
                  .value = Expr::result(0, type)};
-  first.reduced[axis] = place;
+  first.reduced[cut.axis] = place;
   const Value partial = op.add(std::move(first), type, extents_of(in_parts));
   return op.add({.kept = node.kept,
-                 .reduced = {part},
+                 .reduced = parts,
                  .primitive = ir::Reduce{{{combine, partial(in_parts)}}},
                  .position = node.kept,
                  .value = Expr::result(0, type)},
-                type, rows);
+                type, extents_of(node.kept));
 }
 
 }  // namespace

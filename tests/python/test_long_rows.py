@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graph_support import EXACT, INF, Case, Graph, assert_runs_match, counting, normal, on_gpu, whole
+from quantized_support import plan_of
 
 LONG = whole(2, 140_001)
 
@@ -44,3 +45,12 @@ def test_one_session_takes_short_and_long_rows() -> None:
     g = Graph()
     source = g.model(g.ReduceSum(whole(2, 3), [1]), True)
     assert_runs_match(on_gpu(source), source, *([whole(2, n)] for n in (5, 32_768, 100_003, 9, 32_767)))
+
+
+def test_a_row_of_short_axes_is_cut_along_several() -> None:
+    g = Graph()
+    total = g.ReduceSum(whole(20, 24, 28, 32))
+    assert plan_of(g, total)["dispatches"][0]["kept"] == [3, 28]
+    source = g.model(total, True)
+    shapes = [(20, 24, 28, 32), (3, 2, 7001, 5), (5, 9001, 2, 3), (2, 3, 2, 4099)]
+    assert_runs_match(on_gpu(source), source, *([whole(*shape)] for shape in shapes))
