@@ -110,6 +110,7 @@ struct Attention {
   Expr score;
   Expr values;
   bool nan_rows_are_zero = false;  // The model replaces the NaNs of a softmax whose keys are all masked.
+  bool half_operands = false;      // They and the weights are rounded to fp16, for the matrix units.
 };
 
 // Result 0 combines `element` over the reduced points up to this one. The node stores at each.

@@ -67,7 +67,7 @@ class Printer {
       if (contract->sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
     }
     if (const auto* attention = node.as<Attention>()) {
-      primitive = "attention";
+      primitive = attention->half_operands ? "attention.half" : "attention";
       lines += line("query =", attention->query) + line("key =", attention->key) + line("score =", attention->score) +
                line("values =", attention->values);
     }

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "base/numbers.h"
 #include "kernels/attention_block.h"
 #include "kernels/embedded_glsl.h"
 #include "kernels/operand.h"
@@ -15,7 +16,6 @@ namespace {
 
 using Block = AttentionBlock;
 
-constexpr int kChunk = kAttentionChunk;
 // These are for glsl/attention_single.glsl.
 constexpr int kBlocksOfASplit = 4;
 constexpr int kMostSplits = 16;
@@ -25,7 +25,6 @@ class AttentionKernel : public Kernel {
   explicit AttentionKernel(const Target& target)
       : target_(target),
         attention_(*target.node.as<Attention>()),
-        fragment_(attention_fragment(target.profile)),
         kept_(extents_of(target.node.kept)),
         reduced_(extents_of(target.node.reduced)) {}
 
@@ -59,7 +58,8 @@ class AttentionKernel : public Kernel {
             .depth = reduced_[1].offset(),
             .width = kept_[2].offset(),
             .is_fixed = is_static(kept_) && is_static(reduced_),
-            .has_as_many_keys = reduced_[0] == kept_[1]};
+            .has_as_many_keys = reduced_[0] == kept_[1],
+            .half_operands = attention_.half_operands};
   }
 
   // A parameter and no variant, so that a growing cache keeps its shader.
@@ -74,12 +74,57 @@ class AttentionKernel : public Kernel {
                       .groups = tiles};
     if (block.kind != Block::Kind::kSingle) return dispatch;
     dispatch.groups *= sizes(splits(block));
-    dispatch.scratch_bytes = dispatch.groups * (block.width / kChunk) * kAttentionPartBytes;
+    dispatch.scratch_bytes = dispatch.groups * block.part_bytes();
     dispatch.counters = tiles;
     return dispatch;
   }
 
+  // What differs between the kinds of block.
+  struct Skeleton {
+    std::string text;
+    // These threads fetch so many queries together, and so much of their depth.
+    int query_fetchers = 0;
+    int fetched_queries = 0;
+    int fetched_depth = 0;
+    int scores = kAttentionRun;
+    int outputs = 0;
+  };
+
+  Skeleton prepare(ShaderWriter& shader, const Block& block) const {
+    const auto file = [](const char* name) { return std::string(embedded_glsl(name)); };
+    switch (block.kind) {
+      case Block::Kind::kSingle:
+        shader.use_subgroups();
+        shader.use_scratch();
+        shader.define_size("SPLITS", splits(block));
+        return {file("attention_single.glsl"), block.depth / block.chunk, 1, block.depth, 1, block.chunk};
+      case Block::Kind::kPlain:
+        shader.use_subgroups();
+        shader.define({{"KEY_WORKERS", block.key_workers}, {"TEAM", block.team}});
+        shader.define_size("QUERY_COUNT", kept_[1]);
+        return {file("attention_plain.glsl"), block.team, 1, block.depth, kAttentionRun, 4};
+      case Block::Kind::kRegisters:
+        shader.use_quads();
+        shader.define({{"KEY_WORKERS", block.key_workers}});
+        shader.define_size("KEY_COUNT", reduced_[0]);
+        shader.define_size("QUERY_FRAGMENTS", ceil_div(kept_[1], 16));
+        return {file("quads.glsl") + "\n" + file("attention_registers.glsl"), 32, 16, 32, kAttentionRun, 4};
+      default: {
+        const MatrixShape fragment = attention_fragment(target_.profile);
+        shader.use_matrices();
+        shader.define({{"FRAGMENT_ROWS", fragment.rows},
+                       {"FRAGMENT_COLUMNS", fragment.columns},
+                       {"FRAGMENT_DEPTH", fragment.depth}});
+        return {file("attention_staged.glsl"), block.threads, block.queries, block.depth, kAttentionRun, 8};
+      }
+    }
+  }
+
   Shader write(const Block& block, IndexWidth width) const {
+    ShaderWriter shader(target_, width);
+    if (attention_.half_operands) shader.use(DataType::kFloat16);
+    const Skeleton skeleton = prepare(shader, block);
+
     const Node& node = target_.node;
     const Axis batch{"batch", node.kept[0]};
     const Axis query{"query", node.kept[1], block.queries};
@@ -87,71 +132,47 @@ class AttentionKernel : public Kernel {
     const Axis key{"key", node.reduced[0], block.keys};
     const Axis summed_key{.name = "key", .variable = key.variable, .block = key.block, .is_summed = true};
     const Axis depth{.name = "depth", .variable = node.reduced[1], .block = block.depth, .is_summed = true};
-    const int scores = block.kind == Block::Kind::kSingle ? 1 : kChunk;
-    const bool in_registers = block.kind == Block::Kind::kRegisters;
-    const int outputs = in_registers ? 4 : kChunk;
+    const Axis fetched_query{"query", query.variable, skeleton.fetched_queries};
+    Axis fetched_depth = depth;
+    fetched_depth.block = skeleton.fetched_depth;
 
-    ShaderWriter shader(target_, width);
-    shader.define({{"FRAGMENT_ROWS", fragment_.rows},
-                   {"FRAGMENT_COLUMNS", fragment_.columns},
-                   {"FRAGMENT_DEPTH", fragment_.depth},
-                   {"THREADS", block.threads},
+    const int query_chunks = skeleton.fetched_queries * skeleton.fetched_depth / block.chunk;
+    shader.define({{"THREADS", block.threads},
+                   {"CHUNK", block.chunk},
                    {"QUERIES", block.queries},
                    {"KEYS", block.keys},
                    {"DEPTH", block.depth},
                    {"WIDTH", block.width},
-                   {"SCORES", scores},
-                   {"OUTPUTS", outputs},
+                   {"OWN_QUERY_CHUNKS", pumice::ceil_div(query_chunks, skeleton.query_fetchers)},
+                   {"SCORES", skeleton.scores},
+                   {"OUTPUTS", skeleton.outputs},
                    {"NAN_ROWS_ARE_ZERO", attention_.nan_rows_are_zero}});
     shader.define_size("BATCH", kept_[0]);
     shader.define_size("QUERY_BLOCKS", query.blocks());
     shader.define_size("KEY_BLOCKS", key.blocks());
 
-    Holes holes;
-    std::string skeleton;
-    const auto fetch_queries = [&](int threads, const Axis& lines, const Axis& along) {
-      holes["fetch_queries"] = write_fetch(shader, attention_.query, kChunk, threads, batch, lines, along);
-    };
-    if (block.kind == Block::Kind::kSingle) {
-      shader.use_subgroups();
-      shader.use(DataType::kFloat16);
-      shader.use_scratch();
-      shader.define_size("SPLITS", splits(block));
-      fetch_queries(block.depth / kChunk, query, depth);
-      skeleton = embedded_glsl("attention_single.glsl");
-    } else if (in_registers) {
-      // Each worker fetches its own queries, a chunk for each thread of a quad.
-      const Axis own_queries{"query", node.kept[1], fragment_.rows};
-      shader.use_quads();
-      shader.define({{"KEY_WORKERS", block.key_workers}});
-      shader.define_size("KEY_COUNT", reduced_[0]);
-      shader.define_size("QUERY_FRAGMENTS", own_queries.blocks());
-      fetch_queries(32, own_queries,
-                    {.name = "depth", .variable = depth.variable, .block = 4 * kChunk, .is_summed = true});
-      skeleton = fmt::format("{}\n{}", embedded_glsl("quads.glsl"), embedded_glsl("attention_registers.glsl"));
-    } else {
-      shader.use_matrices();
-      fetch_queries(block.threads, query, depth);
-      skeleton = embedded_glsl("attention_staged.glsl");
-    }
-
-    CodeWriter score(shader, scores);
+    CodeWriter score(shader, skeleton.scores);
     const std::array score_axes{batch, query, key};
     const Index at = element_arguments(score, score_axes);
-    score.assume(Expr::result(0, DataType::kFloat32), "product", scores);
+    score.assume(Expr::result(0, DataType::kFloat32), "product", skeleton.scores);
     const Expr inside = Point(score, score_axes, at)(attention_.score);
-    score.assign("score", in_registers ? inside : where(below(at[2], reduced_[0]), inside, lowest(DataType::kFloat32)));
+    const bool hides_keys_itself = block.kind == Block::Kind::kRegisters;
+    score.assign("score",
+                 hides_keys_itself ? inside : where(below(at[2], reduced_[0]), inside, lowest(DataType::kFloat32)));
 
-    holes["score"] = score.finish();
-    holes["fetch_keys"] = write_fetch(shader, attention_.key, kChunk, block.threads, batch, key, depth);
-    holes["fetch_values"] = write_fetch(shader, attention_.values, kChunk, block.threads, batch, summed_key, column);
-    holes["finish"] = write_finish(shader, node, 1, outputs, std::array{batch, query, column});
-    return shader.finish(fmt::format("{}\n{}", fill("attention_operands.glsl", holes), skeleton));
+    const auto fetch = [&](const Expr& operand, int threads, const Axis& lines, const Axis& along) {
+      return write_fetch(shader, operand, block.chunk, threads, batch, lines, along);
+    };
+    const Holes holes{{"score", score.finish()},
+                      {"fetch_queries", fetch(attention_.query, skeleton.query_fetchers, fetched_query, fetched_depth)},
+                      {"fetch_keys", fetch(attention_.key, block.threads, key, depth)},
+                      {"fetch_values", fetch(attention_.values, block.threads, summed_key, column)},
+                      {"finish", write_finish(shader, node, 1, skeleton.outputs, std::array{batch, query, column})}};
+    return shader.finish(fmt::format("{}\n{}", fill("attention_operands.glsl", holes), skeleton.text));
   }
 
   Target target_;
   const Attention& attention_;
-  MatrixShape fragment_;
   Shape kept_;     // Batch, queries, columns.
   Shape reduced_;  // Keys, depth.
 };

@@ -28,6 +28,8 @@ class Chooser {
 
   Block choose() const {
     if (const auto block = for_decoding()) return *block;
+    if (!problem_.half_operands)
+      return std::ranges::min(plain_blocks(), {}, [&](const Block& block) { return estimate_plain_time(block); });
     if (const auto block = for_idle_units()) return *block;
 
     const int workers = std::min(4, profile_.max_threads / worker_threads_);
@@ -48,11 +50,12 @@ class Chooser {
   }
 
   std::vector<Block> promising() const {
-    std::vector<Block> all;
+    std::vector<Block> all = problem_.half_operands ? std::vector<Block>() : plain_blocks();
     for (const int workers : {2, 4, 8}) {
+      if (problem_.queries <= kFewQueries) all.push_back(single(128 * workers));
+      if (!problem_.half_operands) continue;
       for (const int key_fragments : {2, 4, 8}) all.push_back(on_matrices(workers, key_fragments));
       if (quads_) all.push_back(sharing_keys(workers / 2, 4));
-      if (problem_.queries <= kFewQueries) all.push_back(single(128 * workers));
     }
     std::erase_if(all, [&](const Block& block) { return !fits(block); });
     return all;
@@ -100,14 +103,51 @@ class Chooser {
   }
 
   Block single(int threads) const {
+    const int chunk = problem_.half_operands ? 8 : 4;
     const auto head = static_cast<int>(
-        std::bit_ceil(static_cast<uint64_t>(std::max({problem_.depth, problem_.width, int64_t{kAttentionChunk}}))));
-    return {Block::Kind::kSingle, threads, 1, kKeysOfATeam * threads * kAttentionChunk / head, head, head};
+        std::bit_ceil(static_cast<uint64_t>(std::max({problem_.depth, problem_.width, int64_t{chunk}}))));
+    return {Block::Kind::kSingle, chunk, threads, 1, kKeysOfATeam * threads * chunk / head, head, head};
+  }
+
+  // A worker is 32 threads, whatever the subgroups.
+  Block plain(int team, int query_workers, int key_workers) const {
+    Block block{.kind = Block::Kind::kPlain,
+                .chunk = 4,
+                .threads = 32 * query_workers * key_workers,
+                .queries = 32 * query_workers * 4 / team,
+                .depth = static_cast<int>(round_up(std::max<int64_t>(problem_.depth, 1), 4 * team)),
+                .width = static_cast<int>(round_up(std::max<int64_t>(problem_.width, 1), 4 * team)),
+                .key_workers = key_workers,
+                .team = team};
+    block.keys = kAttentionRun * std::max(key_workers, block.depth + block.width <= 128 ? 4 : 2);
+    return block;
+  }
+
+  // Never empty: the first fits any device.
+  std::vector<Block> plain_blocks() const {
+    const int least_team = std::max(problem_.depth, problem_.width) <= 64 ? 4 : 8;
+    std::vector<Block> all{plain(least_team, 4, 1), plain(least_team, 1, 4)};
+    for (int team = least_team; problem_.is_fixed && team <= std::min(profile_.subgroup_size, 8); team *= 2) {
+      for (const auto& [query_workers, key_workers] : {std::pair(2, 2), {2, 4}, {1, 8}})
+        all.push_back(plain(team, query_workers, key_workers));
+      if (team > least_team) all.insert(all.end(), {plain(team, 4, 1), plain(team, 1, 4)});
+    }
+    std::erase_if(all, [&](const Block& block) { return !fits(block); });
+    return all;
+  }
+
+  // A thread's instructions, times the threads that take turns at each of a unit's 128 lanes.
+  double estimate_plain_time(const Block& block) const {
+    const double head = block.depth + block.width;
+    const double for_a_key = 4.25 * head / block.team + 28;
+    const double for_a_block = for_a_key * block.keys / block.key_workers + head * block.keys / block.threads + 40;
+    const double instructions = for_a_block * static_cast<double>(ceil_div(problem_.keys, block.keys)) + 600;
+    return instructions * (static_cast<double>(ceil_div(block.tiles(problem_), units_)) * block.threads / 128 + 0.5);
   }
 
   bool fits(const Block& block) const {
     return block.shared_bytes(profile_) <= profile_.shared_bytes && block.threads <= profile_.max_threads &&
-           (block.kind != Block::Kind::kSingle || block.depth <= kAttentionChunk * profile_.subgroup_size);
+           (block.kind != Block::Kind::kSingle || block.depth <= block.chunk * profile_.subgroup_size);
   }
 
   const DeviceProfile& profile_;
@@ -121,11 +161,12 @@ class Chooser {
 
 // As the skeletons lay it out.
 int Block::shared_bytes(const DeviceProfile& profile) const {
-  const int depth_chunks = depth / kAttentionChunk;
-  const int width_chunks = width / kAttentionChunk;
+  const int depth_chunks = depth / chunk;
+  const int width_chunks = width / chunk;
   const int keys_and_values = keys * (depth_chunks + 1 + width_chunks + 1);
   switch (kind) {
-    case Kind::kSingle: return 16 + kAttentionPartBytes * depth_chunks * threads / profile.subgroup_size;
+    case Kind::kSingle: return 16 + part_bytes() * threads / profile.subgroup_size;
+    case Kind::kPlain: return 16 * std::max(keys * (depth_chunks + width_chunks), width_chunks / team * threads);
     case Kind::kRegisters:
       return 16 * std::max(keys_and_values + 3 * keys, key_workers > 1 ? (width_chunks + 1) * threads : 0);
     default: return 16 * std::max(keys_and_values + queries * (keys / 4 + 1), queries * (depth_chunks + 1));
@@ -137,7 +178,8 @@ int64_t Block::tiles(const AttentionProblem& problem) const {
 }
 
 std::string Block::name() const {
-  return fmt::format("attention queries={} keys={} threads={}", queries, keys, threads);
+  return fmt::format("attention queries={} keys={} threads={}{}", queries, keys, threads,
+                     kind == Kind::kPlain ? fmt::format(" team={}", team) : "");
 }
 
 MatrixShape attention_fragment(const DeviceProfile& profile) {

@@ -72,7 +72,6 @@ void ShaderWriter::use_matrices() {
 void ShaderWriter::use_quads() {
   use_matrices();
   matrices_ = target_.profile.fragment_layout == FragmentLayout::kQuads;
-  quads_ = true;
 }
 
 void ShaderWriter::use_scratch() {
@@ -164,7 +163,6 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"SPILLED_PARAMETERS", shader.spills_parameters},
                {"SUBGROUP_SIZE", shader.subgroup_size},
                {"USES_MATRICES", matrices_},
-               {"USES_QUADS", quads_},
                {"USES_THIRDS", thirds_},
                {"USES_BYTE_DOTS", byte_dots_},
                {"USES_8_BITS", uses_size(1) && profile.storage8},

@@ -62,7 +62,6 @@ class ShaderWriter {
   std::string defines_;
   Shader shader_;
   bool matrices_ = false;
-  bool quads_ = false;
   bool thirds_ = false;
   bool scratch_ = false;
   bool byte_dots_ = false;

@@ -14,6 +14,7 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kLargestHead = 128;
+constexpr int64_t kLargestShare = 16;
 constexpr int kSharedBytesNeeded = 32768;
 
 struct Softmax {
@@ -30,7 +31,7 @@ std::optional<Softmax> as_softmax(const Node& node) {
   if (term != exp(score - Expr::result(0, score.type()))) return std::nullopt;
 
   const Expr weight = term / Expr::result(1, score.type());
-  // An fp16 model may take its softmax in fp32 and cast back. The kernel rounds the weights anyway.
+  // An fp16 model may take its softmax in fp32 and cast back. That rounding is not worth a dispatch.
   for (const Expr& stored : {weight, cast(weight, DataType::kFloat16)}) {
     if (node.value == stored) return Softmax{score, false};
     if (node.value == where(is_nan(stored), 0, stored)) return Softmax{score, true};
@@ -51,7 +52,7 @@ class Matcher {
       : graph_(graph), profile_(profile), producers_(graph.producers()), consumers_(graph.consumers()) {}
 
   std::optional<Node> match(const Node& output) const {
-    const Contract* mix = as_half_product(output);
+    const Contract* mix = as_float_product(output);
     if (!mix || mix->lhs.op() != Op::kLoad) return std::nullopt;
     const Dim& key = output.reduced[0];
     const Node* weights = private_producer(mix->lhs);
@@ -61,15 +62,19 @@ class Matcher {
 
     for (const Expr& load : loads_in({score})) {
       const Node* scores = private_producer(load);
-      const Contract* dot = scores ? as_half_product(*scores) : nullptr;
+      const Contract* dot = scores ? as_float_product(*scores) : nullptr;
       if (!dot || loads_of(*weights, load.id()).size() != 1 || is_conditional(load, score)) continue;
       const Dim depth = Dim::variable(kMaxVariables - 1, extents_of(scores->reduced)[0]);
       Rewriter rename = std::move(Rewriter(scores->position, load.dims()).bind(scores->reduced, {depth}));
 
       Node node = output;
       node.reduced = {key, depth};
-      node.primitive = Attention{rename(dot->lhs), rename(dot->rhs), replace(score, load, rename(scores->value)),
-                                 mix->rhs, softmax->nan_is_zero};
+      node.primitive = Attention{.query = rename(dot->lhs),
+                                 .key = rename(dot->rhs),
+                                 .score = replace(score, load, rename(scores->value)),
+                                 .values = mix->rhs,
+                                 .nan_rows_are_zero = softmax->nan_is_zero,
+                                 .half_operands = dot->half_operands && mix->half_operands && suits_matrix_units()};
       node.value = replace(output.value, Expr::result(0, DataType::kFloat32), Expr::result(1, DataType::kFloat32));
       node.absorb_origins(*weights);
       node.absorb_origins(*scores);
@@ -79,21 +84,23 @@ class Matcher {
   }
 
  private:
-  static const Contract* as_half_product(const Node& node) {
+  static const Contract* as_float_product(const Node& node) {
     const auto* contract = node.as<Contract>();
-    return contract && contract->half_operands && node.loop < 0 && node.reduced.size() == 1 && node.reduced[0] != 0
-               ? contract
-               : nullptr;
+    const bool is_simple = node.loop < 0 && node.reduced.size() == 1 && node.reduced[0] != 0;
+    return contract && contract->lhs.type() == DataType::kFloat32 && is_simple ? contract : nullptr;
   }
 
-  // The kernel holds a whole head in registers and in shared memory.
-  bool fits(int64_t depth, int64_t width) const {
+  // The kernels hold a whole head in registers. Without matrix units, some threads of a subgroup share it.
+  int64_t largest_head(const Attention& attention) const {
+    return attention.half_operands ? kLargestHead : std::min(kLargestHead, kLargestShare * profile_.subgroup_size);
+  }
+
+  bool suits_matrix_units() const {
     if (!profile_.matrix) return false;
-    // It splits a fragment's rows evenly over a subgroup, and a row's keys into chunks of 8.
+    // Their kernel splits a fragment's rows evenly over a subgroup, and a row's keys into chunks of 8.
     const int row_threads = profile_.subgroup_size / profile_.matrix->rows;
     return row_threads >= 1 && 4 * row_threads <= profile_.matrix->columns &&
-           profile_.matrix->columns == profile_.matrix->depth && profile_.shared_bytes >= kSharedBytesNeeded &&
-           std::max(depth, width) <= kLargestHead;
+           profile_.matrix->columns == profile_.matrix->depth && profile_.shared_bytes >= kSharedBytesNeeded;
   }
 
   // The node behind `load`, if nothing else reads it.
@@ -131,7 +138,7 @@ class Matcher {
     }
     const auto depth = extents_of(node.reduced)[1].constant();
     const auto width = element_count(extents_of(columns)).constant();
-    if (!depth || !width || !fits(*depth, *width)) return false;
+    if (!depth || !width || std::max(*depth, *width) > largest_head(attention)) return false;
     merge_loops(node, {batch, queries, columns}, {{node.reduced[0]}, {node.reduced[1]}});
     return true;
   }

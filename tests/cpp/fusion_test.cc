@@ -90,7 +90,7 @@ TEST_P(Fusion, ASpelledOutLayerNormIsOneKernel) {
   EXPECT_THAT(kernels(), ElementsAre("reduce"));
 }
 
-TEST_P(Fusion, AttentionIsOneKernelInHalfPrecision) {
+TEST_P(Fusion, AttentionIsOneKernel) {
   const auto heads = [&](const Sizes& order) {
     return add("Transpose", {add("Reshape", {input({2, -1, 128}), list({0, 0, 4, 32})})}, {{"perm", order}});
   };
@@ -100,7 +100,7 @@ TEST_P(Fusion, AttentionIsOneKernelInHalfPrecision) {
   const auto joined = add("Reshape", {add("Transpose", {mixed}, {{"perm", Sizes{0, 2, 1, 3}}}), list({0, 0, -1})});
   add("MatMul", {joined, weight({128, 128})});
   EXPECT_THAT(kernels({.half_precision = true}), ElementsAre("attention", "contract"));
-  EXPECT_THAT(kernels(), ElementsAre("contract", "reduce", "contract", "contract"));
+  EXPECT_THAT(kernels(), ElementsAre("attention", "contract"));
 }
 
 TEST_P(Fusion, ShapeArithmeticDispatchesNothing) {

@@ -1,9 +1,8 @@
-"""Attention, spelled out as exporters write it. In half precision it becomes one kernel."""
+"""Attention, spelled out as exporters write it. It becomes one kernel."""
 
 from pathlib import Path
 
 import numpy as np
-import onnxruntime_ep_pumice as pumice
 import pytest
 from graph_support import INF, Graph, Weight, assert_close, normal, on_gpu, reference
 from provider_support import Array
@@ -11,6 +10,7 @@ from provider_support import Array
 LOWEST = float(np.finfo(np.float32).min)
 # Operands, weights and the result are each rounded to 11 bits, and scores and values are of the order of 1.
 TOLERANCE = (4e-3, 4e-3)
+TOLERANCES = {"fp16": TOLERANCE, "fp32": (2e-6, 2e-6)}
 
 
 def operands(queries: int, keys: int, depth: int, width: int, heads: int = 2, dtype: str = "float32") -> list[Array]:
@@ -31,25 +31,28 @@ def hidden(queries: int, keys: int) -> Array:
 
 
 class Checker:
-    def __init__(self, dump: Path) -> None:
+    def __init__(self, dump: Path, precision: str) -> None:
         self.dump = dump
+        self.precision = precision
 
     def __call__(self, g: Graph, output: str, *, matches: bool = True, free: object = False, **options: object) -> None:
         source = g.model(output, free)
-        actual = on_gpu(source, precision="fp16", **options).run(None, g.inputs)
-        assert_close(actual, reference(source, g.inputs), TOLERANCE)
-        if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
-            assert matches == any("\nattention (" in file.read_text() for file in self.dump.glob("*.ir"))
+        actual = on_gpu(source, precision=self.precision, **options).run(None, g.inputs)
+        tolerance = TOLERANCES["fp16" if actual[0].dtype == np.float16 else self.precision]
+        assert_close(actual, reference(source, g.inputs), tolerance)
+        assert matches == any("\nattention" in file.read_text() for file in self.dump.glob("*.ir"))
 
 
-@pytest.fixture
-def check(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Checker:
+@pytest.fixture(params=TOLERANCES)
+def check(request: pytest.FixtureRequest, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Checker:
     """Compares with the CPU provider, and reads from the dump whether the Attention kernel ran."""
     monkeypatch.setenv("PUMICE_DUMP", str(tmp_path))
-    return Checker(tmp_path)
+    return Checker(tmp_path, request.param)
 
 
-@pytest.mark.parametrize("sizes", [(1, 77, 16, 16), (37, 5, 13, 21), (9, 33, 8, 72)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(1, 77, 16, 16), (37, 5, 13, 21), (9, 33, 8, 72), (70, 70, 128, 100), (20, 9, 2, 1)], ids=str
+)
 def test_odd_lengths_and_heads(sizes: tuple[int, int, int, int], check: Checker) -> None:
     g = Graph()
     query, key, value = operands(*sizes)
@@ -70,15 +73,38 @@ def test_a_model_that_replaces_those_nans(check: Checker) -> None:
     check(g, g.MatMul(g.Where(g.IsNaN(weights), 0.0, weights), value))
 
 
-@pytest.mark.parametrize("matches", [True, False])
+@pytest.mark.parametrize("on_matrix_units", [True, False])
 @pytest.mark.parametrize("mask_is_input", [False, True])
-def test_a_row_masked_by_the_lowest_float_is_uniform(mask_is_input: bool, matches: bool, check: Checker) -> None:
+def test_a_row_masked_by_the_lowest_float_is_uniform(
+    mask_is_input: bool, on_matrix_units: bool, check: Checker
+) -> None:
     g = Graph()
     query, key, value = operands(12, 70, 8, 8)
     mask = hidden(12, 70)
     bias = mask * np.float32(LOWEST) if mask_is_input else g.Mul(g.Cast(mask, to=1), LOWEST)
     output = g.MatMul(g.Softmax(g.Add(scores(g, query, key, 8), bias)), value)
-    check(g, output, matches=matches, disable_metacommands=not matches)
+    check(g, output, disable_metacommands=not on_matrix_units)
+
+
+@pytest.mark.parametrize("queries", [3, 40])
+def test_a_mask_that_is_scaled_too_cancels_exactly(queries: int, check: Checker) -> None:
+    g = Graph()
+    query, key, value = operands(queries, 70, 8, 8)
+    products = g.MatMul(query, g.Transpose(key, perm=[0, 1, 3, 2]))
+    scaled = g.Mul(g.Add(products, g.Mul(g.Cast(hidden(queries, 70), to=1), LOWEST)), 0.3)
+    check(g, g.MatMul(g.Softmax(scaled), value))
+
+
+@pytest.mark.parametrize("queries", [2, 33])
+def test_fp32_is_accurate_over_many_keys_and_at_any_scale(queries: int) -> None:
+    query, key, value = operands(queries, 3000, 16, 8, heads=1)
+    reach = np.float32(2.0) ** np.linspace(-100, 100, 16).round().astype(np.float32)
+    query, key, value = query * reach, key / reach, np.abs(value) * reach[::2]
+    weights = np.exp(query.astype(float) @ key.astype(float).mT / 4)
+    exact = weights / weights.sum(-1, keepdims=True) @ value
+    g = Graph()
+    output = g.MatMul(g.Softmax(scores(g, query, key, 16)), value)
+    g.check(output, [exact.astype(np.float32)], tolerance=(3e-6, 0), free=[False])
 
 
 def test_grouped_heads_with_free_lengths(check: Checker) -> None:

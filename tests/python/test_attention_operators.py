@@ -269,4 +269,4 @@ def test_half_precision_is_one_kernel(case: Case, tmp_path: Path, monkeypatch: p
     # Operands, weights and the result are each rounded to 11 bits.
     assert_close(on_gpu(source, precision="fp16").run(None, g.inputs), reference(source, g.inputs), (4e-3, 4e-3))
     if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
-        assert any("\nattention (" in file.read_text() for file in tmp_path.glob("*.ir"))
+        assert any("\nattention.half (" in file.read_text() for file in tmp_path.glob("*.ir"))

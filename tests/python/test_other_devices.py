@@ -11,7 +11,7 @@ from graph_support import EXACT, INF, NAN, Case, Graph, Weight, assert_close, co
 from onnxruntime_ep_pumice._library import Journal
 from provider_support import floats, gpu_only, run_script
 from quantized_support import codes, plan_of
-from test_attention import LOWEST, TOLERANCE, hidden, operands, scores
+from test_attention import LOWEST, TOLERANCE, TOLERANCES, hidden, operands, scores
 from test_block_quantized import WEIGHTS, check_in_half_precision, product
 from test_block_quantized import test_a_tied_embedding_is_stored_once as check_tied_codes
 from test_products import test_a_tied_embedding_is_stored_once as check_tied_floats
@@ -103,18 +103,21 @@ def shared_sums() -> None:
     Case("MatMul", whole(9, 2051), Weight(whole(2051, 9))).check(tolerance=EXACT, free=[False])
     a, b = codes(9, 9000), codes(9000, 12, dtype="int8")
     Case("MatMulInteger", a, Weight(b), expected=a.astype(np.int32) @ b).check(free=[False])
+    split_keys("fp16")
 
+
+def split_keys(precision: str = "fp32") -> None:
     g = Graph()
     query, key, value = operands(3, 5, 8, 24)
     source = g.model(g.MatMul(g.Softmax(g.Where(hidden(3, 5), -INF, scores(g, query, key, 8))), value), FREE_KEYS)
     options = gpu_only()
-    journal, session = Journal(options), pumice.session(source, sess_options=options, precision="fp16")
+    journal, session = Journal(options), pumice.session(source, sess_options=options, precision=precision)
     for keys in (5, 70, 1100, 5000):
         query, key, value = operands(3, keys, 8, 24)
         mask = hidden(3, keys)
         mask[2] = np.arange(keys) % 3 == 1
         inputs = {"x0": key, "x1": query, "x2": mask, "x3": value}
-        assert_close(session.run(None, inputs), reference(source, inputs), TOLERANCE)
+        assert_close(session.run(None, inputs), reference(source, inputs), TOLERANCES[precision])
         variants = [dispatch["variant"] for dispatch in journal.read()["programs"][0]["dispatches"]]
         if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
             assert any(variant.startswith("attention queries=1 ") for variant in variants)
@@ -136,6 +139,20 @@ def shared_keys() -> None:
             output = g.MatMul(g.Softmax(masked), value)
             g.check(output, tolerance=TOLERANCE, free=[False], precision="fp16")
         assert_variant(g, output, "attention queries=16 ", f"threads={threads}")
+
+
+def plain_attention() -> None:
+    """In fp32 these sizes are cut in several ways. Some workers get no keys, or only hidden ones."""
+    variants = set()
+    for heads, queries, keys, depth in [(1, 19, 9, 8), (1, 19, 150, 24), (1, 35, 35, 72), (40, 130, 33, 8)]:
+        query, key, value = operands(queries, keys, depth, 20, heads)
+        for hiding in (-INF, LOWEST):
+            g = Graph()
+            masked = g.Where(hidden(queries, keys), hiding, scores(g, query, key, depth))
+            output = g.MatMul(g.Softmax(masked), value)
+            g.check(output, tolerance=TOLERANCES["fp32"], free=[False])
+        variants |= {dispatch["variant"] for dispatch in plan_of(g, output)["dispatches"]}
+    assert len(variants) > 1 and all("team" in variant for variant in variants), variants
 
 
 def deep_products() -> None:
@@ -206,6 +223,8 @@ def script_of(checks: list) -> str:
     ("restrictions", "checks"),
     [
         ("minimum_limits", [each_kernel, irregular_kernels, quantised_products, half_precision, many_groups]),
+        ("minimum_limits,many_units", [plain_attention]),
+        ("many_units", [plain_attention, split_keys]),
         (
             "no_subgroups,no_float_controls,no_byte_dots",
             [each_kernel, irregular_kernels, quantised_products, half_precision, nan_passes_through],
@@ -223,6 +242,8 @@ def script_of(checks: list) -> str:
     ],
     ids=[
         "limits",
+        "plain_attention_in_limits",
+        "plain_attention",
         "instructions",
         "types",
         "dot_products",

@@ -4,10 +4,9 @@
 // grows, what the row has summed is scaled down to match. This part is common to all skeletons.
 layout(local_size_x = THREADS) in;
 
-const int CHUNK = 8;  // Halves in 16 bytes.
+// A CHUNK is 16 bytes: eight halves, or four floats.
 const int DEPTH_CHUNKS = DEPTH / CHUNK;
 const int WIDTH_CHUNKS = WIDTH / CHUNK;
-const int OWN_QUERY_CHUNKS = USES_QUADS != 0 ? 2 : (QUERIES * DEPTH_CHUNKS + THREADS - 1) / THREADS;
 const int OWN_KEY_CHUNKS = (KEYS * DEPTH_CHUNKS + THREADS - 1) / THREADS;
 const int OWN_VALUE_CHUNKS = (KEYS * WIDTH_CHUNKS + THREADS - 1) / THREADS;
 
@@ -56,7 +55,7 @@ float[SCORES] scores_of(index_t query, index_t key, float product[SCORES]) {
 }
 
 // While every key so far is masked by minus infinity, the weights must be 0 and not NaN.
-float reference_for(float largest) { return largest == -INFINITY ? 0.0 : largest; }
+float weight_of(float score, float largest) { return exp(difference(score, largest == -INFINITY ? 0.0 : largest)); }
 
 // `column` counts runs of OUTPUTS, and `total` is the sum of the row's weights.
 void finish(index_t query, index_t column, float sum[OUTPUTS], float total) {

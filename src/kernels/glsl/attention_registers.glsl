@@ -68,13 +68,13 @@ void weigh() {
   FOR_ROWS(OWN_KEYS / 4) now[row] = max(now[row], IN_ROW(scores, row, e));
   FOR_ROWS(2) now[row] = max(now[row], subgroupShuffleXor(now[row], 1 << e));
   UNROLL for (int row = 0; row < 2; ++row) {
-    const float factor = KEY_BLOCKS == 1 ? 1.0 : exp(largest[row] - reference_for(now[row]));
+    const float factor = KEY_BLOCKS == 1 ? 1.0 : weight_of(largest[row], now[row]);
     largest[row] = now[row];
     total[row] *= factor;
     UNROLL for (int e = 0; e < WIDTH / 4; ++e) IN_ROW(outputs, row, e) *= factor;
   }
   FOR_ROWS(OWN_KEYS / 4) {
-    total[row] += IN_ROW(scores, row, e) = exp(IN_ROW(scores, row, e) - reference_for(largest[row]));
+    total[row] += IN_ROW(scores, row, e) = weight_of(IN_ROW(scores, row, e), largest[row]);
   }
 }
 
@@ -124,7 +124,7 @@ void join_and_finish() {
     row_largest = max(row_largest, parts[layer].x);
   }
   UNROLL for (int layer = 0; layer < KEY_WORKERS; ++layer) {
-    factors[layer] = exp(parts[layer].x - reference_for(row_largest));
+    factors[layer] = weight_of(parts[layer].x, row_largest);
     row_total += factors[layer] * parts[layer].y;
   }
   UNROLL for (int n = 0; n < VECTORS; n += KEY_WORKERS) {

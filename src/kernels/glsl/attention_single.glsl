@@ -6,16 +6,25 @@ const int TEAM = DEPTH_CHUNKS;
 const int SUBGROUPS = THREADS / SUBGROUP_SIZE;
 #define member int(uint(thread_index()) % TEAM)
 
+// Each half of a chunk, as floats.
+#if CHUNK == 8
+#define Floats vec4
+#define floats_in unpack_halves
+#else
+#define Floats vec2
+#define floats_in uintBitsToFloat
+#endif
+
 // A softmax over some of the keys, for one chunk of the values.
 struct Part {
-  vec4 low, high;
+  Floats low, high;
   float largest, total;
 };
 shared Part parts[SUBGROUPS][TEAM];
-POINTER(Scratch, coherent, Part, 16)
+POINTER(Scratch, coherent, Part, 2 * CHUNK)
 
 Part scaled_to(Part part, float largest) {
-  const float fading = exp(part.largest - reference_for(largest));
+  const float fading = weight_of(part.largest, largest);
   return Part(part.low * fading, part.high * fading, largest, part.total * fading);
 }
 
@@ -38,23 +47,23 @@ Part with_block(Part own, index_t block, uvec4 query, uvec4 keys[OWN_KEY_CHUNKS]
   float scores[OWN_KEY_CHUNKS];
   float largest = own.largest;
   UNROLL for (int i = 0; i < OWN_KEY_CHUNKS; ++i) {
-    float product = dot(unpack_halves(query.xy), unpack_halves(keys[i].xy)) + dot(unpack_halves(query.zw), unpack_halves(keys[i].zw));
+    float product = dot(floats_in(query.xy), floats_in(keys[i].xy)) + dot(floats_in(query.zw), floats_in(keys[i].zw));
     UNROLL for (int reach = 1; reach < TEAM; reach *= 2) product += subgroupShuffleXor(product, reach);
     scores[i] = scores_of(query_block, block * KEYS + int(uint(i * THREADS + thread_index()) / TEAM), float[1](product))[0];
     largest = max(largest, scores[i]);
   }
   own = scaled_to(own, largest);
   UNROLL for (int i = 0; i < OWN_KEY_CHUNKS; ++i) {
-    const float weight = exp(scores[i] - reference_for(largest));
-    own.low += weight * unpack_halves(values[i].xy);
-    own.high += weight * unpack_halves(values[i].zw);
+    const float weight = weight_of(scores[i], largest);
+    own.low += weight * floats_in(values[i].xy);
+    own.high += weight * floats_in(values[i].zw);
     own.total += weight;
   }
   return own;
 }
 
 const int SUBGROUP_TEAMS = SUBGROUP_SIZE / TEAM;
-#define NO_KEYS Part(vec4(0.0), vec4(0.0), -INFINITY, 0.0)
+#define NO_KEYS Part(Floats(0.0), Floats(0.0), -INFINITY, 0.0)
 // The first subgroup joins `count` parts. Its teams take them in turn.
 #define JOIN(own, count, part)                                                                                  \
   if (gl_SubgroupID == 0) {                                                                                     \
@@ -87,5 +96,10 @@ void main() {
     JOIN(own, SPLITS, Scratch(SCRATCH).at[first + i * TEAM])
   }
   if (thread_index() >= TEAM) return;
-  finish(query_block, member, float[CHUNK](own.low.x, own.low.y, own.low.z, own.low.w, own.high.x, own.high.y, own.high.z, own.high.w), own.total);
+  float sums[CHUNK];
+  UNROLL for (int i = 0; i < CHUNK / 2; ++i) {
+    sums[i] = own.low[i];
+    sums[CHUNK / 2 + i] = own.high[i];
+  }
+  finish(query_block, member, sums, own.total);
 }

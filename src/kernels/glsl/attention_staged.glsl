@@ -76,13 +76,12 @@ void weigh(index_t block) {
   }
   subgroupBarrier();
 
-  const float reference = reference_for(largest);
-  const float factor = exp(before - reference);
+  const float factor = weight_of(before, largest);
   total *= factor;
   UNROLL for (int c = 0; c < OWN_CHUNKS; ++c) {
     vec4 weights[2];
     UNROLL for (int lane = 0; lane < CHUNK; ++lane) {
-      weights[lane / 4][lane % 4] = exp(scores[c][lane] - reference);
+      weights[lane / 4][lane % 4] = weight_of(scores[c][lane], largest);
       total += weights[lane / 4][lane % 4];
     }
     stage[own_line + part * OWN_CHUNKS + c] = pack_halves(weights[0], weights[1]);
