@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numbers>
 #include <ranges>
 #include <utility>
 
@@ -40,12 +39,6 @@ std::optional<Expr> argument_of_one_plus_erf(const Expr& expr) {
     if (expr.operands()[one].is_constant(1) && other.op() == Op::kErf) return other.operands()[0];
   }
   return std::nullopt;
-}
-
-std::optional<Expr> before_division_by_root_2(const Expr& expr) {
-  if (expr.operands().size() != 2) return std::nullopt;
-  const Expr& x = expr.operands()[0];
-  return expr == x / std::numbers::sqrt2 || expr == x * (1 / std::numbers::sqrt2) ? std::optional(x) : std::nullopt;
 }
 
 // Bytes stand for bools.
@@ -120,10 +113,8 @@ Lanes CodeWriter::compute(const Expr& expr) {
     default: break;
   }
   if (const auto argument = argument_of_one_plus_erf(expr)) {
-    const auto coarse = shader_.multiplies_halves() ? before_division_by_root_2(*argument) : std::nullopt;
-    const char* function = coarse ? "coarse_gelu_factor" : "one_plus_error_function";
-    return declare("float", {evaluate(coarse.value_or(*argument))},
-                   [&](const auto& x) { return fmt::format("{}({})", function, x[0]); });
+    return declare("float", {evaluate(*argument)},
+                   [](const auto& x) { return fmt::format("one_plus_error_function({})", x[0]); });
   }
   ensure(!expr.operands().empty(), "a skeleton provides every result");
   std::vector<Lanes> operands;

@@ -48,11 +48,6 @@ std::string fill(std::string_view skeleton_file, const Holes& holes) {
   return text += rest;
 }
 
-bool ShaderWriter::multiplies_halves() const {
-  const auto* contract = target_.node.as<ir::Contract>();
-  return contract && contract->half_operands;
-}
-
 void ShaderWriter::define(std::initializer_list<std::pair<std::string_view, int64_t>> numbers) {
   for (const auto& [name, number] : numbers) define(name, std::to_string(number));
 }

@@ -22,7 +22,6 @@ class ShaderWriter {
 
   const ir::Graph& graph() const { return target_.graph; }
   bool has_wide_indices() const { return width_ == IndexWidth::k64; }
-  bool multiplies_halves() const;
 
   // Macros for the skeleton. A size is a literal if it is constant, and otherwise a parameter.
   void define(std::initializer_list<std::pair<std::string_view, int64_t>> numbers);

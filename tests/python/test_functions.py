@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from graph_support import EXACT, INF, NAN, Case, Graph, Weight, int64s
+from graph_support import EXACT, INF, NAN, Case, Graph, int64s
 
 FUNCTIONS = {
     **{name: getattr(np, name.lower()) for name in ["Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Exp", "Log"]},
@@ -73,17 +73,3 @@ def test_integer_norms_round_down_exactly() -> None:
     x = np.stack([int64s(3, 4), int64s(2**31, 0), int64s(2**31 - 1, 65535), int64s(0, 0), int64s(1, -1)])
     expected = int64s(*(math.isqrt(int(a) ** 2 + int(b) ** 2) for a, b in x))
     Case("ReduceL2", x, [1], keepdims=0, expected=expected).check()
-
-
-@pytest.mark.parametrize("is_spelled_out", [False, True])
-def test_gelu_after_a_product_of_halves(is_spelled_out: bool) -> None:
-    """It is cheaper there, and must stay well within a half's rounding."""
-    x = np.append(np.linspace(-9, 9, 2001), [2**-14, -100, 6e4, -6e4, INF, NAN]).astype("float16").astype("float32")
-    g = Graph()
-    product = g.MatMul(np.stack([x, np.zeros_like(x)], 1), Weight(np.ones((2, 8), np.float32)))
-    if is_spelled_out:
-        gelu = g.Mul(g.Mul(product, 0.5), g.Add(g.Erf(g.Div(product, math.sqrt(2))), 1.0))
-    else:
-        gelu = g.Gelu(product)
-    expected = np.float32([value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()])
-    g.check(gelu, [expected[:, None].repeat(8, 1)], tolerance=(0.1 * 2**-11, 5e-8), precision="fp16")

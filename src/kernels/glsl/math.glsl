@@ -135,13 +135,6 @@ float one_plus_error_function(float x) {
   return x < 0.0 ? tail : 2.0 - tail;
 }
 
-// The same of x / sqrt 2, in fewer steps. Gelu is then off by under a tenth of a half's rounding, or else by 5e-8.
-float coarse_gelu_factor(float x) {
-  const float t = abs(x);
-  const float tail = exp2(t * (-1.15041734 + t * (-0.461544961 + t * (-0.0501630414 + t * (0.00641637658 + t * -0.000383343497)))));
-  return x < 0.0 ? tail : 2.0 - tail;
-}
-
 // The built-in is undefined for a base that is not positive.
 float power(float base, float exponent) {
   if (exponent == 0.0 || base == 1.0) return 1.0;
