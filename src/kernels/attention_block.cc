@@ -16,6 +16,8 @@ using Block = AttentionBlock;
 // Up to this many queries, as when a language model decodes, each may have a workgroup.
 constexpr int kFewQueries = 16;
 constexpr int kKeysOfATeam = 4;  // In each block of glsl/attention_single.glsl.
+// Of depth and width together, in glsl/attention_plain.glsl. Beyond it registers run short, and a team has eight.
+constexpr int kLargestForFourThreads = 96;
 
 class Chooser {
  public:
@@ -125,23 +127,25 @@ class Chooser {
 
   // Never empty: the first fits any device.
   std::vector<Block> plain_blocks() const {
-    const int least_team = std::max(problem_.depth, problem_.width) <= 64 ? 4 : 8;
-    std::vector<Block> all{plain(least_team, 4, 1), plain(least_team, 1, 4)};
-    for (int team = least_team; problem_.is_fixed && team <= std::min(profile_.subgroup_size, 8); team *= 2) {
-      for (const auto& [query_workers, key_workers] : {std::pair(2, 2), {2, 4}, {1, 8}})
+    const int largest_team = std::min(profile_.subgroup_size, 8);
+    const int least_team = problem_.depth + problem_.width <= kLargestForFourThreads ? 4 : largest_team;
+    std::vector<Block> all;
+    if (!problem_.is_fixed) all = {plain(least_team, 2, 2), plain(largest_team, 1, 4)};
+    for (int team = least_team; problem_.is_fixed && team <= largest_team; team *= 2) {
+      for (const auto& [query_workers, key_workers] : {std::pair(2, 2), {4, 1}, {1, 4}, {2, 4}, {1, 8}})
         all.push_back(plain(team, query_workers, key_workers));
-      if (team > least_team) all.insert(all.end(), {plain(team, 4, 1), plain(team, 1, 4)});
     }
     std::erase_if(all, [&](const Block& block) { return !fits(block); });
     return all;
   }
 
-  // A thread's instructions, times the threads that take turns at each of a unit's 128 lanes.
+  // A thread's instructions, times the threads that take turns at each of a unit's 128 lanes. The constants are those
+  // whose choices lost the least on an H100.
   double estimate_plain_time(const Block& block) const {
     const double head = block.depth + block.width;
-    const double for_a_key = 4.25 * head / block.team + 28;
-    const double for_a_block = for_a_key * block.keys / block.key_workers + head * block.keys / block.threads + 40;
-    const double instructions = for_a_block * static_cast<double>(ceil_div(problem_.keys, block.keys)) + 600;
+    const double share = head / block.team;
+    const double for_a_key = (4 * share + 30) / block.key_workers + 4 * head / block.threads;
+    const double instructions = for_a_key * static_cast<double>(round_up(problem_.keys, block.keys)) + 50 * share;
     return instructions * (static_cast<double>(ceil_div(block.tiles(problem_), units_)) * block.threads / 128 + 0.5);
   }
 
