@@ -62,10 +62,16 @@ def upscaler() -> nn.Module:
     return nn.Sequential(*layers, nn.Conv2d(64, 12, 3, padding=1), nn.PixelShuffle(2))
 
 
-def t5_base_encoder() -> nn.Module:
-    from transformers import T5Config, T5EncoderModel
+def wav2vec2_base() -> nn.Module:
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
 
-    return MeanPooled(T5EncoderModel(T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12)))
+    return MeanPooled(Wav2Vec2Model(Wav2Vec2Config()))
+
+
+def modernbert_base() -> nn.Module:
+    from transformers import ModernBertConfig, ModernBertModel
+
+    return MeanPooled(ModernBertModel(ModernBertConfig()))
 
 
 ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
@@ -76,9 +82,9 @@ ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "bert-base": partial(bert, layers=12, width=768),
     "whisper-encoder": whisper_base_encoder,
     "upscaler": upscaler,
-    "swin-tiny": partial(image_classifier, "swin_tiny_patch4_window7_224"),
-    "densenet121": partial(image_classifier, "densenet121"),
-    "t5-encoder": t5_base_encoder,
+    "regnety-032": partial(image_classifier, "regnety_032"),
+    "wav2vec2": wav2vec2_base,
+    "modernbert": modernbert_base,
 }
 
 

@@ -16,7 +16,7 @@ VOCABULARY_SIZE = 30522
 
 
 def signal(*shape: int, seed: int = 0) -> Inputs:
-    """A normalised image or spectrogram."""
+    """A normalised image, spectrogram or waveform."""
     return {"input": np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)}
 
 
@@ -55,9 +55,9 @@ STANDARD_WORKLOADS = {
 
 # These show whether the tuning carries over to other models, so nothing may be tuned on them.
 HELD_OUT_WORKLOADS = {
-    "swin-tiny": Workload("swin-tiny", partial(signal, 1, 3, 224, 224)),
-    "densenet121": Workload("densenet121", partial(signal, 1, 3, 224, 224)),
-    "t5-encoder": Workload("t5-encoder", partial(tokens, 1, 128)),
+    "regnety-032": Workload("regnety-032", partial(signal, 1, 3, 224, 224)),
+    "wav2vec2": Workload("wav2vec2", partial(signal, 1, 80_000)),
+    "modernbert": Workload("modernbert", partial(tokens, 1, 256)),
 }
 
 WORKLOADS = {
