@@ -47,9 +47,7 @@ struct DeviceProfile {
   FragmentLayout fragment_layout = FragmentLayout::kOpaque;
   bool has_quads() const { return matrix && fragment_layout >= FragmentLayout::kQuads; }
   // Whether fp32 weights are multiplied as kernels/glsl/product_thirds.glsl describes.
-  bool multiplies_thirds() const {
-    return has_quads() && (fast_bfloat16 || fragment_layout == FragmentLayout::kEmulatedQuads);
-  }
+  bool multiplies_thirds() const { return has_quads() && fast_bfloat16; }
 
   int compute_units = 16;  // Multiprocessors; an estimate where the driver does not say.
   int max_threads = 128;   // In a workgroup.

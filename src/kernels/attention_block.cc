@@ -117,8 +117,8 @@ class Chooser {
                 .chunk = 4,
                 .threads = 32 * query_workers * key_workers,
                 .queries = 32 * query_workers * 4 / team,
-                .depth = static_cast<int>(round_up(std::max<int64_t>(problem_.depth, 1), 4 * team)),
-                .width = static_cast<int>(round_up(std::max<int64_t>(problem_.width, 1), 4 * team)),
+                .depth = static_cast<int>(round_up(problem_.depth, 4 * team)),
+                .width = static_cast<int>(round_up(problem_.width, 4 * team)),
                 .key_workers = key_workers,
                 .team = team};
     block.keys = kAttentionRun * std::max(key_workers, block.depth + block.width <= 128 ? 4 : 2);

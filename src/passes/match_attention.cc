@@ -138,7 +138,8 @@ class Matcher {
     }
     const auto depth = extents_of(node.reduced)[1].constant();
     const auto width = element_count(extents_of(columns)).constant();
-    if (!depth || !width || std::max(*depth, *width) > largest_head(attention)) return false;
+    if (!depth || !width || std::min(*depth, *width) == 0 || std::max(*depth, *width) > largest_head(attention))
+      return false;
     merge_loops(node, {batch, queries, columns}, {{node.reduced[0]}, {node.reduced[1]}});
     return true;
   }

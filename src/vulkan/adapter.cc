@@ -30,10 +30,15 @@ void apply_minimum_limits(DeviceProfile& profile) {
   profile.max_buffer_bytes = least.max_buffer_bytes;
 }
 
+void emulate_quads(DeviceProfile& profile) {
+  profile.fragment_layout = FragmentLayout::kEmulatedQuads;
+  profile.fast_bfloat16 = true;
+}
+
 constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_matrix", [](DeviceProfile& p) { p.matrix.reset(); }},
     {"no_quads", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kOpaque; }},
-    {"emulated_quads", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kEmulatedQuads; }},
+    {"emulated_quads", emulate_quads},
     {"no_bfloat16", [](DeviceProfile& p) { p.fast_bfloat16 = false; }},
     {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
     {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},

@@ -59,6 +59,13 @@ def test_odd_lengths_and_heads(sizes: tuple[int, int, int, int], check: Checker)
     check(g, g.MatMul(g.Softmax(scores(g, query, key, sizes[2])), value))
 
 
+@pytest.mark.parametrize(("depth", "width"), [(0, 8), (8, 0)])
+def test_empty_heads(depth: int, width: int, check: Checker) -> None:
+    g = Graph()
+    query, key, value = operands(5, 9, depth, width)
+    check(g, g.MatMul(g.Softmax(scores(g, query, key, 8)), value), matches=False)
+
+
 def test_a_row_masked_by_minus_infinity_is_nan(check: Checker) -> None:
     g = Graph()
     query, key, value = operands(12, 70, 8, 8)

@@ -180,6 +180,14 @@ def thirds() -> None:
         assert_variant(*case.build(), "thirds", precision="fp32")
 
 
+def quads_without_thirds() -> None:
+    """As on a GeForce: weights are packed for the matrix units only in fp16."""
+    case = Case("Conv", whole(2, 6, 9, 7), Weight(whole(34, 6, 3, 3)), pads=[1] * 4)
+    for precision, variant in [("fp32", "plain"), ("fp16", "quads")]:
+        case.check(tolerance=EXACT, free=[False], precision=precision)
+        assert_variant(*case.build(), variant, precision=precision)
+
+
 def padding_is_no_index() -> None:
     """Past the last column the sums are 0, which would be out of range here."""
     g = Graph()
@@ -237,6 +245,7 @@ def script_of(checks: list) -> str:
         ("emulated_quads,few_units", [deep_products]),
         ("emulated_quads,few_units", [thirds]),
         ("emulated_quads,many_units", [thirds]),
+        ("emulated_quads,no_bfloat16", [quads_without_thirds]),
         ("emulated_quads", [packed_codes]),
         ("emulated_quads", [folded_norms]),
     ],
@@ -253,6 +262,7 @@ def script_of(checks: list) -> str:
         "known_slabs",
         "thirds",
         "shared_thirds",
+        "no_thirds",
         "known_codes",
         "known_norms",
     ],
