@@ -82,12 +82,11 @@ class AttentionKernel : public Kernel {
   // What differs between the kinds of block.
   struct Skeleton {
     std::string text;
-    // These threads fetch so many queries together, and so much of their depth.
-    int query_fetchers = 0;
-    int fetched_queries = 0;
-    int fetched_depth = 0;
-    int scores = kAttentionRun;
-    int outputs = 0;
+    struct {
+      int threads, queries, depth;
+    } query_fetch;               // What is fetched together, and by whom.
+    int scores = kAttentionRun;  // That a thread takes at a time.
+    int outputs = 4;             // Likewise.
   };
 
   Skeleton prepare(ShaderWriter& shader, const Block& block) const {
@@ -97,25 +96,30 @@ class AttentionKernel : public Kernel {
         shader.use_subgroups();
         shader.use_scratch();
         shader.define_size("SPLITS", splits(block));
-        return {file("attention_single.glsl"), block.depth / block.chunk, 1, block.depth, 1, block.chunk};
+        return {.text = file("attention_single.glsl"),
+                .query_fetch = {block.depth / block.chunk, 1, block.depth},
+                .scores = 1,
+                .outputs = block.chunk};
       case Block::Kind::kPlain:
         shader.use_subgroups();
         shader.define({{"KEY_WORKERS", block.key_workers}, {"TEAM", block.team}});
         shader.define_size("QUERY_COUNT", kept_[1]);
-        return {file("attention_plain.glsl"), block.team, 1, block.depth, kAttentionRun, 4};
+        return {.text = file("attention_plain.glsl"), .query_fetch = {block.team, 1, block.depth}};
       case Block::Kind::kRegisters:
         shader.use_quads();
         shader.define({{"KEY_WORKERS", block.key_workers}});
         shader.define_size("KEY_COUNT", reduced_[0]);
         shader.define_size("QUERY_FRAGMENTS", ceil_div(kept_[1], 16));
-        return {file("quads.glsl") + "\n" + file("attention_registers.glsl"), 32, 16, 32, kAttentionRun, 4};
+        return {.text = file("quads.glsl") + "\n" + file("attention_registers.glsl"), .query_fetch = {32, 16, 32}};
       default: {
         const MatrixShape fragment = attention_fragment(target_.profile);
         shader.use_matrices();
         shader.define({{"FRAGMENT_ROWS", fragment.rows},
                        {"FRAGMENT_COLUMNS", fragment.columns},
                        {"FRAGMENT_DEPTH", fragment.depth}});
-        return {file("attention_staged.glsl"), block.threads, block.queries, block.depth, kAttentionRun, 8};
+        return {.text = file("attention_staged.glsl"),
+                .query_fetch = {block.threads, block.queries, block.depth},
+                .outputs = 8};
       }
     }
   }
@@ -132,18 +136,19 @@ class AttentionKernel : public Kernel {
     const Axis key{"key", node.reduced[0], block.keys};
     const Axis summed_key{.name = "key", .variable = key.variable, .block = key.block, .is_summed = true};
     const Axis depth{.name = "depth", .variable = node.reduced[1], .block = block.depth, .is_summed = true};
-    const Axis fetched_query{"query", query.variable, skeleton.fetched_queries};
+    const Axis fetched_query{"query", query.variable, skeleton.query_fetch.queries};
     Axis fetched_depth = depth;
-    fetched_depth.block = skeleton.fetched_depth;
+    fetched_depth.block = skeleton.query_fetch.depth;
+    const int query_fetchers = skeleton.query_fetch.threads;
 
-    const int query_chunks = skeleton.fetched_queries * skeleton.fetched_depth / block.chunk;
+    const int query_chunks = fetched_query.block * fetched_depth.block / block.chunk;
     shader.define({{"THREADS", block.threads},
                    {"CHUNK", block.chunk},
                    {"QUERIES", block.queries},
                    {"KEYS", block.keys},
                    {"DEPTH", block.depth},
                    {"WIDTH", block.width},
-                   {"OWN_QUERY_CHUNKS", pumice::ceil_div(query_chunks, skeleton.query_fetchers)},
+                   {"OWN_QUERY_CHUNKS", pumice::ceil_div(query_chunks, query_fetchers)},
                    {"SCORES", skeleton.scores},
                    {"OUTPUTS", skeleton.outputs},
                    {"NAN_ROWS_ARE_ZERO", attention_.nan_rows_are_zero}});
@@ -164,7 +169,7 @@ class AttentionKernel : public Kernel {
       return write_fetch(shader, operand, block.chunk, threads, batch, lines, along);
     };
     const Holes holes{{"score", score.finish()},
-                      {"fetch_queries", fetch(attention_.query, skeleton.query_fetchers, fetched_query, fetched_depth)},
+                      {"fetch_queries", fetch(attention_.query, query_fetchers, fetched_query, fetched_depth)},
                       {"fetch_keys", fetch(attention_.key, block.threads, key, depth)},
                       {"fetch_values", fetch(attention_.values, block.threads, summed_key, column)},
                       {"finish", write_finish(shader, node, 1, skeleton.outputs, std::array{batch, query, column})}};

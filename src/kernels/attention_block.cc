@@ -108,7 +108,13 @@ class Chooser {
     const int chunk = problem_.half_operands ? 8 : 4;
     const auto head = static_cast<int>(
         std::bit_ceil(static_cast<uint64_t>(std::max({problem_.depth, problem_.width, int64_t{chunk}}))));
-    return {Block::Kind::kSingle, chunk, threads, 1, kKeysOfATeam * threads * chunk / head, head, head};
+    return {.kind = Block::Kind::kSingle,
+            .chunk = chunk,
+            .threads = threads,
+            .queries = 1,
+            .keys = kKeysOfATeam * threads * chunk / head,
+            .depth = head,
+            .width = head};
   }
 
   // A worker is 32 threads, whatever the subgroups.
