@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnxruntime_ep_pumice as pumice
 import pytest
 from graph_support import INF, Graph, Weight, assert_close, normal, on_gpu, reference
 from provider_support import Array
@@ -38,9 +39,13 @@ class Checker:
     def __call__(self, g: Graph, output: str, *, matches: bool = True, free: object = False, **options: object) -> None:
         source = g.model(output, free)
         actual = on_gpu(source, precision=self.precision, **options).run(None, g.inputs)
-        tolerance = TOLERANCES["fp16" if actual[0].dtype == np.float16 else self.precision]
-        assert_close(actual, reference(source, g.inputs), tolerance)
-        assert matches == any("\nattention" in file.read_text() for file in self.dump.glob("*.ir"))
+        precision = "fp16" if actual[0].dtype == np.float16 else self.precision
+        assert_close(actual, reference(source, g.inputs), TOLERANCES[precision])
+        dumped = "".join(file.read_text() for file in self.dump.glob("*.ir"))
+        assert matches == ("\nattention" in dumped)
+        if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
+            on_matrix_units = matches and precision == "fp16" and not options.get("disable_metacommands")
+            assert on_matrix_units == ("\nattention.half (" in dumped)
 
 
 @pytest.fixture(params=TOLERANCES)
