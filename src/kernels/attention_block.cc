@@ -136,10 +136,13 @@ class Chooser {
     const int largest_team = std::min(profile_.subgroup_size, 8);
     const int least_team = problem_.depth + problem_.width <= kLargestForFourThreads ? 4 : largest_team;
     std::vector<Block> all;
-    if (!problem_.is_fixed) all = {plain(least_team, 2, 2), plain(largest_team, 1, 4)};
-    for (int team = least_team; problem_.is_fixed && team <= largest_team; team *= 2) {
-      for (const auto& [query_workers, key_workers] : {std::pair(2, 2), {4, 1}, {1, 4}, {2, 4}, {1, 8}})
-        all.push_back(plain(team, query_workers, key_workers));
+    if (problem_.is_fixed) {
+      for (int team = least_team; team <= largest_team; team *= 2) {
+        for (const auto& [query_workers, key_workers] : {std::pair(2, 2), {4, 1}, {1, 4}, {2, 4}, {1, 8}})
+          all.push_back(plain(team, query_workers, key_workers));
+      }
+    } else {
+      all = {plain(least_team, 2, 2), plain(largest_team, 1, 4)};
     }
     std::erase_if(all, [&](const Block& block) { return !fits(block); });
     return all;

@@ -98,6 +98,15 @@ def test_a_row_masked_by_the_lowest_float_is_uniform(
     check(g, output, disable_metacommands=not on_matrix_units)
 
 
+@pytest.mark.parametrize("mask_is_input", [False, True])
+def test_such_a_row_is_uniform_too_when_heads_are_too_large_to_fuse(mask_is_input: bool, check: Checker) -> None:
+    g = Graph()
+    query, key, value = operands(12, 70, 136, 8)
+    mask = hidden(12, 70)
+    bias = mask * np.float32(LOWEST) if mask_is_input else g.Mul(g.Cast(mask, to=1), LOWEST)
+    check(g, g.MatMul(g.Softmax(g.Add(scores(g, query, key, 136), bias)), value), matches=False)
+
+
 @pytest.mark.parametrize("queries", [3, 40])
 def test_a_mask_that_is_scaled_too_cancels_exactly(queries: int, check: Checker) -> None:
     g = Graph()
