@@ -37,6 +37,10 @@ def floats(*values: float) -> Array:
     return np.array(values, np.float32)
 
 
+def has_matrix_units() -> bool:
+    return bool(pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1")
+
+
 def gpu_only() -> ort.SessionOptions:
     """Options under which a session fails to open if any node is left to the CPU."""
     options = ort.SessionOptions()

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import onnxruntime_ep_pumice as pumice
 import pytest
 from graph_support import INF, Graph, Weight, assert_close, normal, on_gpu, reference
-from provider_support import Array
+from provider_support import Array, has_matrix_units
 
 LOWEST = float(np.finfo(np.float32).min)
 # Operands, weights and the result are each rounded to 11 bits, and scores and values are of the order of 1.
@@ -43,7 +42,7 @@ class Checker:
         assert_close(actual, reference(source, g.inputs), TOLERANCES[precision])
         dumped = "".join(file.read_text() for file in self.dump.glob("*.ir"))
         assert matches == ("\nattention" in dumped)
-        if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
+        if has_matrix_units():
             on_matrix_units = matches and precision == "fp16" and not options.get("disable_metacommands")
             assert on_matrix_units == ("\nattention.half (" in dumped)
 
@@ -85,26 +84,21 @@ def test_a_model_that_replaces_those_nans(check: Checker) -> None:
     check(g, g.MatMul(g.Where(g.IsNaN(weights), 0.0, weights), value))
 
 
-@pytest.mark.parametrize("on_matrix_units", [True, False])
+@pytest.mark.parametrize(
+    ("depth", "fused", "on_matrix_units"),
+    [(8, True, True), (8, True, False), (136, False, True)],
+    ids=["fused", "fused without matrix units", "heads too large to fuse"],
+)
 @pytest.mark.parametrize("mask_is_input", [False, True])
 def test_a_row_masked_by_the_lowest_float_is_uniform(
-    mask_is_input: bool, on_matrix_units: bool, check: Checker
+    mask_is_input: bool, depth: int, fused: bool, on_matrix_units: bool, check: Checker
 ) -> None:
     g = Graph()
-    query, key, value = operands(12, 70, 8, 8)
+    query, key, value = operands(12, 70, depth, 8)
     mask = hidden(12, 70)
     bias = mask * np.float32(LOWEST) if mask_is_input else g.Mul(g.Cast(mask, to=1), LOWEST)
-    output = g.MatMul(g.Softmax(g.Add(scores(g, query, key, 8), bias)), value)
-    check(g, output, disable_metacommands=not on_matrix_units)
-
-
-@pytest.mark.parametrize("mask_is_input", [False, True])
-def test_such_a_row_is_uniform_too_when_heads_are_too_large_to_fuse(mask_is_input: bool, check: Checker) -> None:
-    g = Graph()
-    query, key, value = operands(12, 70, 136, 8)
-    mask = hidden(12, 70)
-    bias = mask * np.float32(LOWEST) if mask_is_input else g.Mul(g.Cast(mask, to=1), LOWEST)
-    check(g, g.MatMul(g.Softmax(g.Add(scores(g, query, key, 136), bias)), value), matches=False)
+    output = g.MatMul(g.Softmax(g.Add(scores(g, query, key, depth), bias)), value)
+    check(g, output, matches=fused, disable_metacommands=not on_matrix_units)
 
 
 @pytest.mark.parametrize("queries", [3, 40])

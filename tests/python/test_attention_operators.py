@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-import onnxruntime_ep_pumice as pumice
 import pytest
 from graph_support import (
     INF,
@@ -24,7 +23,7 @@ from graph_support import (
     on_gpu,
     reference,
 )
-from provider_support import Array
+from provider_support import Array, has_matrix_units
 
 TOLERANCE = (1e-5, 1e-5)
 
@@ -268,5 +267,5 @@ def test_half_precision_is_one_kernel(case: Case, tmp_path: Path, monkeypatch: p
     source = g.model(outputs, False)
     # Operands, weights and the result are each rounded to 11 bits.
     assert_close(on_gpu(source, precision="fp16").run(None, g.inputs), reference(source, g.inputs), (4e-3, 4e-3))
-    if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
+    if has_matrix_units():
         assert any("\nattention.half (" in file.read_text() for file in tmp_path.glob("*.ir"))

@@ -9,7 +9,7 @@ import test_exponent_range as ranges
 import test_norm_before_product as norms
 from graph_support import EXACT, INF, NAN, Case, Graph, Weight, assert_close, counting, normal, on_gpu, reference, whole
 from onnxruntime_ep_pumice._library import Journal
-from provider_support import floats, gpu_only, run_script
+from provider_support import floats, gpu_only, has_matrix_units, run_script
 from quantized_support import codes, plan_of
 from test_attention import LOWEST, TOLERANCE, TOLERANCES, hidden, operands, scores
 from test_block_quantized import WEIGHTS, check_in_half_precision, product
@@ -79,7 +79,7 @@ def packed_codes() -> None:
     huge = g.DequantizeLinear(Weight(whole(40, 9, dtype="int8")), Weight(np.full(9, 1024, np.float32)))
     g.check(g.MatMul(whole(5, 40), huge), tolerance=EXACT, free=[False], precision="fp16")
     (dispatch,) = plan_of(*product(whole(1, 64, dtype="float16"), 8, 4, 32).build())["dispatches"]
-    assert dispatch["variant"].startswith("quads") or pumice.devices()[0].ep_metadata["cooperative_matrix"] == "0"
+    assert dispatch["variant"].startswith("quads") or not has_matrix_units()
     check_tied_codes(4)
     check_tied_codes(8)
 
@@ -95,7 +95,7 @@ def folded_norms() -> None:
     for norm in (norms.layer_norm, norms.rms_norm, norms.spelled_out):
         for is_residual in (False, True):
             *_, last = plan_of(*norms.layer(norm, 3, 32, is_residual), precision="fp16")["dispatches"]
-            assert last["level"] == 1 + is_residual or pumice.devices()[0].ep_metadata["cooperative_matrix"] == "0"
+            assert last["level"] == 1 + is_residual or not has_matrix_units()
 
 
 def shared_sums() -> None:
@@ -119,13 +119,13 @@ def split_keys(precision: str = "fp32") -> None:
         inputs = {"x0": key, "x1": query, "x2": mask, "x3": value}
         assert_close(session.run(None, inputs), reference(source, inputs), TOLERANCES[precision])
         variants = [dispatch["variant"] for dispatch in journal.read()["programs"][0]["dispatches"]]
-        if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
+        if has_matrix_units():
             assert any(variant.startswith("attention queries=1 ") for variant in variants)
 
 
 def assert_variant(g: Graph, output: str | list[str], *words: str, precision: str = "fp16") -> None:
     variants = [dispatch["variant"] for dispatch in plan_of(g, output, precision=precision)["dispatches"]]
-    if pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1":
+    if has_matrix_units():
         assert any(all(word in variant for word in words) for variant in variants), variants
 
 
