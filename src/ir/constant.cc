@@ -32,15 +32,15 @@ bool any_exceeds_half(std::span<const std::byte> floats) {
 Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, Bytes how)
     : type_(type), shape_(std::move(shape)), bytes_(bytes) {
   constexpr size_t kPieceBytes = size_t{1} << 20;
-  std::vector<uint64_t> hashes(pumice::ceil_div(std::ssize(bytes), kPieceBytes));
+  std::vector<Digest> hashes(pumice::ceil_div(std::ssize(bytes), kPieceBytes));
   std::atomic<bool> exceeds = false;
   parallel_for(hashes.size(), [&](size_t i) {
     const auto piece = bytes.subspan(i * kPieceBytes, std::min(kPieceBytes, bytes.size() - i * kPieceBytes));
-    hashes[i] = hash_bytes(piece);
+    hashes[i] = Digest::of(piece);
     if (type == DataType::kFloat32 && any_exceeds_half(piece)) exceeds = true;
   });
-  identity_ = hash_bytes(std::as_bytes(std::span(hashes)),
-                         hash_bytes(std::as_bytes(std::span(shape_)), static_cast<uint64_t>(type)));
+  identity_ =
+      Digest::of_all(type, Digest::of(std::as_bytes(std::span(shape_))), Digest::of(std::as_bytes(std::span(hashes))));
   exceeds_half_ = exceeds;
   if (how == Bytes::kCopy) keep();
 }

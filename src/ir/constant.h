@@ -3,10 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
+#include "base/hash.h"
 #include "ir/data_type.h"
 
 namespace pumice::ir {
@@ -28,9 +31,22 @@ class Constant {
   std::span<const std::byte> bytes() const { return bytes_; }
 
   // A hash of the type, shape and contents: equal constants share their device memory.
-  uint64_t identity() const { return identity_; }
+  Digest identity() const { return identity_; }
   // Whether some finite element would become infinite in fp16.
   bool exceeds_half() const { return exceeds_half_; }
+
+  // A line is `length` elements that lie `stride` apart, and its peak is its largest finite magnitude.
+  struct Lines {
+    int64_t length = 1;
+    int64_t stride = 1;
+    auto operator<=>(const Lines&) const = default;
+  };
+  struct Peaks {
+    double least = 0;  // Of the lines that are not all zeros. Infinite if there is none.
+    double most = 0;
+  };
+  // For float32, whose elements the lines must divide evenly. Reads them once for each way of cutting. Thread-safe.
+  Peaks peaks(Lines lines) const;
 
  private:
   DataType type_;
@@ -38,8 +54,10 @@ class Constant {
   mutable std::span<const std::byte> bytes_;
   mutable std::vector<std::byte> copy_;
   mutable std::shared_ptr<const std::byte> mapping_;
-  uint64_t identity_ = 0;
+  Digest identity_;
   bool exceeds_half_ = false;
+  mutable std::mutex mutex_;
+  mutable std::map<Lines, Peaks> peaks_;
 };
 
 }  // namespace pumice::ir

@@ -51,8 +51,8 @@ Dim finish(Atom atom) {
   if (atom.range.low == atom.range.high && std::abs(atom.range.low) < 0x1p52) {
     return static_cast<int64_t>(atom.range.low);
   }
-  atom.hash = hash_words({static_cast<uint64_t>(atom.kind), static_cast<uint64_t>(atom.id), atom.left.hash(),
-                          atom.right.hash(), atom.computed ? atom.computed->hash() : 0});
+  atom.hash = Digest::of_all(atom.kind, atom.id, atom.left.hash(), atom.right.hash(),
+                             atom.computed ? atom.computed->hash() : Digest());
   return Dim::of(std::make_shared<const Atom>(std::move(atom)));
 }
 
@@ -120,14 +120,14 @@ Dim Dim::sum(std::vector<Term> terms, int64_t offset) {
   }
   std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
 
-  uint64_t hash = 0;
+  Digest hash;
   for (const Term& term : sum.terms) {
     const Range range = range_of(term);
     sum.range = {sum.range.low + range.low, sum.range.high + range.high};
-    hash = hash_words({hash, static_cast<uint64_t>(term.coefficient)});
+    hash = Digest::of_all(hash, term.coefficient);
     for (const AtomPtr& atom : term.atoms) {
       sum.dependence |= atom->dependence;
-      hash = hash_words({hash, atom->hash});
+      hash = Digest::of_all(hash, atom->hash);
       sum.weight = std::min(sum.weight + atom->weight, kMaxWeight);
     }
   }
@@ -156,7 +156,7 @@ Range Dim::range() const {
 }
 
 Dependence Dim::dependence() const { return sum_ ? sum_->dependence : Dependence{}; }
-uint64_t Dim::hash() const { return hash_words({hash_of_terms_, static_cast<uint64_t>(offset_)}); }
+Digest Dim::hash() const { return Digest::of_all(hash_of_terms_, offset_); }
 int Dim::weight() const { return sum_ ? sum_->weight : 0; }
 
 bool operator==(const Dim& a, const Dim& b) { return a.offset_ == b.offset_ && a.hash_of_terms_ == b.hash_of_terms_; }

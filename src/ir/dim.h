@@ -11,6 +11,8 @@
 #include <span>
 #include <vector>
 
+#include "base/hash.h"
+
 namespace pumice::ir {
 
 class Expr;
@@ -70,8 +72,8 @@ class Dim {
   Dependence dependence() const;
   bool is_uniform() const { return dependence().is_uniform(); }
   bool depends_on(const Dim& variable) const { return (dependence().variables & variable.dependence().variables) != 0; }
-  uint64_t hash() const;
-  uint64_t hash_of_terms() const { return hash_of_terms_; }  // 0 if there are none.
+  Digest hash() const;
+  Digest hash_of_terms() const { return hash_of_terms_; }
   // The number of atoms, nested ones included.
   int weight() const;
 
@@ -81,7 +83,7 @@ class Dim {
  private:
   struct Sum;
   std::shared_ptr<const Sum> sum_;
-  uint64_t hash_of_terms_ = 0;  // Here, so that a value that is known already costs no cache miss.
+  Digest hash_of_terms_;  // Here, so that a value that is known already costs no cache miss.
   int64_t offset_;
 };
 
@@ -95,7 +97,7 @@ struct Atom {
   std::shared_ptr<const Expr> computed;  // For kComputed.
   Range range;
   Dependence dependence;
-  uint64_t hash = 0;
+  Digest hash;
   int weight = 1;
 };
 

@@ -7,7 +7,7 @@
 namespace pumice::ir {
 
 template <typename Value>
-Value Evaluator::Known<Value>::get(uint64_t hash, const auto& formula, const auto& compute) {
+Value Evaluator::Known<Value>::get(Digest hash, const auto& formula, const auto& compute) {
   if (const Value* known = always.find(hash)) return *known;
   if (const Value* known = in_step.find(hash)) return *known;
   const Value value = compute();

@@ -19,9 +19,7 @@ class Evaluator {
   // Sets Dim::step(), and forgets what depended on it.
   void go_to_step(int64_t step);
 
-  int64_t operator()(const Dim& dim) {
-    return wrapping_add(dim.hash_of_terms() == 0 ? 0 : sum_of_terms(dim), dim.offset());
-  }
+  int64_t operator()(const Dim& dim) { return wrapping_add(dim.constant() ? 0 : sum_of_terms(dim), dim.offset()); }
   std::vector<int64_t> operator()(const Shape& shape);
   Scalar operator()(const Expr& expr);
 
@@ -32,7 +30,7 @@ class Evaluator {
     Memo<Value> in_step;
 
     // `compute` may use this in turn.
-    Value get(uint64_t hash, const auto& formula, const auto& compute);
+    Value get(Digest hash, const auto& formula, const auto& compute);
   };
 
   int64_t sum_of_terms(const Dim& dim);

@@ -157,12 +157,10 @@ Expr Expr::unfolded(Parts parts) {
   Node node{.parts = std::move(parts)};
   const Parts& own = node.parts;
   node.dependence.device = own.op == Op::kLoad || own.op == Op::kResult;
-  uint64_t hash =
-      hash_words({static_cast<uint64_t>(own.op), static_cast<uint64_t>(own.type), static_cast<uint64_t>(own.id),
-                  static_cast<uint64_t>(own.value.bits()), hash_bytes(std::as_bytes(std::span(own.site)))});
+  Digest hash = Digest::of_all(own.op, own.type, own.id, own.value.bits(), Digest::of(own.site));
   const auto absorb = [&](const auto& part) {
     node.dependence |= part.dependence();
-    hash = hash_words({hash, part.hash()});
+    hash = Digest::of_all(hash, part.hash());
   };
   std::ranges::for_each(own.operands, absorb);
   std::ranges::for_each(own.dims, absorb);

@@ -53,15 +53,15 @@ class Expr {
   Dependence dependence() const;
   bool is_uniform() const { return dependence().is_uniform(); }
   bool depends_on(const Dim& variable) const { return (dependence().variables & variable.dependence().variables) != 0; }
-  uint64_t hash() const { return hash_; }
+  Digest hash() const { return hash_; }
   friend bool operator==(const Expr& a, const Expr& b) { return a.hash() == b.hash(); }
 
  private:
   struct Node;
-  Expr(std::shared_ptr<const Node> node, uint64_t hash) : node_(std::move(node)), hash_(hash) {}
+  Expr(std::shared_ptr<const Node> node, Digest hash) : node_(std::move(node)), hash_(hash) {}
   static Expr unfolded(Parts parts);
   std::shared_ptr<const Node> node_;
-  uint64_t hash_;
+  Digest hash_;
 };
 
 // An operation on operands of one type. Comparisons and kIsNan give bool.

@@ -24,6 +24,20 @@ enum class Role : uint8_t {
   kFolded,    // Computed from constants once, by a node that no run repeats.
 };
 
+// A use of fp16 that `precision=fp16` chose and the model did not. Kernels check it, since a run may prove it wrong.
+struct Narrowing {
+  enum class Kind : uint8_t {
+    kResult,    // The node's output is stored in fp16.
+    kOperands,  // The node is a product, and its operands are rounded to fp16.
+    kNorm,      // The node is a norm, and is folded into the products after it.
+  };
+  Kind kind{};
+  std::string node;  // As in Node::origins, so it means the same in every program of a model.
+
+  auto operator<=>(const Narrowing&) const = default;
+};
+using Narrowings = std::vector<Narrowing>;
+
 struct Tensor {
   DataType type{};
   Shape shape;  // Always in ONNX order.
@@ -33,9 +47,10 @@ struct Tensor {
   DataType storage{};
   std::vector<int> axis_order;   // Outermost first.
   bool keeps_precision = false;  // Never narrowed to fp16.
+  Narrowings narrowings;         // What is undone if a value that is stored here does not fit.
 
   std::shared_ptr<const Constant> contents;  // Of a kConstant.
-  uint64_t identity = 0;                     // Stands for the bytes of a kConstant or a kFolded.
+  Digest identity;                           // Stands for the bytes of a kConstant or a kFolded.
 
   // An update takes over the memory of the tensor that it starts from. Both are marked, and stay row-major.
   bool in_place = false;
@@ -62,6 +77,8 @@ struct Reduce {
   struct Step {
     Op combine{};  // kAdd, kMul, kMin or kMax.
     Expr term;     // May use the results of earlier steps.
+    // The term is a product within one operator, so it is added by fused multiply-adds, without being rounded.
+    bool is_dot_product = false;
   };
   std::vector<Step> steps;
   // Whether the node stores at every reduced point too, as Softmax does.
@@ -135,6 +152,7 @@ struct Loop {
 // For each point of its variables, stores `value` at `position` in `output`.
 struct Node {
   std::vector<std::string> origins;  // The ONNX nodes that it came from.
+  Narrowings narrowings;             // Of its operands, and of a norm that is folded into it.
   Index kept;                        // Variables, outermost first.
   Index reduced;
   std::variant<Map, Reduce, Contract, Attention, Scan, Sort> primitive;
@@ -175,6 +193,8 @@ struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;  // Producers come first, and a tensor has at most one.
   std::vector<Loop> loops;
+  // Whether a narrowed value that overflows becomes the largest half. A run then finds the later overflows too.
+  bool saturates = false;
 
   TensorId add_tensor(DataType type, Shape shape, Role role = Role::kIntermediate);
   TensorId add_constant(std::shared_ptr<const Constant> contents);

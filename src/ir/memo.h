@@ -1,9 +1,10 @@
 // Values by their hashes, in one flat table. Planning a new size asks it thousands of times, with cold caches.
 #pragma once
 
-#include <cstdint>
 #include <utility>
 #include <vector>
+
+#include "base/hash.h"
 
 namespace pumice::ir {
 
@@ -11,13 +12,13 @@ template <typename Value>
 class Memo {
  public:
   // Valid until the next `insert`.
-  const Value* find(uint64_t hash) const {
+  const Value* find(Digest hash) const {
     if (slots_.empty()) return nullptr;
     const Slot& slot = slots_[place_of(hash)];
     return slot.is_taken ? &slot.value : nullptr;
   }
 
-  void insert(uint64_t hash, const Value& value) {
+  void insert(Digest hash, const Value& value) {
     if (2 * ++count_ > slots_.size()) grow();
     slots_[place_of(hash)] = {hash, value, true};
   }
@@ -29,14 +30,14 @@ class Memo {
 
  private:
   struct Slot {
-    uint64_t hash = 0;
+    Digest hash;
     Value value{};
     bool is_taken = false;
   };
 
-  size_t place_of(uint64_t hash) const {
+  size_t place_of(Digest hash) const {
     const size_t mask = slots_.size() - 1;
-    size_t place = hash & mask;
+    size_t place = hash.low & mask;
     while (slots_[place].is_taken && slots_[place].hash != hash) place = (place + 1) & mask;
     return place;
   }

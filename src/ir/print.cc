@@ -113,7 +113,7 @@ class Printer {
 
   std::string name_shared_parts(const Node& node) {
     const std::vector<Expr> parts = parts_of(node.expressions());
-    std::map<uint64_t, int> uses;
+    std::map<Digest, int> uses;
     for (const Expr& part : parts) {
       for (const Expr& operand : part.operands()) ++uses[operand.hash()];
     }
@@ -127,7 +127,7 @@ class Printer {
     return lines;
   }
 
-  std::map<uint64_t, std::string> names_;
+  std::map<Digest, std::string> names_;
 };
 
 std::string declaration(TensorId id, const Tensor& tensor) {

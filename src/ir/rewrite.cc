@@ -30,7 +30,7 @@ class Collector {
     }
   }
 
-  std::unordered_set<uint64_t> seen_;
+  std::unordered_set<Digest> seen_;
 };
 
 }  // namespace
@@ -127,7 +127,7 @@ std::vector<Expr> loads_in(const std::vector<Expr>& roots) {
 }
 
 std::vector<Expr> certain_parts(const std::vector<Expr>& roots, const std::function<bool(const Expr&)>& is_wanted) {
-  std::unordered_set<uint64_t> seen;
+  std::unordered_set<Digest> seen;
   std::vector<Expr> found;
   for (std::vector<Expr> pending(roots.rbegin(), roots.rend()); !pending.empty();) {
     const Expr part = std::move(pending.back());

@@ -36,8 +36,8 @@ class Rewriter {
   Rule rule_;
   uint64_t bound_ = 0;
   std::unordered_map<int, Dim> values_;
-  std::unordered_map<uint64_t, Expr> exprs_;
-  std::unordered_map<uint64_t, Dim> atoms_;
+  std::unordered_map<Digest, Expr> exprs_;
+  std::unordered_map<Digest, Dim> atoms_;
 };
 
 // `expr` with `to` wherever `from` stood.

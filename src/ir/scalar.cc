@@ -31,9 +31,11 @@ Scalar apply_real(Op op, DataType type, double a, double b) {
     case Op::kRoundHalf: return real(round_to_half(a));
     case Op::kNeg: return real(-a);
     case Op::kAbs: return real(std::abs(a));
-    case Op::kSqrt: return real(std::sqrt(a));
+    case Op::kSqrt:
+    case Op::kExactSqrt: return real(std::sqrt(a));
     case Op::kExp: return real(std::exp(a));
-    case Op::kLog: return real(std::log(a));
+    case Op::kLog:
+    case Op::kExactLog: return real(std::log(a));
     case Op::kSin: return real(std::sin(a));
     case Op::kCos: return real(std::cos(a));
     case Op::kTanh: return real(std::tanh(a));
@@ -105,12 +107,12 @@ Scalar apply_integer(Op op, DataType type, int64_t a, int64_t b) {
 
 std::string_view name_of(Op op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"constant",   "size",  "below",      "load",    "result",    "cast",      "bit_cast",   "from_bits",
-       "round_half", "check", "neg",        "abs",     "not",       "sqrt",      "exp",        "log",
-       "sin",        "cos",   "tanh",       "erf",     "floor",     "ceil",      "round",      "is_nan",
-       "add",        "sub",   "mul",        "div",     "exact_div", "remainder", "pow",        "min",
-       "max",        "and",   "or",         "bit_and", "bit_or",    "bit_xor",   "shift_left", "shift_right",
-       "equal",      "less",  "less_equal", "select",  "branch"});
+      {"constant",   "size",        "below", "load", "result",     "cast",    "bit_cast",   "from_bits",
+       "round_half", "check",       "neg",   "abs",  "not",        "sqrt",    "exact_sqrt", "exp",
+       "log",        "exact_log",   "sin",   "cos",  "tanh",       "erf",     "floor",      "ceil",
+       "round",      "is_nan",      "add",   "sub",  "mul",        "div",     "exact_div",  "remainder",
+       "pow",        "min",         "max",   "and",  "or",         "bit_and", "bit_or",     "bit_xor",
+       "shift_left", "shift_right", "equal", "less", "less_equal", "select",  "branch"});
   static_assert(kNames.size() == static_cast<size_t>(Op::kBranch) + 1);
   return kNames[static_cast<size_t>(op)];
 }

@@ -27,8 +27,10 @@ enum class Op : uint8_t {
   kAbs,
   kNot,
   kSqrt,
+  kExactSqrt,  // Of an fp32 value, correctly rounded. A shader's own root is only near.
   kExp,
   kLog,
+  kExactLog,  // Likewise, but for near ties.
   kSin,
   kCos,
   kTanh,

@@ -176,7 +176,7 @@ Lanes CodeWriter::index(const Atom& atom) {
 }
 
 Lanes CodeWriter::quotient(const Dim& dividend, const Dim& divisor) {
-  return remembered(hash_words({dividend.hash(), divisor.hash()}), [&] {
+  return remembered(Digest::of_all(dividend.hash(), divisor.hash()), [&] {
     const char* function = proves_at_most(0, dividend) ? "quotient" : "floor_quotient";
     const bool multiplies = !divisor.constant() && !shader_.has_wide_indices();
     const std::string by = multiplies
@@ -411,7 +411,7 @@ std::string CodeWriter::declare(std::string_view type, std::string_view text) {
   return name;
 }
 
-Lanes CodeWriter::remembered(uint64_t key, const std::function<Lanes()>& make) {
+Lanes CodeWriter::remembered(Digest key, const std::function<Lanes()>& make) {
   for (const auto& scope : std::views::reverse(scopes_)) {
     if (const auto found = scope.find(key); found != scope.end()) {
       return only_lane_ ? Lanes{at_lane(found->second, *only_lane_)} : found->second;

@@ -79,7 +79,7 @@ class CodeWriter {
   // Declares `spell(operands)` for each lane, or once if they share all operands.
   Lanes declare(std::string_view type, const std::vector<Lanes>& operands, const Spell& spell);
   std::string declare(std::string_view type, std::string_view text);
-  Lanes remembered(uint64_t key, const std::function<Lanes()>& make);
+  Lanes remembered(Digest key, const std::function<Lanes()>& make);
   std::string new_name();
   void line(std::string_view text);
   // The lines that `body` writes, with its declarations forgotten afterwards.
@@ -93,7 +93,7 @@ class CodeWriter {
   std::optional<int> only_lane_;
   int next_variable_ = ir::kMaxVariables - 1;  // Down from the top, clear of the node's own.
   int next_name_ = 0;
-  std::vector<std::unordered_map<uint64_t, Lanes>> scopes_;
+  std::vector<std::unordered_map<Digest, Lanes>> scopes_;
   std::string code_;
 };
 

@@ -26,7 +26,7 @@ constexpr int64_t kBusyThreads = 512;
 // What the first step computes and later ones need again: for a norm, the row itself.
 std::vector<Expr> worth_caching(const Node& node) {
   const Reduce& reduce = *node.as<Reduce>();
-  std::unordered_set<uint64_t> first;
+  std::unordered_set<Digest> first;
   for (const Expr& part : parts_of({reduce.steps[0].term})) first.insert(part.hash());
   std::vector<Expr> later;
   for (const Reduce::Step& step : slice(reduce.steps, 1)) later.push_back(step.term);
@@ -150,14 +150,14 @@ class ReduceKernel : public Kernel {
 
   // Later steps find the largest or least term again by comparing with it.
   void repeat_first_term(CodeWriter& code, Rewriter& loops) const {
-    const auto& [combine, term] = reduce_.steps[0];
+    const auto& [combine, term, is_dot_product] = reduce_.steps[0];
     const bool is_extremum = combine == Op::kMin || combine == Op::kMax;
     if (is_extremum && reduce_.steps.size() > 1 && is_float(term.type()) && term.op() != Op::kLoad)
       code.evaluate_repeatably(loops(term));
   }
 
   std::string write_step(ShaderWriter& shader, size_t number, const std::vector<Expr>& cached) const {
-    const auto& [combine, term] = reduce_.steps[number];
+    const auto& [combine, term, is_dot_product] = reduce_.steps[number];
     CodeWriter code(shader, lanes_);
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, number, cached);

@@ -85,7 +85,8 @@ Expr HostFolder::unrolled(const Node& node, const Index& index) {
       !node.stores_at_variables()) {
     throw NeedsDevice();
   }
-  const auto& [combine, term] = reduce->steps[0];
+  const Op combine = reduce->steps[0].combine;
+  const Expr& term = reduce->steps[0].term;
   Expr total = identity_of(combine, term.type());
   for (int64_t i = 0; i < *count; ++i) {
     total = apply(combine, {total, Rewriter(node.position, index).bind_flat(node.reduced, i)(term)});

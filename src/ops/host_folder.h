@@ -43,7 +43,7 @@ class HostFolder {
   InputReader read_input_;
   std::vector<size_t> inputs_read_;
   std::map<ir::TensorId, std::vector<ir::Expr>> input_elements_;
-  std::unordered_map<uint64_t, ir::Expr> known_;
+  std::unordered_map<Digest, ir::Expr> known_;
 
   // Of the call in progress.
   Inputs inputs_{};

@@ -93,8 +93,8 @@ Value reduce_in_parts(Call& op, const ir::Node& node, DataType type, const Shape
         [&](const Expr& part) { return part.op() == Op::kResult ? std::optional(results[part.id()]) : std::nullopt; });
   };
   const ir::Reduce& reduce = *node.as<ir::Reduce>();
-  for (const auto& [combine, term] : reduce.steps) {
-    results.push_back(reduce_step(op, node, combine, with_results()(term))(node.kept));
+  for (const ir::Reduce::Step& step : reduce.steps) {
+    results.push_back(reduce_step(op, node, step.combine, with_results()(step.term))(node.kept));
   }
 
   const Expr value = with_results()(node.value);

@@ -179,7 +179,7 @@ class Lowerer {
       // Sizes that are the same expression here get the same name, and so the same symbol there.
       auto& shape = next.inputs.emplace_back(Input{name, tensor.type}).shape.emplace();
       for (const Dim& size : tensor.shape) {
-        shape.push_back(size.constant() ? DeclaredAxis(size.offset()) : std::to_string(size.hash()));
+        shape.push_back(size.constant() ? DeclaredAxis(size.offset()) : size.hash().hex());
       }
     }
     return next;

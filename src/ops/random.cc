@@ -25,7 +25,8 @@ size_t draw_input(const Call& op) { return op.node().inputs.size() - 1; }
 Expr seed_of(const Call& op) {
   if (const Attribute* seed = op.node().find("seed")) {
     const auto* real = std::get_if<float>(seed);
-    return word(hash_words({real ? std::bit_cast<uint32_t>(*real) : static_cast<uint64_t>(op.get<int64_t>("seed"))}));
+    const uint64_t bits = real ? std::bit_cast<uint32_t>(*real) : static_cast<uint64_t>(op.get<int64_t>("seed"));
+    return word(hash_bytes(std::as_bytes(std::span(&bits, 1))));
   }
   return op.input(draw_input(op))({1}) ^ word(hash_bytes(std::as_bytes(std::span(op.node().outputs[0]))));
 }

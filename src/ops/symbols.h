@@ -43,7 +43,7 @@ class Symbols {
   std::vector<int64_t> values_;
   std::vector<ir::Dim> axes_;  // What each axis symbol stands as.
   std::vector<ir::Expr> guards_;
-  std::unordered_set<uint64_t> guarded_;
+  std::unordered_set<Digest> guarded_;
   std::vector<std::string> pins_;
   Merges merges_;
 };

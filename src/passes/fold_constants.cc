@@ -30,7 +30,7 @@ bool is_foldable(const Graph& graph, const Node& node) {
 }
 
 // Covers all that decides the tensor's bytes, and not the ids that its inputs have in this graph.
-uint64_t identity_of(const Graph& graph, Node node) {
+Digest identity_of(const Graph& graph, Node node) {
   const std::vector<TensorId> inputs = node.inputs();
   Rewriter renumber([&](const Expr& part) -> std::optional<Expr> {
     if (part.op() != Op::kLoad) return std::nullopt;
@@ -40,20 +40,21 @@ uint64_t identity_of(const Graph& graph, Node node) {
   node.rewrite(renumber);
 
   const Tensor& output = graph.tensors[node.output];
-  std::vector<uint64_t> words{node.primitive.index(), static_cast<uint64_t>(output.storage)};
-  if (const auto* contract = node.as<Contract>()) words.push_back(contract->half_operands ? 1 : 0);
+  Digest digest = Digest::of_all(node.primitive.index(), output.storage);
+  const auto add = [&](const auto&... parts) { digest = Digest::of_all(digest, parts...); };
+  if (const auto* contract = node.as<Contract>()) add(contract->half_operands);
   if (const auto* reduce = node.as<Reduce>()) {
-    for (const Reduce::Step& step : reduce->steps) words.push_back(static_cast<uint64_t>(step.combine));
+    for (const Reduce::Step& step : reduce->steps) add(step.combine, step.is_dot_product);
   }
-  if (const auto* scan = node.as<Scan>()) words.push_back(static_cast<uint64_t>(scan->combine));
-  for (const TensorId input : inputs) words.push_back(graph.tensors[input].identity);
-  for (const Expr& expr : node.expressions()) words.push_back(expr.hash());
+  if (const auto* scan = node.as<Scan>()) add(scan->combine);
+  for (const TensorId input : inputs) add(graph.tensors[input].identity);
+  for (const Expr& expr : node.expressions()) add(expr.hash());
   for (const Index& dims : {node.kept, node.reduced, node.position, output.shape}) {
-    words.push_back(dims.size());
-    for (const Dim& dim : dims) words.push_back(dim.hash());
+    add(dims.size());
+    for (const Dim& dim : dims) add(dim.hash());
   }
-  words.insert(words.end(), output.axis_order.begin(), output.axis_order.end());
-  return hash_bytes(std::as_bytes(std::span(words)));
+  for (const int axis : output.axis_order) add(axis);
+  return digest;
 }
 
 }  // namespace

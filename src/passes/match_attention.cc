@@ -25,9 +25,10 @@ struct Softmax {
 std::optional<Softmax> as_softmax(const Node& node) {
   const auto* reduce = node.as<Reduce>();
   if (!reduce || reduce->steps.size() != 2 || node.value.type() != DataType::kFloat32) return std::nullopt;
-  const auto& [first, score] = reduce->steps[0];
-  const auto& [second, term] = reduce->steps[1];
-  if (first != Op::kMax || second != Op::kAdd || score.type() != DataType::kFloat32) return std::nullopt;
+  const Expr& score = reduce->steps[0].term;
+  const Expr& term = reduce->steps[1].term;
+  if (reduce->steps[0].combine != Op::kMax || reduce->steps[1].combine != Op::kAdd) return std::nullopt;
+  if (score.type() != DataType::kFloat32) return std::nullopt;
   if (term != exp(score - Expr::result(0, score.type()))) return std::nullopt;
 
   const Expr weight = term / Expr::result(1, score.type());

@@ -111,11 +111,10 @@ void merge_siblings(Graph& graph) {
   const std::vector<Node> nodes = std::exchange(graph.nodes, {});
   const auto family_of = [&](const Node& node) {
     const Tensor& output = graph.tensors[node.output];
-    return hash_words({node.as<Contract>()->lhs.hash(), node.kept[1].hash(), node.reduced[0].hash(),
-                       node.as<Contract>()->half_operands, static_cast<uint64_t>(output.type),
-                       static_cast<uint64_t>(output.storage)});
+    return Digest::of_all(node.as<Contract>()->lhs.hash(), node.kept[1].hash(), node.reduced[0].hash(),
+                          node.as<Contract>()->half_operands, output.type, output.storage);
   };
-  std::map<uint64_t, std::vector<Sibling>> families;
+  std::map<Digest, std::vector<Sibling>> families;
   for (const Node& node : nodes) {
     const auto sibling = as_sibling(graph, node);
     if (sibling && families[family_of(node)].size() < kMostSiblings) families[family_of(node)].push_back(*sibling);

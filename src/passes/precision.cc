@@ -63,7 +63,7 @@ class RangeAnalysis {
 
   const std::vector<bool>& wide_tensors_;
   const Node& node_;
-  std::unordered_map<uint64_t, bool> known_;
+  std::unordered_map<Digest, bool> known_;
 };
 
 bool is_power(const Expr& value) {

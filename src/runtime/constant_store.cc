@@ -50,7 +50,7 @@ class ConstantStore::Batch {
     if (!plan->steps.empty()) session.borrow_frame()->run(plan, {});
 
     for (const ir::TensorId id : kept_) {
-      const uint64_t identity = graph_.tensors[id].identity;
+      const Digest identity = graph_.tensors[id].identity;
       store_.by_identity_[identity] = weights.buffers.emplace_back(buffers_.at(identity));
       weights.addresses[id] = addresses_.at(id);
     }
@@ -96,7 +96,7 @@ class ConstantStore::Batch {
   std::span<const Launch* const> launches_;
   std::vector<int> producers_;
   std::vector<std::vector<int>> consumers_;
-  std::unordered_map<uint64_t, Budget::Buffer> buffers_;
+  std::unordered_map<Digest, Budget::Buffer> buffers_;
   std::unordered_map<ir::TensorId, uint64_t> addresses_;
   std::vector<ir::TensorId> kept_;
   std::vector<const Launch*> folding_;

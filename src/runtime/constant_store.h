@@ -38,7 +38,7 @@ class ConstantStore {
 
   Session& session_;
   std::mutex mutex_;
-  std::unordered_map<uint64_t, std::weak_ptr<const vulkan::Buffer>> by_identity_;
+  std::unordered_map<Digest, std::weak_ptr<const vulkan::Buffer>> by_identity_;
 };
 
 }  // namespace pumice::runtime

@@ -10,9 +10,8 @@
 namespace pumice::runtime {
 namespace {
 
-uint64_t key_of(const kernels::Dispatch& dispatch, Extremes extremes) {
-  const uint64_t seed = 2 * static_cast<uint64_t>(extremes.width) + (extremes.is_divisible ? 1 : 0);
-  return hash_bytes(std::as_bytes(std::span(dispatch.variant)), seed);
+Digest key_of(const kernels::Dispatch& dispatch, Extremes extremes) {
+  return Digest::of_all(Digest::of(dispatch.variant), extremes.width, extremes.is_divisible);
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ class Launch {
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::pair<uint64_t, std::shared_ptr<const ShaderVariant>>> variants_;  // A few, by their keys.
+  mutable std::vector<std::pair<Digest, std::shared_ptr<const ShaderVariant>>> variants_;  // A few, by their keys.
 };
 
 }  // namespace pumice::runtime

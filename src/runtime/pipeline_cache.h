@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/digest.h"
+#include "base/hash.h"
 #include "vulkan/device.h"
 #include "vulkan/pipeline.h"
 

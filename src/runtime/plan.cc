@@ -119,11 +119,11 @@ class Placement {
 }  // namespace
 
 std::vector<ir::TensorId> tensors_of_each_size(const ir::Graph& graph) {
-  std::unordered_set<uint64_t> seen;
+  std::unordered_set<Digest> seen;
   std::vector<ir::TensorId> ids = ir::iota(graph.tensors.size());
   std::erase_if(ids, [&](ir::TensorId id) {
-    auto hash = static_cast<uint64_t>(graph.tensors[id].storage);
-    for (const ir::Dim& size : graph.tensors[id].shape) hash = hash_words({hash, size.hash()});
+    Digest hash = Digest::of_all(graph.tensors[id].storage);
+    for (const ir::Dim& size : graph.tensors[id].shape) hash = Digest::of_all(hash, size.hash());
     return !seen.insert(hash).second;
   });
   return ids;

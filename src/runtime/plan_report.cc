@@ -25,7 +25,7 @@ Work work_of(const ir::Graph& graph, const Launch& launch, ir::Evaluator& sizes)
 
 PlanReport report_of(const Plan& plan, const ir::Graph& graph, ir::Evaluator& sizes) {
   PlanReport report{.arena_bytes = plan.arena_bytes};
-  std::unordered_set<uint64_t> weights;             // By identity.
+  std::unordered_set<Digest> weights;               // By identity.
   std::unordered_map<ir::TensorId, size_t> places;  // Among the intermediates.
   for (const Plan::Step& step : plan.steps) {
     const Launch& launch = *step.launch;

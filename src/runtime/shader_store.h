@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/digest.h"
+#include "base/hash.h"
 
 namespace pumice::runtime {
 
