@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "ep/ort_tensor.h"
 #include "ops/call.h"
+#include "runtime/cancellation.h"
 #include "runtime/temporary.h"
 
 namespace pumice::ep {
@@ -22,14 +23,15 @@ runtime::Journal::Partition describe(const ops::Model& model) {
 }  // namespace
 
 FusedNode::FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report,
-                     std::shared_ptr<runtime::Journal> journal)
+                     const Runs& runs, std::shared_ptr<runtime::Journal> journal)
     : OrtNodeComputeInfo{},
       input_count_(model.inputs.size()),
       session_(session.get()),
       journal_(std::move(journal)),
       number_(journal_ ? journal_->add_partition(describe(model)) : 0),
       executable_(session, std::move(model)),
-      report_(&report) {
+      report_(&report),
+      runs_(&runs) {
   ort_version_supported = kApiVersion;
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
     *state = nullptr;
@@ -51,6 +53,9 @@ FusedNode::FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Mode
 
 void FusedNode::compute(OrtKernelContext* context) {
   session_->gpu().device().require_usable();
+  const std::shared_ptr<Run> run = runs_->current();
+  const runtime::CancellationScope cancellation(run ? run->terminate : nullptr);
+
   // What a node on the CPU produces reaches a partition in host memory. Its device copy costs no submission of its own,
   // since an upload only stages its bytes.
   std::vector<runtime::Temporary> copies;

@@ -6,6 +6,7 @@
 
 #include "ep/fallback_report.h"
 #include "ep/ort.h"
+#include "ep/runs.h"
 #include "ops/model.h"
 #include "runtime/executable.h"
 #include "runtime/session.h"
@@ -14,9 +15,9 @@ namespace pumice::ep {
 
 class FusedNode : public OrtNodeComputeInfo {
  public:
-  // `report` outlives the node. `journal` may be null.
+  // `report` and `runs` outlive the node. `journal` may be null.
   FusedNode(const std::shared_ptr<runtime::Session>& session, ops::Model model, FallbackReport& report,
-            std::shared_ptr<runtime::Journal> journal);
+            const Runs& runs, std::shared_ptr<runtime::Journal> journal);
 
  private:
   void compute(OrtKernelContext* context);
@@ -27,6 +28,7 @@ class FusedNode : public OrtNodeComputeInfo {
   size_t number_;  // In the journal.
   runtime::Executable executable_;
   FallbackReport* report_;
+  const Runs* runs_;
 };
 
 }  // namespace pumice::ep

@@ -51,6 +51,7 @@ struct Release {
   void operator()(OrtKernelRegistry* registry) const { ep_api().ReleaseKernelRegistry(registry); }
   void operator()(OrtKeyValuePairs* pairs) const { api().ReleaseKeyValuePairs(pairs); }
   void operator()(OrtMemoryInfo* info) const { api().ReleaseMemoryInfo(info); }
+  void operator()(OrtRunOptions* options) const { api().ReleaseRunOptions(options); }
   void operator()(OrtStatus* status) const { api().ReleaseStatus(status); }
   void operator()(OrtValue* value) const { api().ReleaseValue(value); }
 };

@@ -29,7 +29,9 @@ OrtStatus* timed(runtime::Journal* journal, const Step& step) noexcept {
 Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger,
                    const OrtLogger& process_logger)
     : ProfilingEp{},
-      session_(std::make_shared<runtime::Session>(std::move(gpu), options)),
+      session_(std::make_shared<runtime::Session>(
+          std::move(gpu), options,
+          [&logger](const std::string& warning) { log(logger, ORT_LOGGING_LEVEL_WARNING, warning.c_str()); })),
       registry_(make_if_registry()),
       process_logger_(&process_logger),
       report_(logger) {
@@ -59,9 +61,16 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
   GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
     return guarded([&] { *registry = static_cast<Provider*>(self)->registry_.get(); });
   };
-  // The last chance, for a model with no partition whose report looked as if it might change.
-  OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
-    return guarded([&] { static_cast<Provider*>(self)->report_.publish(); });
+  OnRunStart = [](OrtEp* self, const OrtRunOptions* run_options) noexcept {
+    auto& provider = *static_cast<Provider*>(self);
+    return guarded([&] {
+      // The last chance, for a model with no partition whose report looked as if it might change.
+      provider.report_.publish();
+      provider.runs_.begin(run_options);
+    });
+  };
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
+    return guarded([&] { static_cast<Provider*>(self)->runs_.end(); });
   };
 }
 
@@ -87,7 +96,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std
   std::vector<std::unique_ptr<FusedNode>> nodes(results.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     ops::Model model = import_model(graphs[i], fused_nodes[i], model_inputs_);
-    nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), report_, journal_);
+    nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), report_, runs_, journal_);
   }
   for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();
 }

@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "ep/fallback_report.h"
 #include "ep/profiling_api.h"
+#include "ep/runs.h"
 #include "runtime/gpu.h"
 #include "runtime/session.h"
 
@@ -32,6 +33,7 @@ class Provider : public ProfilingEp {
   Owned<OrtKernelRegistry> registry_;
   const OrtLogger* process_logger_;
   FallbackReport report_;
+  Runs runs_;
   std::shared_ptr<runtime::Journal> journal_;  // Mostly null.
   bool has_partitions_ = false;
   std::set<std::string, std::less<>> model_inputs_;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "runtime/cancellation.h"
 #include "vulkan/guard.h"
 
 namespace pumice::runtime {
@@ -89,6 +90,7 @@ void Frame::submit(const Plan& plan, const Recording& recording, std::span<const
   if (!plan.guards.empty()) std::fill_n(arena_->mapped(), plan.arena_bytes, vulkan::kGuardPattern);
   counters_are_zero_ = false;  // Until the last part has run.
   for (const vulkan::CommandBuffer& part : recording) {
+    throw_if_cancelled();
     const std::array<const vulkan::CommandBuffer*, 3> commands{&before_, &part, &after_};
     const auto* first = &part == &recording.front() ? &commands[0] : &commands[1];
     const auto* last = &part == &recording.back() && reads_back ? &commands[2] : &commands[1];

@@ -10,9 +10,10 @@ constexpr int64_t kStagingKeptAfterOpening = int64_t{16} << 20;
 
 }  // namespace
 
-Session::Session(std::shared_ptr<Gpu> gpu, const Options& options)
+Session::Session(std::shared_ptr<Gpu> gpu, const Options& options, Logger logger)
     : gpu_(std::move(gpu)),
       options_(options),
+      logger_(std::move(logger)),
       profile_(gpu_->profile()),
       budget_(gpu_->device(), options.memory_limit,
               [this] {
@@ -35,6 +36,10 @@ Session::Session(std::shared_ptr<Gpu> gpu, const Options& options)
 Session::~Session() {
   gpu_->remove_session(*this);
   gpu_->heap().trim();
+}
+
+void Session::warn(const std::string& message) const {
+  if (logger_) logger_(message);
 }
 
 Handle Session::allocate(int64_t bytes) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "base/options.h"
@@ -18,7 +20,9 @@ namespace pumice::runtime {
 // Thread-safe.
 class Session {
  public:
-  Session(std::shared_ptr<Gpu> gpu, const Options& options);
+  using Logger = std::function<void(const std::string& warning)>;
+
+  Session(std::shared_ptr<Gpu> gpu, const Options& options, Logger logger = {});
   ~Session();
 
   Gpu& gpu() { return *gpu_; }
@@ -28,6 +32,9 @@ class Session {
   const DeviceProfile& profile() const { return profile_; }
   Budget& budget() { return budget_; }
   ConstantStore& constants() { return constants_; }
+
+  // Tells the user, through the ORT session's log.
+  void warn(const std::string& message) const;
 
   // Memory for one of its tensors, which the heap frees.
   Handle allocate(int64_t bytes);
@@ -58,6 +65,7 @@ class Session {
  private:
   std::shared_ptr<Gpu> gpu_;
   Options options_;
+  Logger logger_;  // May be empty.
   DeviceProfile profile_;
   Budget budget_;
   std::optional<BufferPool> own_tensors_;  // Where the options rule out the heap's pool.

@@ -1,0 +1,33 @@
+// The calls of Run that one session has in flight. ORT announces each, but does not tell a kernel which it is part of.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "ep/ort.h"
+
+namespace pumice::ep {
+
+struct Run {
+  std::thread::id caller;
+  const volatile bool* terminate = nullptr;  // May be null.
+};
+
+// Thread-safe.
+class Runs {
+ public:
+  // On the thread that called Run. ORT skips the end of a run that throws, so `begin` also ends the thread's last.
+  void begin(const OrtRunOptions* options);
+  void end();
+
+  // For a kernel. In ORT's parallel mode those run on other threads, and then it is null if several runs are in flight.
+  std::shared_ptr<Run> current() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<Run>> runs_;
+};
+
+}  // namespace pumice::ep
