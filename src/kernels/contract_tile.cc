@@ -126,8 +126,13 @@ int Tile::shared_bytes(const Core& core) const {
 }
 
 int Tile::scratch_bytes(const Core& core) const {
+  if (core.kind == Core::Kind::kQuads) {
+    // The workers along the depth deal out a thread's vectors. Each stores as many as the one that gets the most.
+    const int64_t own_vectors = ceil_div(int64_t{4} * fragments.rows * fragments.columns, workers.depth);
+    return static_cast<int>(16 * own_vectors * threads(core));
+  }
   const MatrixShape size = elements(core);
-  return std::max(4 * size.rows * size.columns, 16 * threads(core));
+  return 4 * size.rows * size.columns;
 }
 
 int64_t Tile::tiles(const Core& core, const Problem& problem) const {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <random>
+#include <utility>
 #include <vector>
 
 namespace pumice::kernels {
@@ -52,6 +53,19 @@ TEST(ContractTile, EveryCandidateFitsTheDevice) {
         ASSERT_EQ(tile.elements(core).depth % core.chunk_elements, 0);
       }
     }
+  }
+}
+
+TEST(ContractTile, ScratchHoldsTheVectorsThatDepthWorkersShareUnevenly) {
+  const DeviceProfile profile{
+      .subgroup_size = 32, .matrix = MatrixShape{16, 16, 16}, .fragment_layout = FragmentLayout::kQuads};
+  const ir::Expr operand = ir::cast(0, ir::DataType::kFloat32);
+  const Core core(profile, {.lhs = operand, .rhs = operand, .half_operands = true, .packed_rhs = true});
+  ASSERT_EQ(core.kind, Core::Kind::kQuads);
+  // A thread has 12 vectors of 16 bytes.
+  for (const auto [depth_workers, own_vectors] : {std::pair{1, 12}, {4, 3}, {8, 2}, {16, 1}}) {
+    const Tile tile{.fragments = {3, 1, 2}, .workers = {1, 1, depth_workers}, .splits = 2};
+    EXPECT_EQ(tile.scratch_bytes(core), 16 * own_vectors * 32 * depth_workers);
   }
 }
 
