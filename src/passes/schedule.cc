@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -59,26 +60,103 @@ class Arena {
   int64_t size_ = 0;
 };
 
+// A level costs as much time as moving a few megabytes does, so it is not worth adding one to save less than this.
+constexpr int64_t kNegligibleBytes = int64_t{8} << 20;
+
+// Gives each node, in the graph's order, the earliest level after all that it reads.
+class Levels {
+ public:
+  explicit Levels(const ir::Graph& graph) : graph_(graph), ready_(graph.tensors.size(), -1) {}
+
+  int add(const ir::Node& node, std::span<const ir::TensorId> inputs) {
+    const bool is_folded = graph_.tensors[node.output].is_known();
+    if (!is_folded && std::exchange(loop_, node.loop) != node.loop) add_barrier();
+    int level = is_folded ? 0 : first_free_;
+    for (const ir::TensorId input : inputs) {
+      if (graph_.tensors[input].is_known() == is_folded) level = std::max(level, ready_[input] + 1);
+    }
+    if (!is_folded) first_unused_ = std::max(first_unused_, level + 1);
+    return ready_[node.output] = level;
+  }
+
+  // Later nodes run after all the earlier ones.
+  void add_barrier() { first_free_ = first_unused_; }
+
+ private:
+  const ir::Graph& graph_;
+  std::vector<int> ready_;  // For each tensor, its producer's level.
+  int loop_ = -1;
+  int first_free_ = 0;
+  int first_unused_ = 0;
+};
+
+// What a task allocates, and what is in use when it starts, if the tasks run one at a time.
+struct Demand {
+  int64_t allocated = 0;
+  int64_t before = 0;
+};
+
+std::vector<Demand> demands_of(const ir::Graph& graph, std::span<Task* const> order, ir::Evaluator& sizes) {
+  struct Use {
+    int64_t bytes = 0;
+    size_t last = 0;
+  };
+  std::vector<std::optional<Use>> uses(graph.tensors.size());
+  std::vector<Demand> demands(order.size());
+  for (size_t i = 0; i < order.size(); ++i) {
+    for (const ir::TensorId used : order[i]->tensors) {
+      const ir::TensorId id = graph.home_of(used);
+      if (graph.tensors[id].role != ir::Role::kIntermediate) continue;
+      if (!uses[id]) demands[i].allocated += uses[id].emplace(Use{graph.tensors[id].bytes(sizes)}).bytes;
+      uses[id]->last = i;
+    }
+  }
+  std::vector<int64_t> freed(order.size());
+  for (const std::optional<Use>& use : uses) {
+    if (use) freed[use->last] += use->bytes;
+  }
+  for (size_t i = 1; i < order.size(); ++i)
+    demands[i].before = demands[i - 1].before + demands[i - 1].allocated - freed[i - 1];
+  for (size_t i = 0; i < order.size(); ++i) demands[i].allocated += order[i]->scratch_bytes;
+  return demands;
+}
+
 }  // namespace
 
 std::vector<int> schedule(const ir::Graph& graph) {
-  std::vector<int> ready(graph.tensors.size(), -1);
+  Levels earliest(graph);
   std::vector<int> levels;
   levels.reserve(graph.nodes.size());
-  int loop = -1;
-  int first_free = 0;
-  int first_unused = 0;
-  for (const ir::Node& node : graph.nodes) {
-    const bool is_folded = graph.tensors[node.output].is_known();
-    if (!is_folded && std::exchange(loop, node.loop) != node.loop) first_free = first_unused;
-    int& level = ready[node.output] = is_folded ? 0 : first_free;
-    for (const ir::TensorId input : node.inputs()) {
-      if (graph.tensors[input].is_known() == is_folded) level = std::max(level, ready[input] + 1);
-    }
-    if (!is_folded) first_unused = std::max(first_unused, level + 1);
-    levels.push_back(level);
-  }
+  for (const ir::Node& node : graph.nodes) levels.push_back(earliest.add(node, node.inputs()));
   return levels;
+}
+
+bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes) {
+  if (arena_bytes <= kNegligibleBytes) return false;
+  std::vector<Task*> order(graph.nodes.size());
+  for (Task& task : tasks) order[task.node - graph.nodes.data()] = &task;
+  std::erase(order, nullptr);
+  const std::vector<Demand> demands = demands_of(graph, order, sizes);
+  int64_t peak = 0;
+  for (const Demand& demand : demands) peak = std::max(peak, demand.before + demand.allocated);
+  // Ordinary networks stay below this, with their residuals, side branches and gaps between tensors.
+  if (arena_bytes <= 2 * peak) return false;
+
+  // The order is cut into stretches that would fit even if nothing were freed, and tasks move only within their own.
+  const int64_t limit = std::max(peak + peak / 2, kNegligibleBytes);
+  Levels levels(graph);
+  int64_t held = 0;
+  for (size_t i = 0; i < order.size(); ++i) {
+    held += demands[i].allocated;
+    if (held > limit) {
+      levels.add_barrier();
+      held = demands[i].before + demands[i].allocated;
+    }
+    Task& task = *order[i];
+    task.level = levels.add(*task.node, task.tensors.first(task.tensors.size() - 1));
+  }
+  std::ranges::stable_sort(tasks, {}, &Task::level);
+  return true;
 }
 
 MemoryPlan plan_memory(std::span<const Lifetime> lifetimes) {

@@ -13,6 +13,19 @@ namespace pumice::passes {
 // only between levels. Folded nodes run beforehand, and have levels of their own. So has each loop.
 std::vector<int> schedule(const ir::Graph& graph);
 
+// A node that a run dispatches.
+struct Task {
+  size_t number = 0;  // The caller's.
+  const ir::Node* node = nullptr;
+  std::span<const ir::TensorId> tensors;  // Its inputs, and then its output.
+  int64_t scratch_bytes = 0;
+  int level = 0;
+};
+
+// Running every node as early as it can keeps all that is independent alive at once. If that takes `arena_bytes`, and
+// the graph's own order would take far less at these sizes, this delays tasks, sorts them by level, and returns true.
+bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes);
+
 // Memory that is in use from the start of one level to the end of another.
 struct Lifetime {
   int64_t bytes = 0;

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
+#include "kernels/index_width.h"
 #include "passes/schedule.h"
 #include "vulkan/guard.h"
 
@@ -19,15 +20,30 @@ using kernels::Parameter;
 constexpr int64_t kWordBytes = sizeof(uint64_t);
 constexpr int64_t kMaxDispatches = int64_t{1} << 22;
 
-kernels::IndexWidth index_width(const Planner& planner, bool is_folding, ir::Evaluator& sizes) {
-  int64_t largest = 0;
-  // An element counts as at least two bytes, which leaves room to index a tile past the last one.
-  for (const ir::TensorId id : planner.of_each_size) {
-    const ir::Tensor& tensor = planner.graph.tensors[id];
-    if (is_folding && !is_static(tensor.shape)) continue;
-    largest = std::max(largest, tensor.bytes(sizes) * std::max(16 / bit_size(tensor.storage), 1));
-  }
-  return largest < INT32_MAX ? kernels::IndexWidth::k32 : kernels::IndexWidth::k64;
+// One for each launch. Nearly always every tensor is small, and no launch needs a closer look.
+std::vector<kernels::IndexWidth> index_widths(const Planner& planner, std::span<const Launch* const> launches,
+                                              ir::Evaluator& sizes) {
+  const ir::Graph& graph = planner.graph;
+  const bool is_folding = std::ranges::all_of(
+      launches, [&](const Launch* launch) { return graph.tensors[launch->node().output].is_known(); });
+  const auto for_each_tensor = [&](const auto& visit) {
+    for (const ir::TensorId id : planner.of_each_size) {
+      if (!is_folding || is_static(graph.tensors[id].shape)) visit(graph.tensors[id]);
+    }
+  };
+  std::vector widths(launches.size(), kernels::IndexWidth::k32);
+  bool all_are_small = true;
+  for_each_tensor([&](const ir::Tensor& tensor) { all_are_small &= kernels::has_narrow_indices(tensor, sizes); });
+  if (all_are_small) return widths;
+
+  int64_t longest_axis = 0;
+  for_each_tensor([&](const ir::Tensor& tensor) {
+    for (const ir::Dim& size : tensor.shape) longest_axis = std::max(longest_axis, sizes(size));
+  });
+  std::ranges::transform(launches, widths.begin(), [&](const Launch* launch) {
+    return kernels::index_width(graph, launch->node(), sizes, longest_axis);
+  });
+  return widths;
 }
 
 // The variants for nearby sizes that have no shader yet, other than the `chosen` one.
@@ -48,22 +64,19 @@ uint64_t bits_of(const ir::Scalar& value) {
 // Lays out the arena: the address table, then tensors and scratch memory, then spilled parameters.
 class Placement {
  public:
-  Placement(const ir::Graph& graph, std::span<const Launch* const> launches,
-            std::span<const kernels::Dispatch> dispatches, ir::Evaluator& sizes)
+  Placement(const ir::Graph& graph, std::span<const passes::Task> tasks, ir::Evaluator& sizes)
       : slots_(graph.tensors.size(), -1) {
     std::vector<passes::Lifetime> lifetimes;
-    lifetimes.reserve(2 * launches.size());
-    for (size_t i = 0; i < launches.size(); ++i) {
-      lifetimes.push_back({dispatches[i].scratch_bytes, launches[i]->level(), launches[i]->level()});
-    }
+    lifetimes.reserve(2 * tasks.size());
+    for (const passes::Task& task : tasks) lifetimes.push_back({task.scratch_bytes, task.level, task.level});
     std::vector<Levels> loops(graph.loops.size());
-    for (const Launch* launch : launches) {
-      if (launch->node().loop < 0) continue;
-      Levels& levels = loops[launch->node().loop];
-      levels = {std::min(levels.first, launch->level()), launch->level()};
+    for (const passes::Task& task : tasks) {
+      if (task.node->loop < 0) continue;
+      Levels& levels = loops[task.node->loop];
+      levels = {std::min(levels.first, task.level), task.level};
     }
-    for (const Launch* launch : launches) {
-      for (const ir::TensorId used : launch->tensors()) {
+    for (const passes::Task& task : tasks) {
+      for (const ir::TensorId used : task.tensors) {
         const ir::TensorId id = graph.home_of(used);
         const ir::Tensor& tensor = graph.tensors[id];
         if (tensor.is_known()) continue;
@@ -74,23 +87,25 @@ class Placement {
         }
         if (slots_[id] < 0) {
           slots_[id] = static_cast<int>(lifetimes.size());
-          lifetimes.push_back({tensor.bytes(sizes), launch->level()});
+          lifetimes.push_back({tensor.bytes(sizes), task.level});
         }
         // What was made before a loop must last through its every step.
         passes::Lifetime& lifetime = lifetimes[slots_[id]];
-        const int loop = launch->node().loop;
-        lifetime.last_level =
-            loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : launch->level();
+        const int loop = task.node->loop;
+        lifetime.last_level = loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : task.level;
       }
     }
     start_ = round_up(std::ssize(table) * kWordBytes, passes::kMemoryAlignment);
-    memory_ = vulkan::guard_bytes() > 0 ? place_between_guards(lifetimes) : passes::plan_memory(lifetimes);
+    memory_ = passes::plan_memory(lifetimes);
+    unguarded_bytes_ = memory_.bytes;
+    if (vulkan::guard_bytes() > 0) memory_ = place_between_guards(lifetimes);
   }
 
   int64_t table_slot(ir::TensorId id) const { return slots_[id] * kWordBytes; }
   int64_t tensor(ir::TensorId id) const { return start_ + memory_.offsets[slots_[id]]; }
-  int64_t scratch(size_t launch) const { return start_ + memory_.offsets[launch]; }
+  int64_t scratch(size_t task) const { return start_ + memory_.offsets[task]; }
   int64_t end() const { return start_ + memory_.bytes; }
+  int64_t unguarded_bytes() const { return unguarded_bytes_; }  // Guard bytes must not change the schedule.
 
   std::vector<ir::TensorId> table;
   std::vector<Range> guards;
@@ -114,6 +129,7 @@ class Placement {
   std::vector<int> slots_;  // A tensor's place in the table, or among the lifetimes.
   passes::MemoryPlan memory_;
   int64_t start_ = 0;
+  int64_t unguarded_bytes_ = 0;
 };
 
 }  // namespace
@@ -140,12 +156,10 @@ std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<con
                                                                    std::span<const kernels::Dispatch> dispatches,
                                                                    ir::Evaluator& sizes) const {
   if (launches.empty()) return {};
-  const bool is_folding = std::ranges::all_of(
-      launches, [&](const Launch* launch) { return graph.tensors[launch->node().output].is_known(); });
-  const kernels::IndexWidth width = index_width(*this, is_folding, sizes);
+  const std::vector<kernels::IndexWidth> widths = index_widths(*this, launches, sizes);
   std::vector<std::shared_ptr<const ShaderVariant>> shaders(launches.size());
   const auto most_work = static_cast<double>(gpu.device().profile().max_submission_work);
-  const auto extremes_of = [&](size_t i) { return Extremes{width, launches[i]->work(sizes) > most_work}; };
+  const auto extremes_of = [&](size_t i) { return Extremes{widths[i], launches[i]->work(sizes) > most_work}; };
   std::vector<std::function<void()>> jobs;
   for (size_t i = 0; i < launches.size(); ++i) {
     if (dispatches[i].groups == 0) continue;
@@ -158,9 +172,9 @@ std::vector<std::shared_ptr<const ShaderVariant>> Planner::compile(std::span<con
   const bool stalls = !jobs.empty();
   for (size_t i = 0; looks_ahead && stalls && i < launches.size(); ++i) {
     if (dispatches[i].groups == 0 || extremes_of(i).is_divisible) continue;
-    for (kernels::Dispatch& dispatch : missing_neighbours(*launches[i], dispatches[i], width, sizes))
+    for (kernels::Dispatch& dispatch : missing_neighbours(*launches[i], dispatches[i], widths[i], sizes))
       jobs.emplace_back(
-          [&, i, neighbour = std::move(dispatch)] { launches[i]->compile(neighbour, {width}, gpu, options); });
+          [&, i, neighbour = std::move(dispatch)] { launches[i]->compile(neighbour, {widths[i]}, gpu, options); });
   }
   parallel_for(jobs.size(), [&](size_t n) { jobs[n](); });
   return shaders;
@@ -173,12 +187,22 @@ Plan Planner::plan(std::span<const Launch* const> launches, ir::Evaluator& sizes
 Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kernels::Dispatch> dispatches,
                    ir::Evaluator& sizes) const {
   const std::vector<std::shared_ptr<const ShaderVariant>> shaders = compile(launches, dispatches, sizes);
-  const Placement placement(graph, launches, dispatches, sizes);
+  std::vector<passes::Task> tasks;
+  tasks.reserve(launches.size());
+  for (const Launch* launch : launches) {
+    const size_t i = tasks.size();
+    tasks.push_back({i, &launch->node(), launch->tensors(), dispatches[i].scratch_bytes, launch->level()});
+  }
+  Placement placement(graph, tasks, sizes);
+  if (passes::limit_memory(graph, tasks, sizes, placement.unguarded_bytes()))
+    placement = Placement(graph, tasks, sizes);
+
   Plan plan{.table = placement.table, .arena_bytes = placement.end(), .guards = placement.guards};
   plan.steps.reserve(launches.size());
   int level = -1;
   int64_t counters_in_level = 0;
-  const auto add_step = [&](size_t i, bool starts_level) {
+  const auto add_step = [&](size_t task, bool starts_level) {
+    const size_t i = tasks[task].number;
     if (starts_level) {
       ++level;
       counters_in_level = 0;
@@ -193,7 +217,7 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
           if (graph.tensors[parameter.tensor].is_known()) return {known_addresses.at(parameter.tensor)};
           return in_arena(placement.tensor(parameter.tensor));
         case Parameter::Kind::kAddressSlot: return in_arena(placement.table_slot(parameter.tensor));
-        case Parameter::Kind::kScratch: return in_arena(placement.scratch(i));
+        case Parameter::Kind::kScratch: return in_arena(placement.scratch(task));
         case Parameter::Kind::kCounters: return {counters_in_level * sizeof(uint32_t), Plan::Base::kCounters};
         case Parameter::Kind::kFaultRecord: return {0, Plan::Base::kFaultRecord};
         case Parameter::Kind::kSite: plan.sites.push_back(parameter.site); return {plan.sites.size()};
@@ -218,17 +242,17 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
   };
 
   // A loop is unrolled into the plan: its steps differ only in their parameters.
-  for (size_t first = 0, end = 0; first < launches.size(); first = end) {
-    const int loop = launches[first]->node().loop;
-    while (end < launches.size() && launches[end]->node().loop == loop) ++end;
+  for (size_t first = 0, end = 0; first < tasks.size(); first = end) {
+    const int loop = tasks[first].node->loop;
+    while (end < tasks.size() && tasks[end].node->loop == loop) ++end;
     const int64_t steps = loop < 0 ? 1 : sizes(graph.loops[loop].steps);
     if (steps > (kMaxDispatches - std::ssize(plan.steps)) / static_cast<int64_t>(end - first)) {
-      reject("{}: {} steps would take a run above the limit of {} dispatches", launches[first]->node().origins.front(),
+      reject("{}: {} steps would take a run above the limit of {} dispatches", tasks[first].node->origins.front(),
              steps, kMaxDispatches);
     }
     for (int64_t step = 0; step < steps; ++step) {
       sizes.go_to_step(step);
-      for (size_t i = first; i < end; ++i) add_step(i, i == first || launches[i]->level() != launches[i - 1]->level());
+      for (size_t i = first; i < end; ++i) add_step(i, i == first || tasks[i].level != tasks[i - 1].level);
     }
   }
   return plan;

@@ -47,7 +47,7 @@ constexpr size_t kCachedSteps = size_t{1} << 18;
 
 std::vector<kernels::Dispatch> choose_dispatches(std::span<const Launch* const> launches, ir::Evaluator& sizes);
 
-// One tensor of each shape and storage. Those that fusion removed count too: their indices live on in their readers.
+// One tensor of each shape and storage. Those that fusion removed count too: their indices may live on in readers.
 std::vector<ir::TensorId> tensors_of_each_size(const ir::Graph& graph);
 
 // What plans are made from.

@@ -215,6 +215,19 @@ def test_indices_past_32_bits(free: bool) -> None:
     g.check(outputs, expected, free=[free])
 
 
+def test_a_huge_tensor_that_is_never_stored_changes_no_shader() -> None:
+    g = Graph()
+    x = g.name(counting(3, 5))
+    repeated = g.Expand(x, int64s(2, 2, 3, 5))
+    source = g.model([g.Softmax(x), g.Slice(repeated, [0, 0], [2, 2])], False)
+    session = on_gpu(source)
+    expected = on_cpu(source).run(None, g.inputs)
+    for side in (4, 2**17):
+        with counted() as growth:
+            assert_close(session.run(None, g.inputs | {"x1": int64s(side, side, 3, 5)}), expected)
+    assert growth["shaders_compiled"] == 0
+
+
 def test_gather_at_quotients_of_64_bit_integers() -> None:
     g = Graph()
     ids = int64s(3, 2**40 + 7, -(2**41), 5 * 2**38, 2**42 - 1, -1, 2**39, 11 * 2**37)
