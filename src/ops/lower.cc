@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <deque>
-#include <set>
+#include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/evaluate.h"
+#include "ops/branching.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -15,15 +17,13 @@ namespace {
 
 constexpr int64_t kMaxHostOutputElements = 64;
 
-// The names that `nodes` and their bodies read. Those that they define themselves are among them.
-void collect_names_read(const std::vector<Node>& nodes, std::set<std::string>& names) {
-  for (const Node& node : nodes) {
-    names.insert(node.inputs.begin(), node.inputs.end());
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* body = std::get_if<ModelPtr>(&attribute)) {
-        collect_names_read((*body)->nodes, names);
-        names.insert((*body)->outputs.begin(), (*body)->outputs.end());
-      }
+// Visits the names that the node and its bodies read. Those that the bodies define themselves are among them.
+void for_each_name_read(const Node& node, const auto& visit) {
+  std::ranges::for_each(node.inputs, visit);
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* body = std::get_if<ModelPtr>(&attribute)) {
+      for (const Node& inner : (*body)->nodes) for_each_name_read(inner, visit);
+      std::ranges::for_each((*body)->outputs, visit);
     }
   }
 }
@@ -40,23 +40,27 @@ ConstantPtr as_constant(const HostTensor& tensor) {
 
 class Lowerer {
  public:
-  Lowerer(const Model& model, Merges merges, const InputReader& read_input)
-      : model_(model), constants_(model.constants), symbols_(std::move(merges)), host_(graph_, symbols_, read_input) {}
+  Lowerer(const Stage& stage, Merges merges, const InputReader& read_input)
+      : stage_(stage),
+        constants_(stage.constants),
+        symbols_(std::move(merges)),
+        host_(graph_, symbols_, read_input),
+        branching_(graph_, symbols_, host_) {}
 
   Lowered run(std::span<const std::vector<int64_t>> input_shapes) {
     add_inputs(input_shapes);
-    pending_.assign(model_.nodes.begin(), model_.nodes.end());
+    pending_.assign(stage_.nodes.begin(), stage_.nodes.end());
     while (!pending_.empty()) {
-      Node node = std::move(pending_.front());
+      NodePtr node = std::move(pending_.front());
       pending_.pop_front();
-      if (!try_to_lower(node)) waiting_.push_back(std::move(node));
+      if (!try_to_lower(*node)) waiting_.push_back(std::move(node));
     }
 
     Lowered lowered;
     if (waiting_.empty()) {
-      for (const std::string& name : model_.outputs) lowered.interface.results.push_back(result_for(name));
+      for (const std::string& name : stage_.model->outputs) lowered.interface.results.push_back(result_for(name));
     } else {
-      lowered.next_stage = split_off_waiting(lowered.interface.results);
+      lowered.next_stage = std::make_shared<const Stage>(split_off_waiting(lowered.interface.results));
     }
     lowered.interface.guards = symbols_.guards();
     lowered.interface.pins = symbols_.pins();
@@ -68,43 +72,54 @@ class Lowerer {
   const Merges& merges() const { return symbols_.merges(); }
 
  private:
-  // A declared shape is a hint that a run may contradict: inside a graph, ORT does not enforce it.
+  // A declared shape is a hint that a run may contradict: inside a graph, ORT does not enforce it. Whether it holds
+  // is guarded either way, since a run for which it does gets another program.
   void add_inputs(std::span<const std::vector<int64_t>> shapes) {
     std::map<std::string, Dim> named;
     for (size_t i = 0; i < shapes.size(); ++i) {
-      const Input& input = model_.inputs[i];
+      const Input& input = stage_.inputs[i];
       const bool is_declared = input.shape && input.shape->size() == shapes[i].size();
       Shape shape;
       for (const int64_t size : shapes[i]) {
         const DeclaredAxis declared = is_declared ? (*input.shape)[shape.size()] : "";
         shape.push_back(symbols_.add_axis(size, declared == DeclaredAxis(size)));
-        if (const auto* name = std::get_if<std::string>(&declared); name && !name->empty()) {
-          const Dim& namesake = named.emplace(*name, shape.back()).first->second;
-          if (symbols_.value_of(namesake) == size) symbols_.same(namesake, shape.back());
+        if (const auto* fixed = std::get_if<int64_t>(&declared)) {
+          symbols_.same(shape.back(), *fixed);
+        } else if (const auto& name = std::get<std::string>(declared); !name.empty()) {
+          symbols_.same(named.emplace(name, shape.back()).first->second, shape.back());
         }
       }
       tensors_[input.name] = graph_.add_tensor(input.type, shape, ir::Role::kInput);
     }
   }
 
-  std::optional<Value> find(const std::string& name) {
-    if (const auto constant = constants_.find(name); constant != constants_.end() && !tensors_.contains(name)) {
-      tensors_[name] = graph_.add_constant(constant->second);
+  ConstantPtr constant_named(const std::string& name) const {
+    for (const auto* constants : {&constants_, &stage_.model->constants}) {
+      if (const auto found = constants->find(name); found != constants->end()) return found->second;
     }
-    const auto tensor = tensors_.find(name);
-    return tensor == tensors_.end() ? std::nullopt : std::optional(Value::of(graph_, tensor->second));
+    return nullptr;
+  }
+
+  bool is_ready(const std::string& name) const {
+    return name.empty() || tensors_.contains(name) || constant_named(name);
+  }
+
+  std::optional<Value> find(const std::string& name) {
+    if (const auto tensor = tensors_.find(name); tensor != tensors_.end()) return Value::of(graph_, tensor->second);
+    const ConstantPtr constant = constant_named(name);
+    if (!constant) return std::nullopt;
+    return Value::of(graph_, tensors_[name] = graph_.add_constant(constant));
   }
 
   bool try_to_lower(const Node& node) {
+    if (!std::ranges::all_of(node.inputs, [&](const std::string& name) { return is_ready(name); })) return false;
     std::vector<std::optional<Value>> inputs;
-    for (const std::string& name : node.inputs) {
-      inputs.push_back(find(name));
-      if (!name.empty() && !inputs.back()) return false;
-    }
+    for (const std::string& name : node.inputs) inputs.push_back(find(name));
     const Operator* row = find_operator(node.domain, node.op);
     ensure(row != nullptr, "only supported nodes are lowered");
     try {
       Call call(node, inputs, graph_, symbols_, host_);
+      if (node.op == "If" && !branching_.decides(node, call.input(0).id)) return false;
       define(node, row->lower(call));
       progressed_ = true;
       return true;
@@ -120,7 +135,8 @@ class Lowerer {
     for (size_t i = 0; i < std::min(node.outputs.size(), outputs.values.size()); ++i) {
       if (!node.outputs[i].empty()) tensors_[node.outputs[i]] = outputs.values[i].id;
     }
-    pending_.insert(pending_.begin(), outputs.replacement.nodes.begin(), outputs.replacement.nodes.end());
+    for (Node& part : std::views::reverse(outputs.replacement.nodes))
+      pending_.push_front(std::make_shared<const Node>(std::move(part)));
     constants_.merge(outputs.replacement.constants);
   }
 
@@ -156,53 +172,92 @@ class Lowerer {
     return id;
   }
 
-  Model split_off_waiting(std::vector<Result>& results) {
-    ensure(progressed_, "a stage lowers at least one node");
-    std::set<std::string> needed(model_.outputs.begin(), model_.outputs.end());
-    collect_names_read(waiting_, needed);
+  // The values of this stage that the waiting nodes or the outputs need, in the order of their first use.
+  std::vector<std::string> names_to_hand_on() const {
+    std::vector<std::string> names;
+    std::unordered_set<std::string_view> seen;
+    const auto need = [&](const std::string& name) {
+      const bool is_own =
+          (tensors_.contains(name) || constants_.contains(name)) && !stage_.model->constants.contains(name);
+      if (is_own && seen.insert(name).second) names.push_back(name);
+    };
+    for (const NodePtr& node : waiting_) for_each_name_read(*node, need);
+    std::ranges::for_each(stage_.model->outputs, need);
+    return names;
+  }
 
-    Model next{.nodes = std::move(waiting_), .outputs = model_.outputs};
-    for (const std::string& name : needed) {
-      const auto value = find(name);
-      if (!value) continue;
-      const ir::Tensor tensor = graph_.tensors[value->id];
-      if (tensor.contents) {
+  // The tensors whose elements depend on a branch that data chose.
+  std::unordered_set<ir::TensorId> tensors_after_branches() const {
+    std::unordered_set<ir::TensorId> ids;
+    for (const std::string& name : branching_.outputs()) {
+      if (const auto tensor = tensors_.find(name); tensor != tensors_.end()) ids.insert(tensor->second);
+    }
+    if (ids.empty()) return ids;
+    for (const ir::Node& node : graph_.nodes) {
+      if (std::ranges::any_of(node.inputs(), [&](ir::TensorId id) { return ids.contains(id); }))
+        ids.insert(node.output);
+    }
+    return ids;
+  }
+
+  // All paths through the Ifs share the stage that follows, so it keeps no trace of which one this is.
+  Stage split_off_waiting(std::vector<Result>& results) {
+    ensure(progressed_, "a stage lowers at least one node");
+    const std::unordered_set<ir::TensorId> after_branches = tensors_after_branches();
+    std::unordered_map<Digest, size_t> free_sizes;
+    Stage next{.model = stage_.model};
+    for (const std::string& name : names_to_hand_on()) {
+      if (const ConstantPtr constant = constant_named(name)) {
+        next.constants[name] = constant;
+        continue;
+      }
+      const ir::TensorId id = tensors_.at(name);
+      const ir::Tensor tensor = graph_.tensors[id];
+      if (tensor.contents && !after_branches.contains(id)) {
         next.constants[name] = tensor.contents;
         continue;
       }
-      Result result = tensor.role == ir::Role::kInput ? PassedInput{static_cast<size_t>(value->id)} : result_for(name);
-      if (const auto* host = std::get_if<HostTensor>(&result); host && as_constant(*host)) {
-        next.constants[name] = as_constant(*host);
+      Result result = tensor.role == ir::Role::kInput ? PassedInput{static_cast<size_t>(id)} : result_for(name);
+      const auto* host = std::get_if<HostTensor>(&result);
+      if (ConstantPtr constant = host && !after_branches.contains(id) ? as_constant(*host) : nullptr) {
+        next.constants[name] = std::move(constant);
         continue;
       }
       results.push_back(std::move(result));
       // Sizes that are the same expression here get the same name, and so the same symbol there.
       auto& shape = next.inputs.emplace_back(Input{name, tensor.type}).shape.emplace();
       for (const Dim& size : tensor.shape) {
-        shape.push_back(size.constant() ? DeclaredAxis(size.offset()) : size.hash().hex());
+        if (size.constant()) {
+          shape.emplace_back(size.offset());
+        } else {
+          shape.emplace_back(std::to_string(free_sizes.emplace(size.hash(), free_sizes.size()).first->second));
+        }
       }
     }
+    next.nodes = std::move(waiting_);
+    next.identity = identity_of(next);
     return next;
   }
 
-  const Model& model_;
-  std::map<std::string, ConstantPtr, std::less<>> constants_;
+  const Stage& stage_;
+  std::map<std::string, ConstantPtr, std::less<>> constants_;  // Beside the model's.
   ir::Graph graph_;
   Symbols symbols_;
   HostFolder host_;
+  Branching branching_;
   std::unordered_map<std::string, ir::TensorId> tensors_;
-  std::deque<Node> pending_;
-  std::vector<Node> waiting_;
+  std::deque<NodePtr> pending_;
+  std::vector<NodePtr> waiting_;
   bool progressed_ = false;
 };
 
 }  // namespace
 
-Lowered lower(const Model& model, std::span<const std::vector<int64_t>> input_shapes, const InputReader& read_input) {
+Lowered lower(const Stage& stage, std::span<const std::vector<int64_t>> input_shapes, const InputReader& read_input) {
   // Tensors made before an operator revealed two symbols to be equal still use both. That is right, but hides
   // simplifications, so lowering starts over with what it learned.
   for (Merges merges;;) {
-    Lowerer lowerer(model, merges, read_input);
+    Lowerer lowerer(stage, merges, read_input);
     Lowered lowered = lowerer.run(input_shapes);
     if (lowerer.merges().size() == merges.size()) return lowered;
     merges = lowerer.merges();

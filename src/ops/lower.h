@@ -1,8 +1,8 @@
-// Lowers a model to the IR, for the input shapes of one run and all others that pass the same guards.
+// Lowers a stage of a model to the IR, for the input shapes of one run and all others that pass the same guards.
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <span>
 #include <string>
 #include <variant>
@@ -10,7 +10,7 @@
 
 #include "ir/graph.h"
 #include "ops/host_folder.h"
-#include "ops/model.h"
+#include "ops/stage.h"
 
 namespace pumice::ops {
 
@@ -38,12 +38,12 @@ struct Interface {
 };
 
 struct Lowered {
-  ir::Graph graph;  // Its first tensors are the model's inputs.
+  ir::Graph graph;  // Its first tensors are the stage's inputs.
   Interface interface;
   // The nodes that must wait until a value has been read back from the device, and those that depend on them.
-  std::optional<Model> next_stage;
+  std::shared_ptr<const Stage> next_stage;  // Null if there are none.
 };
 
-Lowered lower(const Model& model, std::span<const std::vector<int64_t>> input_shapes, const InputReader& read_input);
+Lowered lower(const Stage& stage, std::span<const std::vector<int64_t>> input_shapes, const InputReader& read_input);
 
 }  // namespace pumice::ops

@@ -5,18 +5,21 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "base/options.h"
-#include "ops/model.h"
+#include "ops/stage.h"
 #include "runtime/gpu.h"
 #include "runtime/tensor_heap.h"
 
 namespace pumice::runtime {
 
+class Program;
 class Session;
+struct RunFacts;
 
 // A dense tensor of the type that the model declares.
 struct Argument {
@@ -38,11 +41,23 @@ class Executable {
   void run(std::span<const Argument> inputs, const OutputAllocator& allocate_output);
 
  private:
-  class Stage;
+  struct Match;
+
+  // Null if a run must decide the program.
+  std::shared_ptr<Program> compile_if_fixed();
+  Match build(const ops::Stage& stage, const RunFacts& facts);
+  Match find(const ops::Stage& stage, const RunFacts& facts);  // Its program is null if there is none.
+  Match find_or_build(const ops::Stage& stage, const RunFacts& facts);
+  void run_stages(std::span<const Argument> inputs, const OutputAllocator& allocate_output);
+
   std::shared_ptr<Session> session_;
+  int partition_;                    // Its number in the session's cache of programs.
   std::optional<uint64_t> entropy_;  // Set if the model draws random numbers.
   std::atomic<uint64_t> runs_ = 0;
-  std::unique_ptr<Stage> first_stage_;
+  std::shared_ptr<const ops::Stage> first_stage_;
+  // Set if no run can need another. It could not be built again, so it is not in the cache.
+  std::shared_ptr<Program> only_program_;
+  std::mutex build_mutex_;
 };
 
 }  // namespace pumice::runtime

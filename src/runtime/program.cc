@@ -25,10 +25,11 @@ void dump_guards(const ops::Interface& interface) {
 
 }  // namespace
 
-Program::Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts, bool is_first)
+Program::Program(Session& session, ops::Lowered lowered, const RunFacts& facts, bool is_first)
     : session_(session),
-      graph_(std::move(graph)),
-      interface_(std::move(interface)),
+      graph_(std::move(lowered.graph)),
+      interface_(std::move(lowered.interface)),
+      next_stage_(std::move(lowered.next_stage)),
       first_shapes_(facts.shapes),
       instances_(kCachedPlans, kCachedSteps) {
   if (dumping()) dump_guards(interface_);

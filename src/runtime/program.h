@@ -35,7 +35,7 @@ class Program {
   };
 
   // `is_first` among the programs of its stage.
-  Program(Session& session, ir::Graph graph, ops::Interface interface, const RunFacts& facts, bool is_first);
+  Program(Session& session, ops::Lowered lowered, const RunFacts& facts, bool is_first);
 
   // Null if the guards fail.
   std::shared_ptr<const Instance> instance_for(const RunFacts& facts);
@@ -44,6 +44,8 @@ class Program {
 
   const ops::Interface& interface() const { return interface_; }
   ir::DataType type_of_result(size_t index) const;
+  // What takes its results. Null if they are the model's outputs.
+  const std::shared_ptr<const ops::Stage>& next_stage() const { return next_stage_; }
 
  private:
   // A result that is an input with a few elements replaced, where nothing else reads that input.
@@ -71,6 +73,7 @@ class Program {
   ir::Graph graph_;
   std::vector<ir::TensorId> of_each_size_;
   ops::Interface interface_;
+  std::shared_ptr<const ops::Stage> next_stage_;
   std::vector<std::vector<int64_t>> first_shapes_;  // Later runs have the same ranks, and host inputs the same shapes.
   std::deque<Launch> launches_;                     // One for each node.
   std::vector<const Launch*> every_run_;            // Those that are not folded, by level.

@@ -14,6 +14,7 @@
 #include "runtime/budget.h"
 #include "runtime/constant_store.h"
 #include "runtime/frame.h"
+#include "runtime/program_cache.h"
 
 namespace pumice::runtime {
 
@@ -32,6 +33,7 @@ class Session {
   const DeviceProfile& profile() const { return profile_; }
   Budget& budget() { return budget_; }
   ConstantStore& constants() { return constants_; }
+  ProgramCache& programs() { return programs_; }
 
   // Tells the user, through the ORT session's log.
   void warn(const std::string& message) const;
@@ -70,6 +72,7 @@ class Session {
   Budget budget_;
   std::optional<BufferPool> own_tensors_;  // Where the options rule out the heap's pool.
   ConstantStore constants_;
+  ProgramCache programs_;
   std::atomic<bool> is_opening_ = true;
   std::mutex mutex_;
   std::list<Frame> idle_frames_;  // The latest first.

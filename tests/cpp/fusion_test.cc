@@ -51,7 +51,7 @@ class Fusion : public testing::TestWithParam<bool> {
                                 .matrix = MatrixShape{16, 16, 16},
                                 .max_threads = 1024,
                                 .shared_bytes = 49152};
-    ir::Graph graph = ops::lower(model_, shapes_, nullptr).graph;
+    ir::Graph graph = ops::lower(ops::first_stage(model_), shapes_, nullptr).graph;
     optimize(graph, profile, options);
     std::vector<std::string> names;
     for (const ir::Node& node : graph.nodes) {

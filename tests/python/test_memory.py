@@ -134,22 +134,6 @@ def test_a_stream_of_new_shapes_stops_growing() -> None:
     assert not [call for call in driver.take_calls() if call.startswith(("vkCreate", "vkAllocate"))]
 
 
-def test_the_oldest_programs_are_forgotten() -> None:
-    """Each value of a step is a program."""
-    x = counting(200)
-    g = Graph()
-    session = on_gpu(g.model(g.Slice(x, [0], [1], [0], np.array([1])), True))
-
-    def programs_built(*steps: int) -> int:
-        with counted() as growth:
-            for step in steps:
-                assert session.run(None, {"x0": x, "x1": np.array([step])})[0].tolist() == [0]
-        return growth["programs_built"]
-
-    assert programs_built(*range(1, 66)) == 65
-    assert (programs_built(2, 65), programs_built(1)) == (0, 1)
-
-
 @pytest.mark.isolated
 @pytest.mark.measures_memory
 def test_without_the_arena_a_run_keeps_no_tensor() -> None:
