@@ -1,0 +1,64 @@
+"""flan-t5-small through Optimum with `precision=fp16`. Its feed-forward layers pass fp16's range."""
+
+from pathlib import Path
+
+import onnxruntime as ort
+import onnxruntime_ep_pumice as pumice
+from application_support import on_cpu
+from huggingface_hub import cached_assets_path
+from onnxruntime_ep_pumice._library import Journal
+from optimum.exporters.onnx import main_export
+from optimum.onnxruntime import ORTModelForSeq2SeqLM
+from transformers import AutoConfig, AutoTokenizer
+
+REPOSITORY = "google/flan-t5-small"
+MODELS = ["encoder_model.onnx", "decoder_model_merged.onnx"]
+PROMPTS = [
+    "Translate English to German: The house is wonderful.",
+    "Answer the question: what color is the sky on a clear day?",
+    "Summarize: Pumice is a volcanic rock that is so full of gas bubbles that it floats on water.",
+]
+MOST_TOKENS = 12
+
+
+def exported() -> Path:
+    folder = cached_assets_path("pumice", REPOSITORY)
+    if not (folder / MODELS[-1]).exists():
+        main_export(REPOSITORY, folder, task="text2text-generation-with-past", do_validation=False)
+    return folder
+
+
+def answers(encoder: ort.InferenceSession, decoder: ort.InferenceSession) -> list[str]:
+    tokenizer, config = AutoTokenizer.from_pretrained(exported()), AutoConfig.from_pretrained(exported())
+    model = ORTModelForSeq2SeqLM(config=config, encoder_session=encoder, decoder_session=decoder)
+    prompts = (tokenizer(prompt, return_tensors="pt") for prompt in PROMPTS)
+    tokens = (model.generate(**prompt, max_new_tokens=MOST_TOKENS, do_sample=False)[0] for prompt in prompts)
+    return [tokenizer.decode(each, skip_special_tokens=True) for each in tokens]
+
+
+def share_in_fp16(journal: Journal) -> float:
+    """Of the products that ran since the journal was last read."""
+    contents = journal.read()
+    dispatches = (
+        dispatch for run in contents["runs"] for dispatch in contents["programs"][run["program"]]["dispatches"]
+    )
+    operands = [dispatch["operands"] for dispatch in dispatches if dispatch["operands"]]
+    return operands.count("float16") / len(operands)
+
+
+def test_same_text_mostly_in_fp16() -> None:
+    expected = answers(*(on_cpu(exported() / model) for model in MODELS))
+    assert all(expected)
+
+    sessions, journals = [], []
+    for model in MODELS:
+        options = ort.SessionOptions()
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        journals.append(Journal(options))
+        sessions.append(pumice.session(exported() / model, sess_options=options, precision="fp16"))
+    assert answers(*sessions) == expected
+
+    for model, journal in zip(MODELS, journals, strict=True):
+        share = share_in_fp16(journal)
+        print(f"\n{model}: {share:.0%} of the products are in fp16", end="")
+        assert share > 0.5
