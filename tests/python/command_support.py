@@ -12,6 +12,7 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice
 import pytest
 from onnxruntime_ep_pumice import _cli
+from onnxruntime_ep_pumice._cli.job import Job
 from provider_support import parse
 
 IS_INSTALLED = Path(onnxruntime_ep_pumice.__file__).is_relative_to(sys.prefix)
@@ -71,11 +72,25 @@ def pumice(tmp_path, monkeypatch, capfd):
 def save(text, path="model.onnx", **weights):
     """Saves a graph in ONNX's text syntax. Each node is named after its output."""
     model = parse(text)
+    if "com.microsoft" in text:
+        model.opset_import.add(domain="com.microsoft", version=1)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
     for node in model.graph.node:
         node.name = f"make_{node.output[0]}"
     onnx.save(model, path)
     return path
+
+
+def plant_fault(monkeypatch, spoil):
+    """Stands in for a bug in Pumice: `spoil` may edit the nodes, by name, of each model that Pumice is given."""
+    on_pumice = Job.on_pumice
+
+    def faulty(job, part=None, options=None):
+        model = onnx.load_from_string(part or job.model.proto.SerializeToString())
+        spoil({node.name: node for node in model.graph.node})
+        return on_pumice(job, model.SerializeToString(), options)
+
+    monkeypatch.setattr(Job, "on_pumice", faulty)
 
 
 def weight(*shape, scale=1):

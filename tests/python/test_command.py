@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import onnxruntime_ep_pumice
 import pytest
 from command_support import COMMAND, W1, W2, layers, save, save_layers, spawn, weight
@@ -104,6 +105,23 @@ def test_explain_shows_stages(pumice):
     assert [program["stage"] for program in partition["programs"]] == [0, 1]
     for program in partition["programs"]:
         assert program["dispatches"][0]["nodes"] == partition["nodes"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_explain_shows_a_loops_body_once(pumice, flags):
+    save("""growing (float[n, 4] x) => (float[m, 4] y) <int64 trips = {5}, bool go = {1}> {
+        y = Loop(trips, go, x) <body = body (int64 i, bool more, float[k, 4] rows) => (bool again, float[l, 4] longer) {
+            again = Identity(more)
+            bent = Sin(rows)
+            longer = Concat<axis = 0>(bent, x)
+        }>
+    }""")
+    text = pumice("explain", "model.onnx", *flags).text
+    assert text.count("Memory:") == 1 and "It runs 5 times" in text and "[5, 4]" in text
+    (partition,) = pumice("explain", "model.onnx", *flags, "--json").json["partitions"]
+    (program,) = partition["programs"]
+    assert (program["runs"], program["variants"]) == (5, 5)
+    assert f"as {len(program['dispatches'])} kernel" in text
 
 
 def test_explain_lists_pins(pumice):
@@ -216,6 +234,31 @@ def test_a_file_that_is_no_model(pumice, verb):
     assert "'model.onnx'" in pumice(verb, ".").error
     assert "hf:owner/repo/file" in pumice(verb, "hf:owner/repo").error
     assert "is a URL" in pumice(verb, "https://example.invalid/model.onnx").error
+
+
+def test_a_model_in_orts_own_format(pumice):
+    text = """lookup (int64[batch, 6] tokens, bool flag) => (float[batch, 6, 8] y) {
+        embedded = Gather(table, tokens)
+        y = If(flag) <
+            then_branch = yes () => (float[batch, 6, 8] p) { p = Tanh(embedded) },
+            else_branch = no () => (float[batch, 6, 8] q) { q = Neg(embedded) }
+        >
+    }"""
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = "model.ort"
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    ort.InferenceSession(save(text, table=W1), options, providers=["CPUExecutionProvider"])
+    Path("model.bin").write_bytes(Path("model.ort").read_bytes())
+
+    expected = pumice("run", "model.onnx", "--dim", "batch=3", "--json").json["outputs"]
+    for file in ("model.ort", "model.bin"):
+        assert pumice("run", file, "--dim", "batch=3", "--json").json["outputs"] == expected
+    assert "matches the CPU provider" in pumice("check", "model.ort").text
+    assert "Gather" in pumice("explain", "model.ort").text
+    assert "Median" in pumice("bench", "model.ort", "--runs", 1).text
+    assert "no free dimension 'bach'" in pumice("run", "model.ort", "--dim", "bach=2").error
+    Path("cut.ort").write_bytes(Path("model.ort").read_bytes()[:100])
+    assert "cannot read the graph in cut.ort" in pumice("run", "cut.ort").error
 
 
 def test_external_data(pumice):

@@ -50,6 +50,16 @@ def test_arrays_find_their_inputs(pumice, inputs):
     np.testing.assert_array_equal(onnx.numpy_helper.to_array(onnx.load_tensor("y.pb")), A - B, strict=True)
 
 
+def test_spare_arrays_get_a_note(pumice):
+    np.savez("named.npz", b=B, label=np.array([{}]), a=A)
+    np.savez("ordered.npz", A, B, A)
+    for file, note in [("named.npz", "Ignoring 'label' in named.npz"), ("ordered.npz", "Ignoring an array in ordered")]:
+        result = pumice("run", save(DIFFERENCE), "-i", file, "-o", "y.npy")
+        assert result.text and note in result.err
+        np.testing.assert_array_equal(np.load("y.npy"), A - B)
+    assert "Ignoring" not in pumice("run", "model.onnx", "-i", "a=named.npz").err
+
+
 def test_a_given_input_sizes_the_generated_ones(pumice):
     np.save("a.npy", A)
     result = pumice("run", save(DIFFERENCE), "-i", "a.npy", "--json")

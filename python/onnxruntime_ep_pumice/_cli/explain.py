@@ -21,8 +21,9 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
         observed = Observed(lambda options: job.on_pumice(options=options), job.options())
         journal = observed.run(job.feeds)
     on_cpu = journal["declined"]
+    programs = _once_each(journal)
     partitions = [
-        partition | {"programs": [program for program in journal["programs"] if program["partition"] == index]}
+        partition | {"programs": [program for program in programs if program["partition"] == index]}
         for index, partition in enumerate(journal["partitions"])
     ]
     if as_json:
@@ -31,7 +32,7 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
 
     on_gpu = sum(len(partition["nodes"]) for partition in partitions)
     nodes = f"{on_gpu:,} of {console.counted(on_gpu + len(on_cpu), 'node')}"
-    kernels = console.counted(sum(len(program["dispatches"]) for program in journal["programs"]), "kernel")
+    kernels = console.counted(sum(len(program["dispatches"]) for program in programs), "kernel")
     console.say(f"Pumice runs {nodes} as {kernels} in {console.counted(len(partitions), 'partition')}, {job.where}.")
     if on_cpu:
         _heading("On the CPU")
@@ -45,9 +46,48 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
             if len(partition["programs"]) > 1:
                 shapes = ", ".join(map(console.shape, program["input_shapes"]))
                 _heading(f"Stage {program['stage']} of partition {index}, for {shapes}")
+            _show_repetition(program)
             _show_kernels(program, in_full)
             _show_conditions(program, in_full)
             _show_memory(program, in_full)
+
+
+def _once_each(journal: Record) -> list[Record]:
+    """The journal's programs, with one standing for all the trips of a Loop's body, which differ only in sizes or pins.
+
+    Each gets the number of `runs` and `variants` that it stands for. A trip that runs other nodes is kept apart.
+    """
+    runs = collections.Counter(run["program"] for run in journal["runs"])
+    kept: dict[int, Record] = {}
+    largest_first = sorted(enumerate(journal["programs"]), key=lambda pair: _extent(pair[1]), reverse=True)
+    for index, program in largest_first:
+        same = next((other for other in kept.values() if _covers(other, program)), None)
+        if same is None:
+            same = kept[index] = program | {"runs": 0, "variants": 0}
+        same["runs"] += runs[index]
+        same["variants"] += 1
+    return [kept[index] for index in sorted(kept, key=lambda index: (kept[index]["stage"], index))]
+
+
+def _labels(program: Record) -> set[str]:
+    return {node["label"] for dispatch in program["dispatches"] for node in dispatch["nodes"]}
+
+
+def _extent(program: Record) -> tuple[int, int]:
+    return len(_labels(program)), sum(dispatch["bytes"] for dispatch in program["dispatches"])
+
+
+def _covers(program: Record, other: Record) -> bool:
+    return all(program[key] == other[key] for key in ("partition", "stage")) and _labels(other) <= _labels(program)
+
+
+def _show_repetition(program: Record) -> None:
+    if program["variants"] > 1:
+        shapes = ", ".join(map(console.shape, program["input_shapes"]))
+        ways = f"with {program['variants']:,} sets of sizes or pinned values"
+        console.say(f"It runs {program['runs']:,} times, {ways}. This is the largest, for {shapes}.")
+    elif program["runs"] > 1:
+        console.say(f"It runs {program['runs']:,} times.")
 
 
 def _heading(text: str) -> None:

@@ -6,13 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
 from . import console, images
-from .generate import Generator
+from .dataflow import Dataflow
+from .generate import SAMPLE_RATE, Generator
 from .model import Model, checked_start
-from .signature import Array, Signature, complete_shapes
+from .signature import Array, Signature
+from .sizes import USUAL_LENGTH, Sizes
 
+# A second of sound, or else the one frame that a streaming model takes.
+_WAVEFORM_LENGTHS = (SAMPLE_RATE, 512, USUAL_LENGTH)
 _NUMPY_MAGIC = (b"\x93NUMPY", b"PK")
 
 
@@ -38,9 +43,13 @@ def gather(
 
     # A tensor with no name of its own takes the first input that is left, so those with names go first.
     feeds: dict[str, Array] = {}
+    used: set[Path] = set()
     tensors = [tensor for text in files for tensor in _tensors(*split_name(text, declared), declared)]
     for given_name, path, array in sorted(tensors, key=lambda tensor: tensor[0] is None):
         name = given_name or next((name for name in required if name not in feeds), "")
+        if not name and path in used and path.suffix.lower() == ".npz":
+            console.note(f"Ignoring an array in {path}: no input is left for it.")
+            continue
         if not name:
             raise ValueError(f"no input is left for {path}; the model's inputs are {console.listed(required)}")
         if name in feeds:
@@ -48,14 +57,37 @@ def gather(
         input = signature(name)
         feeds[name] = _conformed(images.read(path, input, colours) if array is None else array, input, path)
         signatures[name] = input.with_shape(feeds[name].shape, path)
+        used.add(path)
 
-    names = list(dict.fromkeys([*required, *feeds]))
-    all_shapes, assumed = complete_shapes([signature(name) for name in names])
+    feeds, assumed = _completed(model, [signature(name) for name in dict.fromkeys([*required, *feeds])], feeds, seed)
     if assumed:
         sizes = ", ".join(f"{label}={size}" for label, size in assumed.items())
         console.note(f"Assuming {sizes}. Choose with --dim or --shape.")
-    generator = Generator(model.proto, all_shapes, seed)
-    return {name: feeds[name] if name in feeds else generator.generate(signature(name)) for name in names}
+    return feeds
+
+
+def _completed(
+    model: Model, signatures: Sequence[Signature], given: Mapping[str, Array], seed: int
+) -> tuple[dict[str, Array], dict[str, int]]:
+    """Every input, and the sizes that were assumed. Nothing says how many samples a model takes, so some are tried."""
+    dataflow = Dataflow(model.proto)
+    attempts = []
+    for samples in _WAVEFORM_LENGTHS:
+        sizes = Sizes(signatures, dataflow, samples)
+        generate = Generator(dataflow, sizes.shapes, seed).generate
+        feeds = {input.name: given[input.name] if input.name in given else generate(input) for input in signatures}
+        attempts.append((feeds, sizes.assumed))
+        if not sizes.assumes_samples or _runs_on_cpu(model, feeds):
+            return attempts[-1]
+    return attempts[0]
+
+
+def _runs_on_cpu(model: Model, feeds: Mapping[str, Array]) -> bool:
+    try:
+        model.opened_as_it_is(ort.SessionOptions()).run(None, feeds)
+    except Exception:
+        return False
+    return True
 
 
 def split_name(text: str, names: Collection[str]) -> tuple[str | None, Path]:
@@ -73,7 +105,7 @@ def split_name(text: str, names: Collection[str]) -> tuple[str | None, Path]:
 def _tensors(name: str | None, path: Path, inputs: Collection[str]) -> list[tuple[str | None, Path, Array | None]]:
     """What a file holds, and for which inputs. An image is left unread, since its input decides its layout."""
     if checked_start(path).startswith(_NUMPY_MAGIC):
-        arrays = _read_numpy(path)
+        arrays = _read_numpy(path, inputs if name is None else [name], notes_spares=name is None)
     elif path.suffix.lower() == ".pb":
         arrays = _read_protobuf(path)
     else:
@@ -90,15 +122,21 @@ def _tensors(name: str | None, path: Path, inputs: Collection[str]) -> list[tupl
     return [(name, path, arrays[name])]
 
 
-def _read_numpy(path: Path) -> dict[str, Array]:
+def _read_numpy(path: Path, wanted: Collection[str], notes_spares: bool) -> dict[str, Array]:
+    """If an archive has some of the arrays that are wanted, the others are left unread: they may be pickles."""
     try:
         with path.open("rb") as file:
             contents = np.load(file)
-            arrays = {"arr_0": contents} if isinstance(contents, np.ndarray) else dict(contents)
+            archive = {"arr_0": contents} if isinstance(contents, np.ndarray) else contents
+            keys = [key for key in archive if key in wanted or (notes_spares and key.startswith("arr_"))] or [*archive]
+            arrays = {key: archive[key] for key in keys}
+            spares = [key for key in archive if key not in arrays]
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot read the NumPy file {path}: {error}") from None
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ValueError(f"{path} is not an archive of NumPy arrays")
+    if spares and notes_spares:
+        console.note(f"Ignoring {console.listed(spares)} in {path}: the model has no such input.")
     return arrays
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 import numpy as np
+import onnx
 import onnxruntime as ort
 
 from .. import _dims, _provider, session
@@ -64,9 +65,18 @@ class Job:
         options.add_provider(_provider.CPU, {})  # The drop-in leaves a provider that is chosen this way.
         return ort.InferenceSession(self._source(part, options), options, enable_fallback=False)
 
+    def reference(
+        self, part: bytes | None = None, level: ort.GraphOptimizationLevel = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    ) -> ort.InferenceSession:
+        """On the CPU, as a model to compare with. Its fusions at the higher levels change quantised arithmetic."""
+        options = self.options()
+        options.graph_optimization_level = level
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        return self.on_cpu(part, options)
+
     def _source(self, part: bytes | None, options: ort.SessionOptions) -> Path | bytes:
         if part is None:
-            return self.model.path
+            return self.model.source(options)
         folder = str(self.model.data_folder.absolute())
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         return part
@@ -87,7 +97,8 @@ def verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
             colours = images.Colours(*(given.pop(field.name) for field in dataclasses.fields(images.Colours)))
             device = _provider.choose(settings).device
             loaded = model.load(source)
-            sizes = _dims.resolve(str(loaded.path), dims)
+            interface = onnx.ModelProto(graph=onnx.GraphProto(input=loaded.proto.graph.input))
+            sizes = _dims.resolve(interface.SerializeToString(), dims)
             feeds = inputs.gather(
                 loaded, dims, given.pop("input_files"), given.pop("shapes"), given.pop("seed"), colours
             )

@@ -4,12 +4,16 @@ import dataclasses
 import logging
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
+import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
+from .._provider import CPU
 from .console import listed
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -22,11 +26,26 @@ class Model:
     path: Path
     proto: onnx.ModelProto
     data_folder: Path  # The locations of the proto's external data, which is not loaded, start here.
+    is_ort_format: bool = False  # Then `proto` is ORT's translation of the file.
 
     @property
     def required_inputs(self) -> list[onnx.ValueInfoProto]:
         defaults = {tensor.name for tensor in self.proto.graph.initializer}
         return [value for value in self.proto.graph.input if value.name not in defaults]
+
+    def source(self, options: ort.SessionOptions) -> Path:
+        """The path to open with `options`."""
+        if self.is_ort_format:  # ORT would go by the file's extension.
+            options.add_session_config_entry("session.load_model_format", "ORT")
+        return self.path
+
+    def opened_as_it_is(self, options: ort.SessionOptions) -> ort.InferenceSession:
+        """On the CPU, without the time that optimising and packing weights take."""
+        options.log_severity_level = 4
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.add_provider(CPU, {})
+        return ort.InferenceSession(self.source(options), options, enable_fallback=False)
 
 
 def load(source: str) -> Model:
@@ -37,6 +56,11 @@ def load(source: str) -> Model:
         raise ValueError(f"{source} is a URL; download the model, or write hf:owner/repo/file for one on Hugging Face")
     else:
         path, fetch_beside = Path(source).expanduser(), None
+    if path.is_dir():
+        models = sorted(file.name for file in path.iterdir() if file.suffix.lower() in (".onnx", ".ort"))
+        raise ValueError(f"{path} is a directory; its models are {listed(models)}")
+    if checked_start(path)[4:8] == b"ORTM":
+        return _from_ort_format(path)
     proto = _parse(path)
     for location, size in _external_data(proto).items():
         if fetch_beside:
@@ -57,6 +81,19 @@ def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+def element_types(model: onnx.ModelProto) -> set[int]:
+    """Those of its weights, inputs, outputs and Casts."""
+    nodes = (node for graph in graphs_in(model.graph) for node in graph.node)
+    types = {tensor.data_type for tensor in tensors_in(model)}
+    types |= {value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)}
+    types |= {attribute.i for node in nodes for attribute in node.attribute if attribute.name == "to"}
+    return types
+
+
 def tensors_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     for graph in graphs_in(model.graph):
         yield from graph.initializer
@@ -74,13 +111,25 @@ def checked_start(path: Path) -> bytes:
     return start
 
 
+def _from_ort_format(path: Path) -> Model:
+    """Has ORT write the graph out as ONNX. The verbs study that, and run the file itself."""
+    model = Model(path, onnx.ModelProto(), path.parent, is_ort_format=True)
+    with tempfile.TemporaryDirectory() as folder:
+        options = ort.SessionOptions()
+        options.optimized_model_filepath = str(Path(folder, "model.onnx"))
+        try:
+            model.opened_as_it_is(options)
+            proto = onnx.load(options.optimized_model_filepath)
+        except Exception as error:
+            advice = "give the ONNX model that it was made from"
+            raise ValueError(f"ONNX Runtime cannot read the graph in {path}; {advice}. It says: {error}") from None
+    for graph in graphs_in(proto.graph):
+        graph.name = graph.name or "graph"  # The format drops these names, and ONNX requires them.
+    return dataclasses.replace(model, proto=proto)
+
+
 def _parse(path: Path) -> onnx.ModelProto:
-    if path.is_dir():
-        models = sorted(file.name for file in path.iterdir() if file.suffix.lower() == ".onnx")
-        raise ValueError(f"{path} is a directory; its models are {listed(models)}")
     start = checked_start(path)
-    if start[4:8] == b"ORTM":
-        raise ValueError(f"{path} is in ONNX Runtime's own format; give the ONNX model that it was made from")
     try:
         proto = onnx.load(path, format="protobuf", load_external_data=False)
         if proto.HasField("graph") and proto.opset_import:  # A file that ends between two fields still parses.

@@ -1,6 +1,7 @@
-"""The types and shapes that a model declares, and the sizes that its free dimensions get."""
+"""The types and shapes that a model declares."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -11,9 +12,6 @@ import onnx
 from . import console
 
 Array = npt.NDArray[Any]
-
-_USUAL_LENGTH = 32
-_USUAL_SIDE = 224
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +54,17 @@ class Signature:
             raise ValueError(f"{value.name!r} is {dtype.name}, which ONNX Runtime cannot take from NumPy")
         return cls(value.name, dtype, axes)
 
+    @property
+    def words(self) -> set[str]:
+        """Those of its name, in lower case."""
+        return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower()))
+
+    @property
+    def is_sample_rate(self) -> bool:
+        words = self.words
+        is_named = words & {"sr", "samplerate"} or ("rate" in words and words & {"sample", "sampling"})
+        return bool(is_named) and len(self.axes or ()) < 2 and self.dtype.itemsize > 1
+
     def with_shape(self, shape: Sequence[int], source: object) -> Self:
         """This signature with every size fixed."""
         axes = (Axis(None),) * len(shape) if self.axes is None else self.axes
@@ -81,41 +90,3 @@ class Signature:
             lambda axis: axis.size is None and len(axes) == 4,
         )
         return next((index for clue in clues for index in (first, last) if clue(axes[index])), None)
-
-
-def complete_shapes(signatures: Sequence[Signature]) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
-    """A shape for each input, and the sizes that had to be assumed. Axes of one name get one size."""
-    known = {
-        axis.name: axis.size for input in signatures for axis in input.axes or () if axis.name and axis.size is not None
-    }
-    assumed: dict[str, int] = {}
-    shapes: dict[str, tuple[int, ...]] = {}
-
-    def size_of(input: Signature, index: int, axis: Axis) -> int:
-        if axis.size is not None:
-            return axis.size
-        label = axis.name or f"{input.name}[{index}]"
-        if label not in known:
-            known[label] = assumed[label] = _usual_size(input, index, axis, known)
-        return known[label]
-
-    # An axis's place says more in a tensor of higher rank.
-    for input in sorted(signatures, key=lambda input: -len(input.axes or ())):
-        if input.axes is None:
-            raise ValueError(f"the model gives no shape for {input.name!r}; use --shape or --input")
-        shapes[input.name] = tuple(size_of(input, index, axis) for index, axis in enumerate(input.axes))
-    return shapes, assumed
-
-
-def _usual_size(input: Signature, index: int, axis: Axis, known: Mapping[str, int]) -> int:
-    rank = len(input.axes or ())
-    if axis.suggests("batch") or (index == 0 and rank > 1):
-        return 1
-    if axis.suggests("total", "+"):  # A decoder's mask covers the past and the present.
-        lengths = {"past" in name: size for name, size in known.items() if "seq" in name}
-        return lengths.get(True, 0) + lengths.get(False, _USUAL_LENGTH)
-    if axis.suggests("past"):
-        return 0
-    if rank == 4 and input.channel_axis() is not None and not axis.suggests("seq", "len"):
-        return 3 if index == input.channel_axis() else _USUAL_SIDE
-    return _USUAL_LENGTH
