@@ -6,9 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime_ep_pumice
 import pytest
-from command_support import save, save_layers, spawn, weight
+from command_support import plant_fault, save, save_layers, spawn, weight
 from onnxruntime_ep_pumice._cli.compare import compare
-from onnxruntime_ep_pumice._cli.job import Job
 from provider_support import floats
 
 pytestmark = pytest.mark.smoke
@@ -118,19 +117,15 @@ def test_a_fault_that_needs_two_nodes_together(pumice, monkeypatch):
     for file in ("model.onnx", "data"):
         Path("snapshot", file).symlink_to(Path("..", "blobs", file))
     assert pumice("check", "snapshot/model.onnx").status == 0
-    on_pumice = Job.on_pumice
 
-    def faulty(job, part=None):
-        model = onnx.load_from_string(part or job.model.proto.SerializeToString())
-        nodes = {node.name: node for node in model.graph.node}
+    def spoil(nodes):
         if {"make_c", "make_d"} <= nodes.keys():
             nodes["make_d"].op_type = "Sin"
-        return on_pumice(job, model.SerializeToString())
 
-    monkeypatch.setattr(Job, "on_pumice", faulty)
+    plant_fault(monkeypatch, spoil)
     result = pumice("check", "snapshot/model.onnx", "--dim", "n=3", "--json").json
     assert [output["problem"] is None for output in result["outputs"].values()] == [False, True]
-    assert result["divergence"]["node"]["name"] == "make_d"
+    assert (result["verdict"]["off"], result["divergence"]["node"]["name"]) == ("pumice", "make_d")
     assert [node["name"] for node in result["divergence"]["window"]] == ["make_c", "make_d"]
 
 

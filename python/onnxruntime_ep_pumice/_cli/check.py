@@ -8,10 +8,12 @@ import numpy as np
 import onnx
 
 from . import console
-from .compare import compare_all
-from .divergence import HALF_MAX, Divergence, Search, reference_session
-from .job import Job, as_arrays, note_cpu_nodes, run, verb
-from .model import graphs_in, tensors_in
+from .compare import Comparison, compare_all
+from .divergence import HALF_MAX, Divergence, Search
+from .evaluator import Evaluator, NotEvaluable, Rounding
+from .job import Job, Values, as_arrays, note_cpu_nodes, run, verb
+from .model import element_types
+from .verdict import Off, Verdict, judge
 
 _FP32_TOLERANCE = 1e-3
 _FP16_TOLERANCE = 5e-2
@@ -28,60 +30,115 @@ _MISMATCH = 1
 def command(job: Job, as_json: bool, tolerance: float | None) -> int:
     """Compare a model's outputs with the CPU provider's.
 
-    On a mismatch, name the first node that diverges, and exit with the status 1.
+    On a mismatch, a more exact evaluation says which side is off. If it is Pumice, name the first node that diverges,
+    and exit with the status 1.
     """
-    half = job.precision == "fp16" or _has_float16(job.model.proto)
+    half = job.precision == "fp16" or onnx.TensorProto.FLOAT16 in element_types(job.model.proto)
     if tolerance is None:
         tolerance = _FP16_TOLERANCE if half else _FP32_TOLERANCE
     if math.isnan(tolerance):
         raise ValueError("--tolerance must be a number")
 
     with console.working("Running on Pumice and on the CPU"):
-        reference, session = reference_session(job), job.on_pumice()
-        expected = run(reference, job.feeds)
-        comparisons = compare_all(run(session, job.feeds), expected, tolerance)
-        matches = not any(comparison.problem for comparison in comparisons.values())
-        if not matches and any(c.problem for c in compare_all(run(reference, job.feeds), expected, tolerance).values()):
+        reference, session = job.reference(), job.on_pumice()
+        ours, theirs = run(session, job.feeds), run(reference, job.feeds)
+        comparisons = compare_all(ours, theirs, tolerance)
+        disputed = [name for name, comparison in comparisons.items() if comparison.problem]
+        if disputed and any(c.problem for c in compare_all(run(reference, job.feeds), theirs, tolerance).values()):
             raise ValueError("the model is random: two runs on the CPU disagree, so there is nothing to compare with")
     cpu_nodes = note_cpu_nodes(session)
     del reference, session
-    for name, array in as_arrays(expected).items():
+    for name, array in as_arrays(theirs).items():
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             console.note(f"On the CPU, {name!r} has NaN or infinite values, which may hide a difference.")
 
+    verdict = _verdict(job, ours, theirs, disputed, tolerance) if disputed else None
+    off = verdict and verdict.off
+    matches = not disputed or off is Off.CPU
+    if verdict:
+        comparisons |= verdict.pumice
     if not as_json:
-        rows = ([name, f"{result.error:.2g}", result.problem or "matches"] for name, result in comparisons.items())
-        console.table(["Output", ">Error", "Result"], rows)
-        console.say()
+        _show_outputs(comparisons, verdict)
+        if verdict:
+            _describe_verdict(verdict, f"to {tolerance:g}, {job.where}")
+        elif matches:
+            console.say(f"Pumice matches the CPU provider to {tolerance:g}, {job.where}.", "green")
+
     divergence = None
-    if not matches:
-        with console.progress("Looking for the first node that diverges") as show:
-            divergence = Search(job, expected, tolerance, show).find(half)
+    if not matches and off is not Off.NEITHER:
+        divergence = _search(job, theirs, verdict, tolerance, half)
+        if not as_json:
+            _describe(divergence)
 
     if as_json:
-        outputs = {name: dataclasses.asdict(comparison) for name, comparison in comparisons.items()}
-        verdict = {"matches": matches, "divergence": divergence and _as_json(divergence)}
-        console.print_json(
-            job.summary() | {"cpu_nodes": cpu_nodes, "tolerance": tolerance, "outputs": outputs} | verdict
-        )
-    elif matches:
-        console.say(f"Pumice matches the CPU provider to {tolerance:g}, {job.where}.", "green")
-    else:
-        _describe(divergence)
+        result = {
+            "cpu_nodes": cpu_nodes,
+            "tolerance": tolerance,
+            "outputs": {name: dataclasses.asdict(comparison) for name, comparison in comparisons.items()},
+            "matches": matches,
+            "verdict": verdict and _verdict_as_json(verdict),
+            "divergence": divergence and _divergence_as_json(divergence),
+        }
+        console.print_json(job.summary() | result)
     return 0 if matches else _MISMATCH
 
 
-def _has_float16(model: onnx.ModelProto) -> bool:
-    nodes = (node for graph in graphs_in(model.graph) for node in graph.node)
-    types = {tensor.data_type for tensor in tensors_in(model)}
-    types |= {value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)}
-    types |= {attribute.i for node in nodes for attribute in node.attribute if attribute.name == "to"}
-    return onnx.TensorProto.FLOAT16 in types
+def _verdict(job: Job, ours: Values, theirs: Values, disputed: list[str], tolerance: float) -> Verdict | None:
+    try:
+        with console.working("Evaluating the model in float64"):
+            return judge(job, ours, theirs, disputed, tolerance)
+    except NotEvaluable as error:
+        console.note(f"Either side may be the inexact one: {error} cannot be evaluated by itself, to settle that.")
+        return None
+
+
+def _search(job: Job, on_cpu: Values, verdict: Verdict | None, tolerance: float, half: bool) -> Divergence | None:
+    """The CPU provider is the quicker reference, but if it is off too, every trial with it would fail."""
+    exact = verdict.exact if verdict and verdict.off is Off.BOTH else None
+
+    def reference(part: bytes, feeds: Values) -> Values:
+        if exact:
+            return Evaluator(job, Rounding.DECLARED).run(onnx.load_from_string(part), feeds)
+        return run(job.reference(part), feeds)
+
+    with console.progress("Looking for the first node that diverges") as show:
+        return Search(job, reference, exact or on_cpu, tolerance, show).find(half)
+
+
+def _show_outputs(comparisons: dict[str, Comparison], verdict: Verdict | None) -> None:
+    headings = ["Output", ">Error", "Result"]
+    rows = {name: [name, f"{each.error:.2g}", each.problem or "matches"] for name, each in comparisons.items()}
+    if verdict:
+        headings.insert(2, ">CPU's error")
+        for name, row in rows.items():
+            row.insert(2, f"{verdict.cpu[name].error:.2g}" if name in verdict.cpu else "")
+    console.table(headings, rows.values())
+    console.say()
+
+
+def _describe_verdict(verdict: Verdict, how_near: str) -> None:
+    match verdict.off:
+        case Off.CPU:
+            console.say(f"Pumice matches a more exact evaluation {how_near}.", "green")
+            why = (
+                "leaves out roundings that the model asks for" if verdict.cpu_skips_roundings else "is the inexact one"
+            )
+            console.say(f"The CPU provider differs, and {why}.")
+        case Off.PUMICE:
+            console.say("Pumice is off: a more exact evaluation agrees with the CPU provider.")
+        case Off.BOTH:
+            console.say("Both providers are off from a more exact evaluation.")
+        case Off.NEITHER:
+            noise = f"rounding alone gives errors of {verdict.noise:.2g}"
+            console.say(f"Neither provider can be blamed: in this model, with these inputs, {noise}.", "yellow")
+            console.say("Pumice's are of that size. Check with real inputs, or raise --tolerance.")
+    if verdict.inexact_on_cpu and verdict.off is not Off.PUMICE:
+        console.say(f"The CPU provider first loses accuracy at {_label(verdict.inexact_on_cpu)}.")
 
 
 def _describe(divergence: Divergence | None) -> None:
     if divergence is None:
-        console.say("Pumice differs from the CPU provider, but no node shows it when the model is taken apart.", "red")
+        console.say("No node shows the difference when the model is taken apart.", "red")
         return
     doubt = "" if divergence.is_certain else ", or one before it: the model cannot be cut there"
     console.say(f"The first node that diverges is {_label(divergence.node)}{doubt}.", "red")
@@ -97,13 +154,23 @@ def _label(node: onnx.NodeProto) -> str:
     return f"{node.op_type} {node.name!r}" if node.name else f"the {node.op_type} that writes {node.output[0]!r}"
 
 
-def _as_json(divergence: Divergence) -> dict[str, object]:
-    def node(node: onnx.NodeProto) -> dict[str, object]:
-        return {"name": node.name, "op_type": node.op_type, "outputs": list(node.output)}
+def _node_as_json(node: onnx.NodeProto) -> dict[str, object]:
+    return {"name": node.name, "op_type": node.op_type, "outputs": list(node.output)}
 
+
+def _verdict_as_json(verdict: Verdict) -> dict[str, object]:
     return {
-        "node": node(divergence.node),
+        "off": verdict.off,
+        "cpu_errors": {name: comparison.error for name, comparison in verdict.cpu.items()},
+        "inexact_on_cpu": verdict.inexact_on_cpu and _node_as_json(verdict.inexact_on_cpu),
+        "noise": verdict.noise if verdict.off is Off.NEITHER else None,
+    }
+
+
+def _divergence_as_json(divergence: Divergence) -> dict[str, object]:
+    return {
+        "node": _node_as_json(divergence.node),
         "is_certain": divergence.is_certain,
         "overflow": divergence.overflow and dataclasses.asdict(divergence.overflow),
-        "window": list(map(node, divergence.window)),
+        "window": list(map(_node_as_json, divergence.window)),
     }

@@ -28,6 +28,13 @@ def compare_all(actual: Values, expected: Values, tolerance: float) -> dict[str,
     }
 
 
+def distance(actual: Array, expected: Array) -> float:
+    """The largest error, with integers measured as floats are."""
+    if expected.dtype.kind not in "OSU":
+        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    return compare(actual, expected, math.inf).error
+
+
 def compare(actual: Array, expected: Array, tolerance: float) -> Comparison:
     """An element's error is its difference over the sum of its own size and the tensor's root mean square."""
     if actual.shape != expected.shape:
@@ -38,9 +45,9 @@ def compare(actual: Array, expected: Array, tolerance: float) -> Comparison:
 
     actual, expected = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-    for values, side in ((actual, "Pumice"), (expected, "the CPU")):
+    for values, problem in ((actual, "are NaN or infinite on Pumice"), (expected, "should be NaN or infinite")):
         if count := np.count_nonzero(~same & ~np.isfinite(values)):
-            return Comparison(math.inf, f"{count:,} of {values.size:,} are NaN or infinite on {side}")
+            return Comparison(math.inf, f"{count:,} of {values.size:,} {problem}")
     if same.all():
         return Comparison(0, None)
 

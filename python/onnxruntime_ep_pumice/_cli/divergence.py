@@ -1,9 +1,9 @@
-"""Finds the first node at which Pumice departs from the CPU provider.
+"""Finds the first node at which Pumice departs from a reference: the CPU provider, or an exact evaluation.
 
 Comparing every intermediate tensor would not: a tensor that is made an output is no longer fused away or stored in
 fp16, so the fault that was looked for is gone. Instead a window of consecutive nodes runs on Pumice, fused as usual,
-and the rest of the model on the CPU, and only the model's own outputs are judged. Two bisections move the window's end
-and then its start, and keep only windows that still spoil the outputs. The last one reproduces the fault.
+and the rest of the model on the reference, and only the model's own outputs are judged. Two bisections move the
+window's end and then its start, and keep only windows that still spoil the outputs. The last one reproduces the fault.
 """
 
 import dataclasses
@@ -12,13 +12,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 
 from .compare import compare_all
 from .job import Job, Values, run
 from .slices import Slicer, reads
 
 HALF_MAX = 65504
+
+# Runs a part of the model.
+Runner = Callable[[bytes, Values], Values]
 
 # How many nodes' outputs are held at once while their sizes are measured.
 _NODES_TRACED_AT_ONCE = 64
@@ -27,7 +29,7 @@ _NODES_TRACED_AT_ONCE = 64
 @dataclasses.dataclass(frozen=True)
 class Overflow:
     tensor: str
-    magnitude: float  # On the CPU. It is infinite if the tensor's own type is float16.
+    magnitude: float  # In the reference. It is infinite if the tensor's own type is float16.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,17 +40,12 @@ class Divergence:
     is_certain: bool = True  # If not, the model could not be cut before the node, and an earlier one may be to blame.
 
 
-def reference_session(job: Job, part: bytes | None = None) -> ort.InferenceSession:
-    options = job.options()
-    # The CPU's own fusions change quantised arithmetic, and without VNNI its integer products saturate.
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    return job.on_cpu(part, options)
-
-
 class Search:
-    def __init__(self, job: Job, expected: Values, tolerance: float, show: Callable[[float], None]) -> None:
+    def __init__(
+        self, job: Job, reference: Runner, expected: Values, tolerance: float, show: Callable[[float], None]
+    ) -> None:
         self._job = job
+        self._reference = reference
         self._expected = expected
         self._tolerance = tolerance
         self._show = show
@@ -86,49 +83,39 @@ class Search:
 
     def _spoils(self, start: int, stop: int) -> bool:
         """Whether the outputs are wrong when only `nodes[start:stop]` run on Pumice."""
-        if self._matches(start, stop, self._job.on_pumice):
+        if self._matches(start, stop, self._on_pumice):
             return False
         # A cut can do harm by itself: NumPy lacks some types, and the CPU rounds float16 only at a model's ends.
-        if (start, stop) != (0, self._count) and not self._matches(start, stop, self._on_cpu):
+        if (start, stop) != (0, self._count) and not self._matches(start, stop, self._reference):
             raise _BadCut
         return True
 
-    def _matches(self, start: int, stop: int, open_window: Callable[[bytes], ort.InferenceSession]) -> bool:
+    def _matches(self, start: int, stop: int, run_window: Runner) -> bool:
         values: Values = self._job.feeds
         try:
-            values = self._advance(values, 0, start, self._on_cpu)
-            values = self._advance(values, start, stop, open_window)
-            values = self._advance(values, stop, self._count, self._on_cpu)
+            values = self._advance(values, 0, start, self._reference)
+            values = self._advance(values, start, stop, run_window)
+            values = self._advance(values, stop, self._count, self._reference)
         except Exception:  # Wrong values may be bad indices or shapes further on.
             return False
         expected = {name: value for name, value in self._expected.items() if name not in self._slicer.constants}
         comparisons = compare_all({name: values[name] for name in expected}, expected, self._tolerance)
         return not any(comparison.problem for comparison in comparisons.values())
 
-    def _advance(
-        self, values: Values, start: int, stop: int, open_part: Callable[[bytes], ort.InferenceSession]
-    ) -> Values:
+    def _advance(self, values: Values, start: int, stop: int, run_part: Runner) -> Values:
         """The values that are live at `stop`, from those that are live at `start`."""
         live = self._slicer.live_at(stop)
         outputs = [name for name in self._slicer.written(start, stop) if name in live]
-        values = values | self._run(values, start, stop, outputs, open_part)
+        values = values | self._run(values, start, stop, outputs, run_part)
         return {name: value for name, value in values.items() if name in live}
 
-    def _run(
-        self,
-        values: Values,
-        start: int,
-        stop: int,
-        outputs: Sequence[str],
-        open_part: Callable[[bytes], ort.InferenceSession],
-    ) -> Values:
+    def _run(self, values: Values, start: int, stop: int, outputs: Sequence[str], run_part: Runner) -> Values:
         if not outputs:
             return {}
-        part, feeds = self._slicer.cut(start, stop, values, outputs)
-        return run(open_part(part), feeds)
+        return run_part(*self._slicer.cut(start, stop, values, outputs))
 
-    def _on_cpu(self, part: bytes) -> ort.InferenceSession:
-        return reference_session(self._job, part)
+    def _on_pumice(self, part: bytes, feeds: Values) -> Values:
+        return run(self._job.on_pumice(part), feeds)
 
     def _first_overflow(self, start: int, stop: int) -> tuple[onnx.NodeProto, Overflow] | None:
         """Where the values begin that reach the window and are too large for fp16.
@@ -160,13 +147,13 @@ class Search:
         return self._slicer.nodes[index], Overflow(name, magnitudes[name])
 
     def _magnitudes(self, stop: int) -> dict[str, float]:
-        """The largest size, on the CPU, of each tensor that the first `stop` nodes read or write."""
+        """The largest size, in the reference, of each tensor that the first `stop` nodes read or write."""
         values: Values = self._job.feeds
         magnitudes = {name: _magnitude(value) for name, value in values.items()}
         for first in range(0, stop, _NODES_TRACED_AT_ONCE):
             last = min(first + _NODES_TRACED_AT_ONCE, stop)
             constants = self._slicer.constants & set().union(*map(reads, self._slicer.nodes[first:last]))
-            traced = self._run(values, first, last, [*self._slicer.written(first, last), *constants], self._on_cpu)
+            traced = self._run(values, first, last, [*self._slicer.written(first, last), *constants], self._reference)
             magnitudes |= {name: _magnitude(value) for name, value in traced.items()}
             live = self._slicer.live_at(last) - self._slicer.constants
             values = {name: value for name, value in (values | traced).items() if name in live}

@@ -20,7 +20,7 @@ class Slicer:
         self.constants |= {tensor.values.name for tensor in model.graph.sparse_initializer}
         self._constant_nodes: list[onnx.NodeProto] = []
         self.nodes: list[onnx.NodeProto] = []
-        for node in _in_order(list(model.graph.node)):
+        for node in in_order(list(model.graph.node)):
             if reads(node) <= self.constants:
                 self._constant_nodes.append(node)
                 self.constants.update(node.output)
@@ -56,7 +56,7 @@ class Slicer:
         graph = part.graph
         graph.name = whole.name
         graph.node.extend(nodes)
-        graph.input.extend(declared.get(name) or _described(name, value) for name, value in feeds.items())
+        graph.input.extend(declared.get(name) or described(name, value) for name, value in feeds.items())
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
         graph.initializer.extend(tensor for tensor in whole.initializer if tensor.name in needed & self.constants)
         graph.sparse_initializer.extend(tensor for tensor in whole.sparse_initializer if tensor.values.name in needed)
@@ -73,7 +73,7 @@ def reads(node: onnx.NodeProto) -> set[str]:
     return names - {""}
 
 
-def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+def in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
     """ORT accepts nodes in any order. A valid order is kept."""
     writers = {name: index for index, node in enumerate(nodes) for name in node.output}
     sorter = graphlib.TopologicalSorter(
@@ -90,7 +90,7 @@ def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
     return ordered
 
 
-def _described(name: str, value: object) -> onnx.ValueInfoProto:
+def described(name: str, value: object) -> onnx.ValueInfoProto:
     element_type = onnx.helper.np_dtype_to_tensor_dtype
     if isinstance(value, np.ndarray):
         return onnx.helper.make_tensor_value_info(name, element_type(value.dtype), value.shape)
