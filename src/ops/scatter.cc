@@ -128,6 +128,7 @@ Outputs lower_max_unpool(Call& op) {
 }  // namespace
 
 // The updates only bid for their slots, with their numbers. The result is then a gather, which fuses like any other.
+// A single update has no rival, so it is a choice between two values.
 Value scattered(Call& op, const Value& data, const Updates& updates) {
   if (op.equals(updates.count, 0)) return data;
   const Shape slots = slice(data.shape, 0, updates.slot_axes);
@@ -135,6 +136,18 @@ Value scattered(Call& op, const Value& data, const Updates& updates) {
   op.require(op.at_most(updates.count, INT32_MAX), "{} updates are above the limit of 2^31",
              op.value_of(updates.count));
   const DataType type = data.type == DataType::kBool ? DataType::kUint8 : evaluated_as(data.type);
+  const auto updated = [&](const Index& i, const Expr& value) {
+    if (!updates.combine) return value;
+    return cast(ir::apply(*updates.combine, {cast(data(i), type), cast(value, type)}), data(i).type());
+  };
+  const auto slot_of = [&](const Index& i) { return flatten(slice(i, 0, updates.slot_axes), slots); };
+  if (updates.count == 1) {
+    return op.map(data.type, data.shape, [&](const Index& i) {
+      const Expr value = updated(i, updates.value(0, slice(i, updates.slot_axes)));
+      return where(within(slot_of(i) - updates.slot(0), 1), value, data(i));
+    });
+  }
+
   const Updates last = updates.combine ? accumulated(op, updates, slice(data.shape, updates.slot_axes), type,
                                                      !op.at_most(element_count(slots), INT32_MAX))
                                        : updates;
@@ -144,10 +157,8 @@ Value scattered(Call& op, const Value& data, const Updates& updates) {
   const Dim n = bids.keep(last.count);
   const Value winners = bids.update_to_largest(vacant, {last.slot(n)}, Expr::size(n + 1));
   return op.map(data.type, data.shape, [&](const Index& i) {
-    const Expr winner = winners({flatten(slice(i, 0, last.slot_axes), slots)});
-    Expr value = last.value(Dim::of(winner) - 1, slice(i, last.slot_axes));
-    if (last.combine) value = cast(ir::apply(*last.combine, {cast(data(i), type), value}), data(i).type());
-    return branch(equal(winner, 0), data(i), value);
+    const Expr winner = winners({slot_of(i)});
+    return branch(equal(winner, 0), data(i), updated(i, last.value(Dim::of(winner) - 1, slice(i, last.slot_axes))));
   });
 }
 
