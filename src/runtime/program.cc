@@ -11,6 +11,7 @@
 #include "ir/print.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
+#include "passes/share_shaders.h"
 #include "runtime/profiler.h"
 #include "runtime/temporary.h"
 
@@ -34,6 +35,7 @@ Program::Program(Session& session, ops::Lowered lowered, const RunFacts& facts, 
       instances_(kCachedPlans, kCachedSteps) {
   if (dumping()) dump_guards(interface_);
   passes::optimize(graph_, session.profile(), session.options());
+  passes::share_shaders(graph_);
   of_each_size_ = tensors_of_each_size(graph_);
 
   const std::vector<int> levels = passes::schedule(graph_);
