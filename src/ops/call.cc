@@ -43,7 +43,7 @@ DataType Call::type(std::string_view attribute, DataType fallback) const {
 }
 
 std::vector<Expr> Call::host_values(size_t i) {
-  require(value_of(element_count(input(i).shape)) <= kMaxHostElements, "input {} has more than {} elements", i,
+  require(at_most(element_count(input(i).shape), kMaxHostElements), "input {} has more than {} elements", i,
           kMaxHostElements);
   auto values = host_.elements(input(i).id, HostFolder::Inputs::kMayRead);
   if (!values) throw AwaitsDevice();
@@ -51,7 +51,7 @@ std::vector<Expr> Call::host_values(size_t i) {
 }
 
 Expr Call::host_scalar(size_t i) {
-  require(value_of(element_count(input(i).shape)) == 1, "input {} must have one element", i);
+  require(equals(element_count(input(i).shape), 1), "input {} must have one element", i);
   return host_values(i)[0];
 }
 
@@ -101,9 +101,9 @@ Shape Call::broadcast(const Shape& a, const Shape& b) {
     if (other == 1) continue;
     if (size == 1) {
       size = other;
-    } else if (value_of(size) == value_of(other)) {
+    } else if (symbols_.same(size, other)) {
       size = unify(size, other, "sizes");
-    } else if (value_of(size) == 1 && equals(size, 1)) {
+    } else if (equals(size, 1)) {
       size = other;
     } else {
       require(equals(other, 1), "sizes {} and {} do not broadcast", value_of(size), value_of(other));
@@ -119,9 +119,8 @@ Formula Call::broadcast_to(const Value& value, const Shape& shape) {
   for (int axis = 0; axis < value.rank(); ++axis) {
     const Dim& from = value.shape[axis];
     const Dim& to = shape[skipped + axis];
-    stretched.push_back(from == 1 || value_of(from) != value_of(to));
-    const bool fits = stretched.back() ? equals(from, 1) : symbols_.same(from, to);
-    require(fits, "size {} does not broadcast to {}", value_of(from), value_of(to));
+    stretched.push_back(from == 1 || !symbols_.same(from, to));
+    require(!stretched.back() || equals(from, 1), "size {} does not broadcast to {}", value_of(from), value_of(to));
   }
   return [=](const Index& index) {
     Index own = slice(index, skipped);

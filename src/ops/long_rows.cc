@@ -26,20 +26,31 @@ struct Cut {
   Dim wanted_parts;
 };
 
-// Any cut is right, so this run's sizes choose one without a guard.
+// The first of the loops that have room for the most parts. Only its lead is guarded, not the order of the others.
+size_t roomiest(Call& op, const Shape& most_parts) {
+  const auto is_largest = [&](const Dim& parts) {
+    Expr leads = ir::truth(true);
+    for (const Dim& other : most_parts) leads = leads & less_equal(Expr::size(other), Expr::size(parts));
+    return op.holds(leads);
+  };
+  return std::ranges::find_if(most_parts, is_largest) - most_parts.begin();
+}
+
+// The cut decides the order of a sum, and so its last bits. That is why each choice is guarded, though any is right.
 Cut choose_cut(Call& op, const ir::Node& node) {
   const auto alignment_of = [&](const Dim& loop) { return loop == node.reduced.back() ? kPartAlignment : 1; };
-  const auto most_parts = [&](const Dim& loop) { return op.value_of(ir::extents_of({loop})[0]) / alignment_of(loop); };
   const Dim wanted = min(ceil_div(kWantedParts, max(element_count(extents_of(node.kept)), 1)),
                          floor_div(element_count(extents_of(node.reduced)), kShortestPart));
   for (Cut cut{.inner = node.reduced};;) {
-    const auto best = std::ranges::max_element(cut.inner, {}, most_parts);
-    cut.axis = best - cut.inner.begin();
-    cut.alignment = alignment_of(*best);
+    Shape most_parts;
+    for (const Dim& loop : cut.inner) most_parts.push_back(floor_div(ir::extents_of({loop})[0], alignment_of(loop)));
+    cut.axis = roomiest(op, most_parts);
+    cut.alignment = alignment_of(cut.inner[cut.axis]);
     cut.wanted_parts = max(floor_div(wanted, max(element_count(extents_of(cut.whole)), 1)), 1);
-    if (cut.alignment > 1 || cut.inner.size() == 1 || 2 * most_parts(*best) > op.value_of(cut.wanted_parts)) return cut;
-    cut.whole.push_back(*best);
-    cut.inner.erase(best);
+    if (cut.alignment > 1 || cut.inner.size() == 1 || !op.at_most(2 * most_parts[cut.axis], cut.wanted_parts))
+      return cut;
+    cut.whole.push_back(cut.inner[cut.axis]);
+    cut.inner.erase(cut.inner.begin() + static_cast<ptrdiff_t>(cut.axis));
   }
 }
 
