@@ -196,8 +196,11 @@ Outputs lower_group_query_attention(Call& op) {
 }
 
 std::optional<std::string> other_cache_format(const Node& node) {
-  if (node.differs("k_quant_type", "NONE") || node.differs("v_quant_type", "NONE"))
+  const auto has_input = [&](size_t i) { return i < node.inputs.size() && !node.inputs[i].empty(); };
+  if (node.differs("k_quant_type", "NONE") || node.differs("v_quant_type", "NONE") ||
+      node.differs("kv_cache_bit_width", int64_t{0}) || has_input(kKeyScale) || has_input(kValueScale)) {
     return "Pumice has no quantised cache";
+  }
   if (node.differs("sliding_window_cache", int64_t{0})) return "Pumice has no sliding_window_cache";
   return std::nullopt;
 }

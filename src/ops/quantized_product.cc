@@ -125,6 +125,11 @@ Outputs lower_qattention(Call& op) {
   return self_attention(op, projected, {.mask_index = optional_input(op, 5), .past = optional_input(op, 8)});
 }
 
+std::optional<std::string> shares_buffer(const Node& node) {
+  if (!node.differs("past_present_share_buffer", int64_t{0})) return std::nullopt;
+  return "with past_present_share_buffer, no input says how much of the buffer is in use";
+}
+
 }  // namespace
 
 Operators quantized_product_operators() {
@@ -140,7 +145,7 @@ Operators quantized_product_operators() {
       {"DynamicQuantizeMatMul", 1, {DataType::kFloat32}, lower_dynamic_quantize_matmul, nullptr, kMicrosoftDomain},
       {"MatMulInteger16", 1, {DataType::kInt16, DataType::kUint16}, lower_matmul_integer16, nullptr, kMicrosoftDomain},
       {"MatMulIntegerToFloat", 1, kBytes, lower_matmul_integer_to_float, nullptr, kMicrosoftDomain},
-      {"QAttention", 1, kBytes, lower_qattention, nullptr, kMicrosoftDomain},
+      {"QAttention", 1, kBytes, lower_qattention, shares_buffer, kMicrosoftDomain},
       {"QGemm", 1, kBytes, lower_qgemm, nullptr, kMicrosoftDomain},
       {"QLinearConv", 1, kBytes, lower_qlinear_conv, nullptr, kMicrosoftDomain},
   };

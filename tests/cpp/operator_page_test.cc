@@ -13,6 +13,7 @@
 
 #include "base/platform.h"
 #include "ops/registry.h"
+#include "ops/signatures.h"
 
 namespace pumice::ops {
 namespace {
@@ -40,14 +41,20 @@ std::string describe(TypeSet set) {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
+std::string describe(size_t count) { return count == Signature::kAnyNumber ? "any" : std::to_string(count); }
+
 std::string tables() {
   std::string text;
   const std::vector<const Operator*> all = all_operators();
   for (const std::string_view domain : {std::string_view(), kMicrosoftDomain}) {
-    text += fmt::format("\n## `{}`: {} operators\n\n| Operator | From version | Types |\n|---|--:|---|\n",
-                        domain.empty() ? "ai.onnx" : domain, std::ranges::count(all, domain, &Operator::domain));
+    text += fmt::format("\n## `{}`: {} operators\n\n", domain.empty() ? "ai.onnx" : domain,
+                        std::ranges::count(all, domain, &Operator::domain));
+    text += "| Operator | From version | Types | Inputs | Outputs | Attributes |\n|---|--:|---|--:|--:|---|\n";
     for (const Operator* row : all) {
-      if (row->domain == domain) text += fmt::format("| {} | {} | {} |\n", row->name, row->since, describe(row->types));
+      if (row->domain != domain) continue;
+      const Signature& known = signature_of(domain, row->name);
+      text += fmt::format("| {} | {} | {} | {} | {} | {} |\n", row->name, row->since, describe(row->types),
+                          describe(known.inputs), describe(known.outputs), fmt::join(known.attributes, ", "));
     }
   }
   return text;
