@@ -101,7 +101,8 @@ Value by_convolution(Call& op, const Value& signal, int sign) {
 // The passes depend on the length's factors, so it is pinned.
 Value transform(Call& op, const Dim& rows, const Dim& free_length, const Dim& parts, int sign, const Formula& element) {
   const int64_t length = op.pin(free_length);
-  op.require(length >= 1 && length <= kLongestTransform, "the length, {}, must be from 1 to 2^24", length);
+  op.require(length >= 0 && length <= kLongestTransform, "the length, {}, must be from 0 to 2^24", length);
+  if (length == 0) return op.map(evaluated_as(op.input(0).type), {rows, 0, 2}, [](const Index&) { return Expr(0); });
   op.keep_precision();  // A pass's sums grow with the length, before any scale.
   const Value signal = op.map(evaluated_as(op.input(0).type), {rows, length, parts}, element);
   return radices_of(length) ? mixed_radix(op, signal, sign) : by_convolution(op, signal, sign);
@@ -113,6 +114,12 @@ Value transform(Call& op, const Dim& rows, const Dim& free_length, const Dim& pa
 Expr bin_of(const Value& spectra, const Dim& row, const Dim& frequency, const Dim& part) {
   const Expr value = spectra({row, frequency, part});
   return where(below(part, 1) & equal(value, 0), spectra({row, 0, 0}) * 0x1p-60, value);
+}
+
+// How many bins of `spectra` are kept.
+int64_t bins_of(const Value& spectra, bool is_one_sided) {
+  const int64_t length = spectra.shape[1].offset();
+  return is_one_sided ? std::min(length / 2 + 1, length) : length;
 }
 
 int64_t parts_of(Call& op, const Value& x) {
@@ -148,7 +155,7 @@ Outputs lower_dft(Call& op) {
   });
 
   Shape shape = x.shape;
-  shape[axis] = halves_output ? floor_div(result.shape[1], 2) + 1 : result.shape[1];
+  shape[axis] = bins_of(result, halves_output);
   shape.back() = mirrors_input ? 1 : 2;
   return op.map(x.type, shape, [&](const Index& i) {
     return result({flatten(others(i), rows), i[axis], i.back()}) /
@@ -166,15 +173,13 @@ Outputs lower_stft(Call& op) {
   const Dim length = op.has_input(3) ? op.host_size(3) : window ? element_count(window->shape) : x.shape[1];
   if (window) require_shape(op, *window, {length}, "the window");
   op.require(op.at_most(length, x.shape[1]), "a frame of {} is longer than the signal", op.value_of(length));
-  const bool halves = op.flag("onesided", true);
-  op.require(!halves || parts == 1, "a complex signal has no one-sided spectrum");
 
   const Shape frames{x.shape[0], max(floor_div(x.shape[1] - length, max(hop, 1)), 0) + 1};
   const Value result = transform(op, element_count(frames), length, parts, -1, [&](const Index& i) {
     const Index frame = unflatten(i[0], frames);
     return x(slice(Index{frame[0], frame[1] * hop + i[1], i[2]}, 0, x.rank())) * (window ? (*window)({i[1]}) : 1);
   });
-  return op.map(x.type, join(frames, {halves ? floor_div(result.shape[1], 2) + 1 : result.shape[1], 2}),
+  return op.map(x.type, join(frames, {bins_of(result, op.flag("onesided", true)), 2}),
                 [&](const Index& i) { return bin_of(result, flatten(slice(i, 0, 2), frames), i[2], i[3]); });
 }
 

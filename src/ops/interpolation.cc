@@ -52,11 +52,14 @@ Expr cubic_weight(const Expr& distance, double a) {
   return where(less(distance, 1), near_weight(distance, a), far_weight(minimum(distance, 2), a));
 }
 
+Expr weighted(const Expr& weight, const Expr& element) { return weight * where(equal(weight, 0), 0, element); }
+
 Expr blend(std::span<const Taps> axes, const Formula& read) {
   if (axes.empty()) return read({});
   Expr sum = 0;
   for (const Tap& tap : axes[0]) {
-    sum = sum + tap.weight * blend(axes.subspan(1), [&](const Index& rest) { return read(join({tap.index}, rest)); });
+    const Formula along = [&](const Index& rest) { return read(join({tap.index}, rest)); };
+    sum = sum + weighted(tap.weight, blend(axes.subspan(1), along));
   }
   return sum;
 }

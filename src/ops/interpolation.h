@@ -42,6 +42,8 @@ Taps linear_taps(const Coordinate& at);
 Taps cubic_taps(const Coordinate& at, double a);
 Expr cubic_weight(const Expr& distance, double a);
 
+// A tap's share of a blend. With a weight of 0 it has none, even if its element is infinite or NaN.
+Expr weighted(const Expr& weight, const Expr& element);
 // The weighted sum of `read` over every choice of one tap for each axis.
 Expr blend(std::span<const Taps> axes, const Formula& read);
 

@@ -51,7 +51,9 @@ Value weigh_and_reduce(Call& op, const Formula& log_likelihood) {
   const Expr total = node.sum(loss(sample));
   if (reduction == "sum") return node.store(type, {}, total);
   const Expr weight = weighted(sample, cast(1, total.type()));
-  return node.store(type, {}, total / (weight.is_constant(1) ? node.count(total.type()) : node.sum(weight)));
+  // The plain mean of nothing is 0, as ReduceMean's is.
+  return node.store(type, {},
+                    total / (weight.is_constant(1) ? maximum(node.count(total.type()), 1) : node.sum(weight)));
 }
 
 Outputs lower_negative_log_likelihood(Call& op) {

@@ -1,5 +1,6 @@
 // Pooling: a reduction over a sliding window.
 #include <algorithm>
+#include <cfloat>
 
 #include "ops/checks.h"
 #include "ops/functions.h"
@@ -21,7 +22,7 @@ struct Pool {
   explicit Pool(Call& op)
       : x(op.input(0)),
         kernel(kernel_of(op)),
-        window(op, slice(x.shape, 2), kernel),
+        window(op, slice(x.shape, 2), kernel, Window::Overhang::kCutShort),
         node(op),
         plane(node.keep(slice(x.shape, 0, 2))),
         pixel(node.keep(window.output_shape())),
@@ -40,12 +41,21 @@ struct Pool {
   Index plane, pixel, tap, source;
 };
 
+// Dilated taps may all fall in the padding. The CPU provider then gives the lowest finite number.
+Expr or_lowest_finite(const Call& op, Pool& pool, const Expr& largest) {
+  const Expr is_input = pool.window.is_in_input(pool.source);
+  const auto dilations = list_attribute(op, "dilations", pool.kernel.size(), 1);
+  if (is_input.is_constant(1) || std::ranges::max(dilations) == 1) return largest;
+  const Expr inputs = pool.node.sum(cast(is_input, DataType::kInt32));
+  return where(less(0, inputs), largest, largest.type() == DataType::kFloat64 ? -DBL_MAX : -FLT_MAX);
+}
+
 Outputs lower_max_pool(Call& op) {
   Pool pool(op);
   const Value& x = pool.x;
   const Expr element = pool.element(lowest(x.type));
   const Expr largest = pool.node.combine(Op::kMax, element);
-  std::vector<Value> outputs{pool.store(x.type, largest)};
+  std::vector<Value> outputs{pool.store(x.type, is_float(x.type) ? or_lowest_finite(op, pool, largest) : largest)};
   if (!op.wants_output(1)) return outputs;
 
   Expr wins = equal(element, largest);
@@ -54,23 +64,30 @@ Outputs lower_max_pool(Call& op) {
       Op::kMin, where(wins & pool.window.is_in_input(pool.source), Expr::size(flatten(pool.tap, pool.kernel)),
                       Expr::size(element_count(pool.kernel) - 1)));
   Index winner = pool.window.source(pool.pixel, unflatten(Dim::of(first_tap), pool.kernel));
+  const Expr has_winner = pool.window.is_in_input(winner);
   Shape sizes = slice(x.shape, 2);
   if (op.flag("storage_order")) {
     std::ranges::reverse(winner);
     std::ranges::reverse(sizes);
   }
   const Dim position = flatten(join(pool.plane, winner), join(slice(x.shape, 0, 2), sizes));
-  outputs.push_back(pool.store(DataType::kInt64, Expr::size(position)));
+  outputs.push_back(pool.store(DataType::kInt64, where(has_winner, Expr::size(position), -1)));
   return outputs;
+}
+
+// Whether a tap counts towards an average. The CPU provider's kernels differ on those beyond the padding.
+Expr is_counted(const Call& op, const Pool& pool) {
+  if (!op.flag("count_include_pad")) return pool.window.is_in_input(pool.source);
+  const bool counts_all = op.flag("count_include_overhang", op.version() < 19 && !op.flag("ceil_mode"));
+  return counts_all ? ir::truth(true) : pool.window.is_in_padded_input(pool.source);
 }
 
 Outputs lower_average_pool(Call& op) {
   Pool pool(op);
   const Expr total = pool.node.sum(pool.element(0));
-  const Expr counted =
-      op.flag("count_include_pad") ? pool.window.is_in_padded_input(pool.source) : pool.window.is_in_input(pool.source);
+  const Expr counted = is_counted(op, pool);
   const Expr count =
-      counted.is_constant(1) ? pool.node.count(total.type()) : pool.node.sum(cast(counted, total.type()));
+      counted.is_constant(1) ? pool.node.count(total.type()) : maximum(pool.node.sum(cast(counted, total.type())), 1);
   return pool.store(pool.x.type, total / count);
 }
 

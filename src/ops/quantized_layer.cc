@@ -21,7 +21,7 @@ Model finish(Call& op, Composition& c, const Name& y, size_t scale, size_t like 
   return c.finish({c.add("QuantizeLinear", {y, c.input(scale), c.input(scale + 1)}, {{"output_dtype", type}})});
 }
 
-Lowering layer(const char* standard, size_t operands) {
+Lowering layer(const char* standard, size_t operands, const Composition::Attributes& more = {}) {
   return [=](Call& op) {
     Composition c(op);
     const int rank = op.input(0).rank();
@@ -29,7 +29,9 @@ Lowering layer(const char* standard, size_t operands) {
     std::vector<Name> inputs;
     for (size_t i = 0; i < operands; ++i) inputs.push_back(real_input(op, c, 3 * i));
     if (channels_last) inputs[0] = c.channels_first(inputs[0], rank);
-    const Name y = c.add(standard, inputs, op.node().attributes);
+    Composition::Attributes attributes = op.node().attributes;
+    attributes.insert(more.begin(), more.end());
+    const Name y = c.add(standard, inputs, attributes);
     return finish(op, c, channels_last ? c.channels_last(y, rank) : y, 3 * operands);
   };
 }
@@ -93,7 +95,7 @@ Operators quantized_layer_operators() {
       {"DynamicQuantizeLSTM", 1, {DataType::kFloat32}, lower_lstm},
       {"QEmbedLayerNormalization", 1, {DataType::kInt32}, lower_embed_layer_normalization},
       {"QLinearAdd", 1, kBytes, layer("Add", 2)},
-      {"QLinearAveragePool", 1, kBytes, layer("AveragePool", 1)},
+      {"QLinearAveragePool", 1, kBytes, layer("AveragePool", 1, {{"count_include_overhang", int64_t{1}}})},
       {"QLinearConcat", 1, {DataType::kFloat32}, lower_concat},
       {"QLinearGlobalAveragePool", 1, kBytes, layer("GlobalAveragePool", 1)},
       {"QLinearLeakyRelu", 1, kBytes, layer("LeakyRelu", 1)},

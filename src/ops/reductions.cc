@@ -93,7 +93,8 @@ Lowering place_of(Op extremum) {
   return [=](Call& op) {
     const Value& x = op.input(0);
     const int axis = op.axis(op.integer("axis", 0), x.rank());
-    op.require(op.at_most(1, x.shape[axis]), "axis {} is empty", axis);
+    const Shape others = join(slice(x.shape, 0, axis), slice(x.shape, axis + 1));
+    op.require(op.at_most(1, x.shape[axis]) || op.equals(element_count(others), 0), "axis {} is empty", axis);
     NodeBuilder node(op);
     const Index i = node.loop_over(x.shape, {axis});
     Expr wins = equal(x(i), node.combine(extremum, x(i)));

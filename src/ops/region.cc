@@ -75,9 +75,14 @@ Shape output_shape(Call& op, int64_t columns) {
   require_rank(x, 4, "the input");
   require_rank(regions, 2, "rois");
   require_shape(op, regions, {regions.shape[0], columns}, "rois");
-  Shape shape = join({regions.shape[0], x.shape[1]}, pooled_shape(op));
-  require_elements(op, x, shape, "the input");
-  return shape;
+  op.require(op.at_most(1, x.shape[0]) || op.equals(regions.shape[0], 0), "the batch is empty");
+  return join({regions.shape[0], x.shape[1]}, pooled_shape(op));
+}
+
+// A bin with no pixel in it is 0, and in an empty image all are such.
+bool has_empty_image(Call& op) { return !op.at_most(1, element_count(slice(op.input(0).shape, 2))); }
+Value empty_bins(Call& op, const Shape& shape) {
+  return op.map(op.input(0).type, shape, [](const Index&) { return Expr(0); });
 }
 
 // One sample of a bin, along one axis.
@@ -135,7 +140,8 @@ Outputs pool_aligned(Call& op) {
     // ONNX takes the largest of the four weighted corners, and not their sum.
     Expr largest = lowest(x.type);
     for (const Tap& y : row.taps) {
-      for (const Tap& z : column.taps) largest = maximum(largest, y.weight * z.weight * read({y.index, z.index}));
+      for (const Tap& z : column.taps)
+        largest = maximum(largest, weighted(y.weight * z.weight, read({y.index, z.index})));
     }
     pooled = node.combine(Op::kMax, branch(exists, where(is_inside, largest, 0), lowest(x.type)));
   }
@@ -143,9 +149,11 @@ Outputs pool_aligned(Call& op) {
 }
 
 Outputs lower_roi_align(Call& op) {
-  require_shape(op, op.input(2), {output_shape(op, 4)[0]}, "batch_indices");
+  const Shape shape = output_shape(op, 4);
+  require_shape(op, op.input(2), {shape[0]}, "batch_indices");
   const int64_t ratio = op.integer("sampling_ratio", 0);
   op.require(ratio >= 0 && ratio <= INT32_MAX, "sampling_ratio is {}", ratio);
+  if (has_empty_image(op)) return empty_bins(op, shape);
   return ratio > 0 ? pool_aligned(op) : measure_then_pool(op);
 }
 
@@ -174,7 +182,8 @@ Outputs pool_whole_pixels(Call& op) {
 }
 
 Outputs lower_max_roi_pool(Call& op) {
-  output_shape(op, 5);
+  const Shape shape = output_shape(op, 5);
+  if (has_empty_image(op)) return empty_bins(op, shape);
   return measure_then_pool(op);
 }
 

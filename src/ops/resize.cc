@@ -63,7 +63,7 @@ class Resampler {
       for (auto [index, weight] : is_cubic_ ? cubic_taps(at, slope_) : linear_taps(at)) {
         if (excludes_outside_) weight = where(within(index, axis.input), weight, 0);
         i[axis.axis] = clamp(index, axis.input);
-        sum = sum + weight * read_(i);
+        sum = sum + weighted(weight, read_(i));
         total_weight = total_weight + weight;
       }
       return excludes_outside_ ? sum / total_weight : sum;
@@ -83,7 +83,7 @@ class Resampler {
     if (excludes_outside_) weight = where(within(at.whole + step, axis.input), weight, 0);
     Index source = position;
     source[axis.axis] = clamp(at.whole + step, axis.input);
-    const Expr sum = node.sum(weight * read_(source));
+    const Expr sum = node.sum(weighted(weight, read_(source)));
     return node.store(real_, position, sum / node.sum(weight));
   }
 

@@ -188,8 +188,9 @@ std::vector<ResizedAxis> resized_axes(Call& op) {
                  transform == "pytorch_half_pixel" || transform == "align_corners" ||
                  transform == "tf_half_pixel_for_nn",
              "coordinate_transformation_mode '{}' is unknown", transform);
-  const std::vector<Expr> roi = crops ? op.host_values(1) : std::vector<Expr>{};
-  op.require(!crops || roi.size() == 2 * named.size(), "roi has {} entries for {} axes", roi.size(), named.size());
+  std::vector<Expr> roi = ir::join(std::vector<Expr>(named.size(), 0), std::vector<Expr>(named.size(), 1));
+  if (crops && op.has_input(1)) roi = op.host_values(1);
+  op.require(roi.size() == 2 * named.size(), "roi has {} entries for {} axes", roi.size(), named.size());
 
   std::vector<ResizedAxis> axes;
   for (size_t i = 0; i < named.size(); ++i) {

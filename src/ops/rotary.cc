@@ -47,6 +47,7 @@ Outputs lower_microsoft_rotary_embedding(Call& op) {
   const Value& positions = op.input(1);
   const Value& cosines = op.input(2);
   require_rank(cosines, 2, "cos_cache");
+  if (element_count(x.shape) == 0) return x;
   // Where the whole head turns, the tables tell its size.
   Dim head_count = op.integer("num_heads", 0);
   if (x.rank() == 3 && head_count == 0) {

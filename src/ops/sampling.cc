@@ -126,7 +126,7 @@ Outputs lower_deform_conv(Call& op) {
   op.unify(x.shape[1], weight.shape[1] * groups, "the input's channels and those that the weights expect");
   const Shape kernel = filter_shape(op, weight);
   if (op.has_input(3)) require_shape(op, op.input(3), {weight.shape[0]}, "the bias");
-  const Window window(op, slice(x.shape, 2), kernel);
+  const Window window(op, slice(x.shape, 2), kernel, Window::Overhang::kCutShort);
   const Value samples = deformed_windows(op, window, kernel);
 
   NodeBuilder node(op);

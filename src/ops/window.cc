@@ -6,7 +6,7 @@
 
 namespace pumice::ops {
 
-Window::Window(Call& op, const Shape& input, const Shape& kernel) {
+Window::Window(Call& op, const Shape& input, const Shape& kernel, Overhang overhang) {
   const size_t rank = input.size();
   op.require(kernel.size() == rank, "the kernel has {} spatial axes and the input {}", kernel.size(), rank);
   const auto strides = list_attribute(op, "strides", rank, 1);
@@ -23,6 +23,7 @@ Window::Window(Call& op, const Shape& input, const Shape& kernel) {
     Axis& axis = axes_.emplace_back(
         Axis{.input = input[i], .kernel = kernel[i], .stride = strides[i], .dilation = dilations[i]});
     const Dim reach = (kernel[i] - 1) * axis.dilation + 1;
+    bool rounds_up = ceil_mode;
     if (same) {
       axis.output = ceil_div(axis.input, axis.stride);
       const Dim padding = max((axis.output - 1) * axis.stride + reach - axis.input, 0);
@@ -32,14 +33,15 @@ Window::Window(Call& op, const Shape& input, const Shape& kernel) {
       axis.pad_before = explicit_pads ? pads[i] : 0;
       axis.pad_after = explicit_pads ? pads[rank + i] : 0;
       const Dim travel = axis.input + axis.pad_before + axis.pad_after - reach;
-      axis.output = (ceil_mode ? ceil_div(travel, axis.stride) : floor_div(travel, axis.stride)) + 1;
+      rounds_up = ceil_mode || !op.at_most(0, travel);
+      axis.output = (rounds_up ? ceil_div(travel, axis.stride) : floor_div(travel, axis.stride)) + 1;
+      op.require(!rounds_up || (overhang == Overhang::kCutShort && op.at_most(0, axis.output)),
+                 "a window of {} does not fit in a padded size of {}", op.value_of(reach), op.value_of(travel + reach));
       // No window starts in the padding at the end.
       if (ceil_mode) axis.output = min(axis.output, ceil_div(axis.input + axis.pad_before, axis.stride));
-      op.require(op.at_most(1, axis.output), "a window of {} does not fit in a padded size of {}", op.value_of(reach),
-                 op.value_of(travel + reach));
-      axis.output = max(axis.output, 1);
+      axis.output = rounds_up && !op.at_most(1, axis.output) ? 0 : max(axis.output, 1);
     }
-    axis.may_overrun = ceil_mode || axis.pad_after != 0;
+    axis.may_overrun = rounds_up || axis.pad_after != 0;
   }
 }
 

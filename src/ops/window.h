@@ -11,10 +11,13 @@ namespace pumice::ops {
 // All shapes and indices here are over the spatial axes alone.
 class Window {
  public:
-  Window(Call& op, const Shape& input, const Shape& kernel);
+  // What becomes of a window that is longer than its padded axis. The CPU provider cuts it short in pooling: the
+  // output then has one element if the window overhangs by less than a stride, and none if by less than two.
+  enum class Overhang : bool { kRejected, kCutShort };
+  Window(Call& op, const Shape& input, const Shape& kernel, Overhang overhang = Overhang::kRejected);
 
   Shape output_shape() const;
-  // The input coordinates of one tap of one window. They may fall in the padding, or in `ceil_mode` beyond it.
+  // The input coordinates of one tap of one window. They may fall in the padding, or even beyond it.
   Index source(const Index& output, const Index& tap) const;
   Expr is_in_input(const Index& source) const;
   Expr is_in_padded_input(const Index& source) const;

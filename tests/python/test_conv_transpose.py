@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
-from graph_support import EXACT, Case, Weight, whole
+from graph_support import EXACT, INF, Case, Graph, Weight, whole
+from quantized_support import plan_of
 
 
 def case(x, w, bias=None, **attributes):
@@ -17,6 +19,8 @@ CASES = [
     case((1, 2, 3, 4), (2, 2, 3, 4), strides=[2, 3], auto_pad="SAME_LOWER"),
     case((1, 2, 3, 4), (2, 2, 3, 3), strides=[2, 2], auto_pad="VALID"),
     case((1, 2, 3, 3), (2, 2, 3, 3), 2, strides=[3, 2], output_shape=[10, 6]),
+    case((1, 2, 0, 3), (2, 3, 3, 2), 3),
+    case((1, 4, 0), (4, 1, 3), 2, strides=[2], group=2),
 ]
 
 
@@ -28,3 +32,30 @@ def test_conv_transpose(conv):
 @pytest.mark.parametrize("conv", CASES[:3], ids=str)
 def test_conv_transpose_in_half_precision(conv):
     conv.check(tolerance=EXACT, free=[False], precision="fp16")
+
+
+@pytest.mark.parametrize("conv", CASES, ids=str)
+def test_weights_that_are_inputs(conv):
+    x, weight, bias = conv.operands
+    Case(conv.op, x, weight.array, bias, **conv.attributes).check(tolerance=EXACT, free=[True])
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(4, 2, 1), (3, 2, 1), (1, 3, 1), (2, 1, 3), (3, 3, 2)])
+@pytest.mark.parametrize("culprit", ["input", "constant weight", "weight"])
+def test_an_infinity_spoils_only_what_it_reaches(kernel, stride, dilation, culprit):
+    x, weight = abs(whole(1, 2, 4, 3)) + 1, abs(whole(2, 3, kernel, 2)) + 1
+    (x if culprit == "input" else weight)[0, 1, -1, 0] = INF
+    expected = np.zeros((1, 3, 3 * stride + (kernel - 1) * dilation + 1, 6), np.float32)
+    for i, j, k, m in np.ndindex(4, 3, kernel, 2):
+        products = x[0, :, i, j, None] * weight[:, :, k, m]
+        expected[0, :, i * stride + k * dilation, 2 * j + m] += products.sum(0)
+    operand = weight if culprit == "weight" else Weight(weight)
+    conv = Case("ConvTranspose", x, operand, strides=[stride, 2], dilations=[dilation, 1], expected=expected)
+    conv.check(tolerance=EXACT, free=[False])
+
+
+def test_the_phases_of_a_kernel_that_the_stride_divides_are_columns_of_one_product():
+    g = Graph()
+    weight = g.DequantizeLinear(Weight(whole(8, 5, 4, 4, dtype="int8")), 0.5)
+    dispatches = plan_of(g, g.ConvTranspose(whole(1, 8, 6, 6), weight, strides=[2, 2]))["dispatches"]
+    assert [each["kept"] for each in dispatches if each["reduced"]] == [[1, 7 * 7, 2 * 2 * 5]]
