@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
+#include <limits>
 #include <utility>
 
 #include "base/hash.h"
@@ -27,6 +28,39 @@ bool any_exceeds_half(std::span<const std::byte> floats) {
   return found != 0;
 }
 
+// Magnitudes are ordered as their bits are, so this too compares integers.
+template <typename Bits>
+Constant::Peaks peaks_of(DataType type, std::span<const std::byte> bytes, Constant::Lines lines, Bits infinity) {
+  const auto magnitude_at = [&](int64_t position) {
+    Bits bits = 0;
+    std::memcpy(&bits, bytes.data() + position * sizeof(Bits), sizeof(Bits));
+    bits &= std::numeric_limits<Bits>::max();
+    return bits < infinity ? bits : Bits{0};
+  };
+  Bits least = infinity;
+  Bits most = 0;
+  std::vector<Bits> peaks(lines.stride);
+  const auto count = static_cast<int64_t>(bytes.size() / sizeof(Bits));
+  for (int64_t first = 0; first < count; first += lines.length * lines.stride) {
+    if (lines.stride == 1) {
+      Bits peak = 0;
+      for (int64_t i = 0; i < lines.length; ++i) peak = std::max(peak, magnitude_at(first + i));
+      peaks[0] = peak;
+    } else {
+      Bits* peak = peaks.data();
+      for (int64_t row = first; row < first + lines.length * lines.stride; row += lines.stride) {
+        for (int64_t i = 0; i < lines.stride; ++i) peak[i] = std::max(peak[i], magnitude_at(row + i));
+      }
+    }
+    for (Bits& peak : peaks) {
+      if (peak != 0) least = std::min(least, peak);
+      most = std::max(most, std::exchange(peak, 0));
+    }
+  }
+  const auto value_of = [&](Bits bits) { return Scalar::read(type, std::as_bytes(std::span(&bits, 1)).data()).real; };
+  return {value_of(least), value_of(most)};
+}
+
 }  // namespace
 
 Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, Bytes how)
@@ -43,6 +77,13 @@ Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const st
       Digest::of_all(type, Digest::of(std::as_bytes(std::span(shape_))), Digest::of(std::as_bytes(std::span(hashes))));
   exceeds_half_ = exceeds;
   if (how == Bytes::kCopy) keep();
+}
+
+Constant::Peaks Constant::peaks(Lines lines) const {
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = peaks_.find(lines); known != peaks_.end()) return known->second;
+  return peaks_[lines] = type_ == DataType::kFloat16 ? peaks_of<int16_t>(type_, bytes_, lines, 0x7c00)
+                                                     : peaks_of<int32_t>(type_, bytes_, lines, 0x7f800000);
 }
 
 void Constant::keep(std::shared_ptr<const std::byte> mapping) const {

@@ -45,7 +45,7 @@ class Constant {
     double least = 0;  // Of the lines that are not all zeros. Infinite if there is none.
     double most = 0;
   };
-  // For float32, whose elements the lines must divide evenly. Reads them once for each way of cutting. Thread-safe.
+  // For float32 and float16. The lines must divide the elements evenly, which are read once for each way of cutting.
   Peaks peaks(Lines lines) const;
 
  private:

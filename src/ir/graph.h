@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -38,6 +39,12 @@ struct Narrowing {
 };
 using Narrowings = std::vector<Narrowing>;
 
+// Something that `precision=fp16` leaves in fp32, for users to read.
+struct KeptWide {
+  std::string node;
+  std::string_view reason;  // A literal.
+};
+
 struct Tensor {
   DataType type{};
   Shape shape;  // Always in ONNX order.
@@ -46,7 +53,8 @@ struct Tensor {
   // How it lies in memory. Inputs, outputs and constants are row-major, in their own type.
   DataType storage{};
   std::vector<int> axis_order;   // Outermost first.
-  bool keeps_precision = false;  // Never narrowed to fp16.
+  bool keeps_precision = false;  // Its lowering asks that it be never narrowed to fp16.
+  std::string_view why_wide;     // A literal, if `precision=fp16` may not narrow it.
   Narrowings narrowings;         // What is undone if a value that is stored here does not fit.
 
   std::shared_ptr<const Constant> contents;  // Of a kConstant.
@@ -102,6 +110,7 @@ struct Contract {
   Expr lhs;
   Expr rhs;
   bool half_operands = false;  // They may be rounded to fp16.
+  bool rhs_fits_half = false;  // It is a weight that is known to, so kernels need not check it.
   bool packed_rhs = false;     // rhs loads a packed weight, which holds zeros past the last column and depth.
   std::optional<PackedCodes> packed_codes;  // What it loads, if that is not the weight's values.
   bool sums_rows = false;  // Results 1 and 2 are the sums of lhs and of its squares. Needs quads and a packed weight.
@@ -195,6 +204,7 @@ struct Graph {
   std::vector<Loop> loops;
   // Whether a narrowed value that overflows becomes the largest half. A run then finds the later overflows too.
   bool saturates = false;
+  std::vector<KeptWide> kept_wide;
 
   TensorId add_tensor(DataType type, Shape shape, Role role = Role::kIntermediate);
   TensorId add_constant(std::shared_ptr<const Constant> contents);

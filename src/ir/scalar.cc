@@ -40,6 +40,7 @@ Scalar apply_real(Op op, DataType type, double a, double b) {
     case Op::kCos: return real(std::cos(a));
     case Op::kTanh: return real(std::tanh(a));
     case Op::kErf: return real(std::erf(a));
+    case Op::kErfc: return real(std::erfc(a));
     case Op::kFloor: return real(std::floor(a));
     case Op::kCeil: return real(std::ceil(a));
     case Op::kRound: return real(std::nearbyint(a));
@@ -107,12 +108,12 @@ Scalar apply_integer(Op op, DataType type, int64_t a, int64_t b) {
 
 std::string_view name_of(Op op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"constant",   "size",        "below", "load", "result",     "cast",    "bit_cast",   "from_bits",
-       "round_half", "check",       "neg",   "abs",  "not",        "sqrt",    "exact_sqrt", "exp",
-       "log",        "exact_log",   "sin",   "cos",  "tanh",       "erf",     "floor",      "ceil",
-       "round",      "is_nan",      "add",   "sub",  "mul",        "div",     "exact_div",  "remainder",
-       "pow",        "min",         "max",   "and",  "or",         "bit_and", "bit_or",     "bit_xor",
-       "shift_left", "shift_right", "equal", "less", "less_equal", "select",  "branch"});
+      {"constant",   "size",       "below",       "load",  "result", "cast",       "bit_cast",   "from_bits",
+       "round_half", "check",      "neg",         "abs",   "not",    "sqrt",       "exact_sqrt", "exp",
+       "log",        "exact_log",  "sin",         "cos",   "tanh",   "erf",        "erfc",       "floor",
+       "ceil",       "round",      "is_nan",      "add",   "sub",    "mul",        "div",        "exact_div",
+       "remainder",  "pow",        "min",         "max",   "and",    "or",         "bit_and",    "bit_or",
+       "bit_xor",    "shift_left", "shift_right", "equal", "less",   "less_equal", "select",     "branch"});
   static_assert(kNames.size() == static_cast<size_t>(Op::kBranch) + 1);
   return kNames[static_cast<size_t>(op)];
 }

@@ -35,6 +35,7 @@ enum class Op : uint8_t {
   kCos,
   kTanh,
   kErf,
+  kErfc,  // 1 - erf, which does not cancel.
   kFloor,
   kCeil,
   kRound,  // Ties go to even.
@@ -92,5 +93,7 @@ Scalar highest(DataType type);
 
 // Finite values from here up round to an infinite fp16.
 constexpr double kHalfOverflow = 65520;
+// Below this a half is subnormal, and has ever fewer digits.
+constexpr double kLeastNormalHalf = 0x1p-14;
 
 }  // namespace pumice::ir

@@ -32,15 +32,6 @@ Lanes lanes_of(const std::vector<std::string>& quads) {
   return values;
 }
 
-std::optional<Expr> argument_of_one_plus_erf(const Expr& expr) {
-  if (expr.op() != Op::kAdd || expr.type() != DataType::kFloat32) return std::nullopt;
-  for (const int one : {0, 1}) {
-    const Expr& other = expr.operands()[1 - one];
-    if (expr.operands()[one].is_constant(1) && other.op() == Op::kErf) return other.operands()[0];
-  }
-  return std::nullopt;
-}
-
 // Bytes stand for bools.
 std::string from_storage(DataType storage, int lanes, std::string_view text) {
   if (storage == DataType::kBool)
@@ -91,12 +82,6 @@ Lanes CodeWriter::evaluate(const Expr& expr) {
   return remembered(expr.hash(), [&] { return compute(expr); });
 }
 
-void CodeWriter::evaluate_repeatably(const Expr& expr) {
-  const std::string type = fmt::format("precise {}", register_type(expr.type()));
-  Lanes names = declare(type, {evaluate(expr)}, [](const auto& x) { return x[0]; });
-  scopes_.back()[expr.hash()] = std::move(names);
-}
-
 Lanes CodeWriter::compute(const Expr& expr) {
   switch (expr.op()) {
     case Op::kLoad: return load(expr);
@@ -112,10 +97,7 @@ Lanes CodeWriter::compute(const Expr& expr) {
     }
     default: break;
   }
-  if (const auto argument = argument_of_one_plus_erf(expr)) {
-    return declare("float", {evaluate(*argument)},
-                   [](const auto& x) { return fmt::format("one_plus_error_function({})", x[0]); });
-  }
+  if (is_float(expr.type()) && (expr.op() == Op::kPow || expr.op() == Op::kExactLog)) shader_.use_power(expr.type());
   ensure(!expr.operands().empty(), "a skeleton provides every result");
   std::vector<Lanes> operands;
   for (const Expr& operand : expr.operands()) operands.push_back(evaluate(operand));
@@ -290,6 +272,11 @@ std::vector<std::string> CodeWriter::unpacked(const std::string& halves) {
   return {low, declare("vec4", fmt::format("unpack_halves({}.zw)", halves))};
 }
 
+Lanes CodeWriter::narrowed(const Lanes& values, RangeCheck check) {
+  if (!check) return values;
+  return declare("float", {values}, [&](const auto& x) { return fmt::format("narrowed({}, {})", *check, x[0]); });
+}
+
 std::string CodeWriter::packed_halves(const Lanes& values) const {
   Lanes all = values;
   all.resize(8, values[0]);
@@ -302,14 +289,14 @@ void CodeWriter::assign(const std::string& name, const Expr& value) {
   for (int lane = 0; lane < lanes_; ++lane) line(fmt::format("{}[{}] = {};", name, lane, at_lane(values, lane)));
 }
 
-void CodeWriter::assign_packed(const std::string& name, const Expr& value) {
+void CodeWriter::assign_packed(const std::string& name, const Expr& value, RangeCheck check) {
   if (value.is_constant(0)) return line(name + " = uvec4(0);");
   if (value.op() == Op::kBranch) {
     if (const Lanes condition = evaluate(value.operands()[0]); condition.size() == 1) {
       line(fmt::format("if ({}) {{", condition[0]));
-      code_ += nested([&] { assign_packed(name, value.operands()[1]); });
+      code_ += nested([&] { assign_packed(name, value.operands()[1], check); });
       line("} else {");
-      code_ += nested([&] { assign_packed(name, value.operands()[2]); });
+      code_ += nested([&] { assign_packed(name, value.operands()[2], check); });
       return line("}");
     }
   }
@@ -320,7 +307,7 @@ void CodeWriter::assign_packed(const std::string& name, const Expr& value) {
     }
   }
   const Lanes values = evaluate(value);
-  if (lanes_ == 8) return line(fmt::format("{} = {};", name, packed_halves(values)));
+  if (lanes_ == 8) return line(fmt::format("{} = {};", name, packed_halves(narrowed(values, check))));
   const std::string whole = fmt::format("{}({})", register_type(value.type(), 4), fmt::join(values, ", "));
   line(fmt::format("{} = {}({});", name, is_float(value.type()) ? "floatBitsToUint" : "uvec4", whole));
 }
@@ -340,7 +327,7 @@ void CodeWriter::store(TensorId tensor, const Index& position, const Expr& value
   const Expr stored = is_coded(target.storage) ? encode(target.storage, value) : value;
   only_if(condition, [&] {
     if (bit_size(target.storage) < 8) return write_part_of_byte(tensor, offset, stored);
-    write(tensor, offset, evaluate(stored));
+    write(tensor, offset, narrowed(evaluate(stored), shader_.check_output()));
   });
 }
 

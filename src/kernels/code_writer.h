@@ -36,12 +36,10 @@ class CodeWriter {
   void assume(const ir::Expr& expr, const std::string& name, int elements);
 
   Lanes evaluate(const ir::Expr& expr);
-  // Evaluates a float with no fused arithmetic, so that it has the same bits wherever else this is done.
-  void evaluate_repeatably(const ir::Expr& expr);
   // Sets each lane of the array or vector `name`.
   void assign(const std::string& name, const ir::Expr& value);
   // Sets the uvec4 `name` to the bits of 8 halves, or 4 floats or integers.
-  void assign_packed(const std::string& name, const ir::Expr& value);
+  void assign_packed(const std::string& name, const ir::Expr& value, RangeCheck check = std::nullopt);
   // Evaluates nothing for a lane where `condition` is false.
   void store(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value,
              const ir::Expr& condition = ir::truth(true));
@@ -72,6 +70,8 @@ class CodeWriter {
   // For each lane, the GLSL for the vector of `width` elements at `at`.
   Lanes elements(ir::TensorId tensor, ir::DataType unit, int width, const ir::Dim& at);
   int access_width(ir::TensorId tensor) const;
+  // Floats on their way to fp16, once `check` has seen them.
+  Lanes narrowed(const Lanes& values, RangeCheck check);
   // The two vec4 in a uvec4 of halves, and the other way round.
   std::vector<std::string> unpacked(const std::string& halves);
   std::string packed_halves(const Lanes& values) const;

@@ -39,7 +39,7 @@ class ContractKernel : public Kernel {
         extents_(extents_of(loops_)) {
     if (contract_.packed_rhs || contract_.has_words() || proves_less(kFewRows, extents_[1])) return;
     as_reduction_ = target.node;
-    as_reduction_.primitive = Reduce{{{Op::kAdd, contract_.rhs * contract_.lhs}}};
+    as_reduction_.primitive = Reduce{{{Op::kAdd, contract_.rhs * contract_.lhs, is_float(contract_.lhs.type())}}};
     for_few_rows_ = make_reduce_kernel({target.graph, as_reduction_, target.profile});
   }
 
@@ -171,6 +171,9 @@ class ContractKernel : public Kernel {
                    {"SUMS_ROWS", contract_.sums_rows},
                    {"SUM_PASS_VECTORS", tile.sum_pass_vectors(core_)}});
     define_packed_weight(shader);
+    shader.define_size("DEPTH", extents_[3]);
+    if (contract_.sums_rows && !target_.node.narrowings.empty())
+      shader.define({{"MEAN_CHECK", shader.add_range_check(target_.node.narrowings)}});
 
     // What is fetched together: a slab by the workgroup, or one step of its own rows by a worker.
     Axis rows = axes.row;
@@ -191,7 +194,6 @@ class ContractKernel : public Kernel {
 
   std::string write_thirds(ShaderWriter& shader, const Axes& axes) const {
     shader.use_thirds();
-    shader.define_size("DEPTH", extents_[3]);
     CodeWriter code(shader, 4);
     const std::array kept{axes.batch, axes.row, axes.column};
     Index index = element_arguments(code, kept);

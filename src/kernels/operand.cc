@@ -45,11 +45,12 @@ std::string write_fetch(ShaderWriter& shader, const Expr& operand, int lanes, in
   const Index start{batch.block_start(code), lines.block_start(code), along.block_start(code)};
   const Dim thread = code.argument("thread", threads);
   const int width = along.block / lanes;
+  const RangeCheck check = lanes == 8 ? shader.check_operand(operand) : std::nullopt;
   for (int i = 0; i * threads < lines.block * width; ++i) {
     const Dim chunk = thread + i * threads;
     Point point(code, std::array{batch, lines, along},
                 {start[0], start[1] + floor_div(chunk, width), start[2] + mod(chunk, width) * lanes + code.lane()});
-    code.assign_packed(fmt::format("chunks[{}]", i), point(operand));
+    code.assign_packed(fmt::format("chunks[{}]", i), point(operand), check);
   }
   return code.finish();
 }

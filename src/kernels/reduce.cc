@@ -148,27 +148,22 @@ class ReduceKernel : public Kernel {
       code.assume(loops(cached[i]), fmt::format("cached{}[turn]", i), lanes_);
   }
 
-  // Later steps find the largest or least term again by comparing with it.
-  void repeat_first_term(CodeWriter& code, Rewriter& loops) const {
-    const auto& [combine, term, is_dot_product] = reduce_.steps[0];
-    const bool is_extremum = combine == Op::kMin || combine == Op::kMax;
-    if (is_extremum && reduce_.steps.size() > 1 && is_float(term.type()) && term.op() != Op::kLoad)
-      code.evaluate_repeatably(loops(term));
-  }
-
   std::string write_step(ShaderWriter& shader, size_t number, const std::vector<Expr>& cached) const {
     const auto& [combine, term, is_dot_product] = reduce_.steps[number];
     CodeWriter code(shader, lanes_);
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, number, cached);
-    if (cached.empty()) repeat_first_term(code, loops);
     for (size_t i = 0; i < cached.size() && number == 0; ++i)
       code.assign(fmt::format("cached{}[turn]", i), loops(cached[i]));
-    code.assign("term", loops(term));
+    const Expr own = loops(term);
+    const bool is_fused = is_dot_product && own.op() == Op::kMul;
+    code.assign("term", is_fused ? own.operands()[0] : own);
+    if (is_fused) code.assign("factor", own.operands()[1]);
     return fill("reduce_step.glsl", {{"step", std::to_string(number)},
                                      {"type", std::string(register_type(term.type()))},
                                      {"identity", shader.value(identity_of(combine, term.type()))},
                                      {"combine", operation(combine, term.type(), term.type(), Lanes{"a", "b"})},
+                                     {"is_fused", is_fused ? "1" : "0"},
                                      {"term", code.finish()}});
   }
 
@@ -206,7 +201,6 @@ class ReduceKernel : public Kernel {
     CodeWriter code(shader, reduce_.spreads ? lanes_ : results());
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, reduce_.steps.size(), reduce_.spreads ? cached : std::vector<Expr>{});
-    if (reduce_.spreads && cached.empty()) repeat_first_term(code, loops);
     code.store(node.output, loops(node.position), loops(node.value));
     holes["store"] = code.finish();
     return shader.finish(fill("reduce.glsl", holes));

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/graph.h"
 
 namespace pumice::kernels {
 
@@ -17,6 +17,7 @@ struct Parameter {
     kScratch,      // The address of the launch's working memory.
     kCounters,     // The address of its counters. They are zero, and the shader leaves them so.
     kFaultRecord,  // The address of the run's FaultRecord.
+    kRangeFlags,   // The address of a RangeFlags for each of the shader's range checks. They start as zeros.
     kSite,         // A number, not 0, that stands for `site` in that record.
     kValue,        // `value`. An integer is sign-extended.
     kReciprocal,   // reciprocal_of(`value`).
@@ -34,6 +35,16 @@ struct Shader {
   std::vector<Parameter> parameters;  // 8 bytes each.
   bool spills_parameters = false;     // They are in a buffer, and its address is the only push constant.
   int subgroup_size = 0;              // 0 if any will do.
+  bool uses_matrix_units = false;
+  std::vector<ir::Narrowings> range_checks;  // What each would prove wrong.
+};
+
+// Whether the peak of some thread's narrowed values was of each size. Mirrors glsl/range_checks.glsl.
+struct RangeFlags {
+  uint32_t subnormal = 0;
+  uint32_t normal = 0;
+  uint32_t large = 0;  // Within a factor of four of overflowing.
+  uint32_t overflowed = 0;
 };
 
 // The first index that was out of range in a run. Mirrors glsl/prelude.glsl.

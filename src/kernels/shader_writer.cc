@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/selection.h"
 #include "kernels/embedded_glsl.h"
 #include "kernels/glsl_types.h"
 
@@ -61,7 +62,7 @@ void ShaderWriter::use_subgroups() { shader_.subgroup_size = target_.profile.sub
 void ShaderWriter::use_matrices() {
   use_subgroups();
   use(DataType::kFloat16);
-  matrices_ = true;
+  shader_.uses_matrix_units = matrices_ = true;
 }
 
 void ShaderWriter::use_quads() {
@@ -73,6 +74,28 @@ void ShaderWriter::use_scratch() {
   define("SCRATCH", parameter({.kind = Kind::kScratch}));
   define("COUNTERS", parameter({.kind = Kind::kCounters}));
   scratch_ = true;
+}
+
+RangeCheck ShaderWriter::check_output() {
+  const ir::Node& node = target_.node;
+  const ir::Narrowings& narrowings = graph().tensors[node.output].narrowings;
+  if (!output_check_ && !narrowings.empty() && !is_always_half(node.value, node, graph()))
+    output_check_ = add_range_check(narrowings);
+  return output_check_;
+}
+
+RangeCheck ShaderWriter::check_operand(const ir::Expr& operand) {
+  const ir::Node& node = target_.node;
+  const auto* contract = node.as<ir::Contract>();
+  const bool fits =
+      is_always_half(operand, node, graph()) || (contract && contract->rhs_fits_half && operand == contract->rhs);
+  return fits || node.narrowings.empty() ? std::nullopt : RangeCheck(add_range_check(node.narrowings));
+}
+
+int ShaderWriter::add_range_check(const ir::Narrowings& narrowings) {
+  if (shader_.range_checks.empty()) define("RANGE_FLAGS", parameter({.kind = Kind::kRangeFlags}));
+  shader_.range_checks.push_back(narrowings);
+  return static_cast<int>(shader_.range_checks.size()) - 1;
 }
 
 std::string ShaderWriter::parameter(const Parameter& parameter) {
@@ -133,6 +156,14 @@ std::string ShaderWriter::keep_largest(ir::TensorId tensor, std::string_view ind
   return fmt::format("atomicMax({}, {});", shared_word(tensor, index), value);
 }
 
+std::string ShaderWriter::math_library() const {
+  std::string text(embedded_glsl("math.glsl"));
+  if (types_.contains(DataType::kFloat64)) text += embedded_glsl("math64.glsl");
+  for (const DataType type : powers_)
+    text += fill("power.glsl", {{"is_double", type == DataType::kFloat64 ? "1" : "0"}});
+  return text;
+}
+
 std::string ShaderWriter::parameter_block() const {
   std::string fields;
   std::string addresses;
@@ -165,10 +196,12 @@ Shader ShaderWriter::finish(std::string_view body) const {
                {"USES_FLOAT16", types_.contains(DataType::kFloat16)},
                {"PRESERVES_NAN", profile.preserves_nan},
                {"ROUNDS_HALF_TO_EVEN", profile.rounds_half_to_even}});
-  shader.source = fmt::format(
-      "{}{}{}\n{}\n{}\n\n{}{}", fill("prelude.glsl", {{"defines", head.defines_}}), embedded_glsl("math.glsl"),
-      types_.contains(DataType::kFloat64) ? embedded_glsl("math64.glsl") : "", parameter_block(),
-      fmt::join(pointer_types_, "\n"), scratch_ ? embedded_glsl("scratch.glsl") : "", body);
+  const bool checks_ranges = !shader.range_checks.empty();
+  if (checks_ranges) head.define({{"RANGE_CHECKS", std::ssize(shader.range_checks)}, {"SATURATES", graph().saturates}});
+  shader.source =
+      fmt::format("{}{}\n{}\n{}\n\n{}{}{}", fill("prelude.glsl", {{"defines", head.defines_}}), math_library(),
+                  parameter_block(), fmt::join(pointer_types_, "\n"), scratch_ ? embedded_glsl("scratch.glsl") : "",
+                  checks_ranges ? embedded_glsl("range_checks.glsl") : "", body);
   return shader;
 }
 

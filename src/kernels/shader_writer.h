@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -15,6 +16,9 @@ namespace pumice::kernels {
 // The text for each ${name} of a skeleton.
 using Holes = std::map<std::string_view, std::string>;
 std::string fill(std::string_view skeleton_file, const Holes& holes);
+
+// The number of one of a shader's range checks, if values need one. See glsl/range_checks.glsl.
+using RangeCheck = std::optional<int>;
 
 class ShaderWriter {
  public:
@@ -33,6 +37,12 @@ class ShaderWriter {
   void use_thirds() { thirds_ = true; }  // The quads' operands are bfloat16.
   void use_scratch();                    // Adds glsl/scratch.glsl.
   void use_byte_dots() { byte_dots_ = target_.profile.byte_dots; }
+  void use_power(ir::DataType type) { powers_.insert(type); }  // Adds glsl/power.glsl.
+
+  // For what the node stores, and for an operand that it rounds to fp16.
+  RangeCheck check_output();
+  RangeCheck check_operand(const ir::Expr& operand);
+  int add_range_check(const ir::Narrowings& narrowings);
 
   // Each returns the GLSL for a uniform value.
   std::string parameter(const Parameter& parameter);
@@ -54,6 +64,7 @@ class ShaderWriter {
  private:
   std::string address(ir::TensorId tensor);
   std::string shared_word(ir::TensorId tensor, std::string_view index);
+  std::string math_library() const;
   std::string parameter_block() const;
 
   Target target_;
@@ -64,7 +75,9 @@ class ShaderWriter {
   bool thirds_ = false;
   bool scratch_ = false;
   bool byte_dots_ = false;
+  RangeCheck output_check_;
   std::set<ir::DataType> types_;
+  std::set<ir::DataType> powers_;
   std::set<std::string> pointer_types_;
 };
 

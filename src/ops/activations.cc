@@ -9,7 +9,7 @@ namespace {
 
 Expr gelu(Call& op, const Expr& x) {
   const std::string approximate = op.text("approximate", "none");
-  if (approximate == "none") return 0.5 * x * (1 + ir::apply(Op::kErf, {x * (1 / std::numbers::sqrt2)}));
+  if (approximate == "none") return 0.5 * x * ir::apply(Op::kErfc, {x * (-1 / std::numbers::sqrt2)});
   op.require(approximate == "tanh", "approximate is '{}', not 'none' or 'tanh'", approximate);
   // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
   constexpr double kTwiceScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

@@ -13,10 +13,8 @@ Expr power(const Expr& base, const Expr& exponent) {
     const Expr is_negative = less(base, 0) & !equal(exponent / 2 * 2, exponent);
     return where(is_negative, -magnitude(in_base_type), in_base_type);
   }
-  // A shader's pow is inexact, and truncation would turn 3^2.0 into 8, or 9^0.5 into 2.
-  const Expr real = ir::apply(Op::kPow, {cast(base, DataType::kFloat32), cast(exponent, DataType::kFloat32)});
-  const Expr nearest = ir::apply(Op::kRound, {real});
-  const Expr root = where(less(magnitude(real - nearest), real * 4e-6), nearest, real);
+  // A whole power of an integer may have more digits than a float.
+  const Expr root = ir::apply(Op::kPow, {cast(base, DataType::kFloat32), cast(exponent, DataType::kFloat32)});
   return where(equal(exponent, ir::apply(Op::kFloor, {exponent})), in_base_type, cast(root, base.type()));
 }
 

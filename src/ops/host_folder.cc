@@ -52,7 +52,8 @@ Expr HostFolder::element(TensorId tensor, const Index& index) {
   const auto node = std::ranges::lower_bound(graph_.nodes, tensor, {}, &Node::output);
   if (node == graph_.nodes.end() || node->output != tensor || node->updated >= 0) throw NeedsDevice();
   ++depth_;
-  const Expr value = without_loads(node->is_formula() ? node->value_at(index) : unrolled(*node, index));
+  const Expr formula = node->is_formula() ? node->value_at(index) : unrolled(*node, index);
+  const Expr value = cast(without_loads(formula), graph_.tensors[tensor].type);  // Rounded, as a store would.
   --depth_;
   return known_.emplace(load.hash(), value).first->second;
 }

@@ -4,6 +4,9 @@
 //
 // where gain w and the sums of weights are folded, and the product adds up x and its squares as they pass. A norm
 // that has other readers still runs, but beside the product.
+//
+// These differences cancel in a row whose mean is far above its deviation. The kernel reports such a row, and the norm
+// is then left unfolded.
 #include <algorithm>
 #include <array>
 #include <unordered_map>
@@ -14,6 +17,7 @@
 #include "passes/edits.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
+#include "passes/scale_weights.h"
 
 namespace pumice::passes {
 
@@ -45,7 +49,7 @@ Sum expand(const Graph& graph, const Expr& value, const Expr& x, const Dim& row)
   if (!uses_results && !value.depends_on(row) && is_weight(graph, value)) return {{.of_depth = value}};
   // The matrix units take halves in any case.
   if (value.op() == Op::kRoundHalf) return expand(graph, value.operands()[0], x, row);
-  if (std::ranges::count(std::array{Op::kAdd, Op::kSub, Op::kMul, Op::kDiv}, value.op()) == 0) return {};
+  if (std::ranges::count(std::array{Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kExactDiv}, value.op()) == 0) return {};
 
   const Sum left = expand(graph, value.operands()[0], x, row);
   if (left.empty()) return {};
@@ -57,6 +61,7 @@ Sum expand(const Graph& graph, const Expr& value, const Expr& x, const Dim& row)
       [[fallthrough]];
     case Op::kAdd: return join(left, right);
     case Op::kDiv:
+    case Op::kExactDiv:
       if (value.operands()[1].dependence().variables != 0) return {};
       right[0].of_row = 1 / right[0].of_row;
       [[fallthrough]];
@@ -89,8 +94,7 @@ std::optional<Expr> from_row_sums(const Expr& term, const Expr& x, const Expr& l
   if (!root || root->op() != Op::kSub || root->operands()[0] != x) return std::nullopt;
   const Expr& centre = root->operands()[1];
   if (centre.dependence().variables != 0) return std::nullopt;
-  // This cancels, but only where halves barely tell the elements apart. The floor keeps such a row's noise small.
-  return maximum(result(2) - centre * (2 * result(1) - length * centre), result(2) * 0x1p-20);
+  return result(2) - centre * (2 * result(1) - length * centre);
 }
 
 bool is_norm(const Node& node) {
@@ -100,14 +104,24 @@ bool is_norm(const Node& node) {
          std::ranges::all_of(reduce->steps, [](const Reduce::Step& step) { return step.combine == Op::kAdd; });
 }
 
+Narrowing narrowing_of(const Node& norm) { return {Narrowing::Kind::kNorm, norm.origins.back()}; }
+
 class NormFolder {
  public:
-  explicit NormFolder(Graph& graph)
-      : graph_(graph), nodes_(graph.nodes), producers_(graph.producers()), consumers_(graph.consumers()) {}
+  NormFolder(Graph& graph, const Widenings& widenings)
+      : graph_(graph),
+        widenings_(widenings),
+        producers_(graph.producers()),
+        consumers_(graph.consumers()),
+        nodes_(std::exchange(graph.nodes, {})) {}
 
   void run() {
     for (Node& node : nodes_) {
       if (!is_norm(node) || !is_worth_folding(node)) continue;
+      if (const auto widening = widenings_.find(narrowing_of(node)); widening != widenings_.end()) {
+        graph_.kept_wide.push_back({widening->first.node, widening->second});
+        continue;
+      }
       const auto stored = with_stored_input(node);
       if (!stored) continue;
       bool any = false;
@@ -116,13 +130,14 @@ class NormFolder {
       node = stored->norm;
       if (stored->source) sources_.emplace(node.output, *stored->source);
     }
-    graph_.nodes.clear();
+    // So far the graph has only the folded nodes that were added.
+    const std::vector<Node> added = std::exchange(graph_.nodes, {});
     for (Node& node : nodes_) {
       if (const auto source = sources_.find(node.output); source != sources_.end())
         graph_.nodes.push_back(source->second);
       graph_.nodes.push_back(std::move(node));
     }
-    graph_.nodes = join(std::move(graph_.nodes), column_sums_);
+    graph_.nodes = join(std::move(graph_.nodes), added);
     put_folded_nodes_first(graph_);
   }
 
@@ -172,6 +187,7 @@ class NormFolder {
                          .position = index,
                          .value = Rewriter(norm.position, index)(x)};
       graph_.tensors[formula.output].axis_order = sum.axis_order;
+      graph_.tensors[formula.output].narrowings = {narrowing_of(norm)};
       Stored stored{norm, with_epilogue(graph_, producer, formula)};
       const Expr reloaded = graph_.load(formula.output, norm.position);
       Rewriter reload([&](const Expr& part) { return part == x ? std::optional(reloaded) : std::nullopt; });
@@ -212,14 +228,17 @@ class NormFolder {
 
     const Expr gain = std::ranges::find_if(summands, &Summand::has_x)->of_depth;
     if (is_quantized_weight(graph_, gain * contract.rhs)) return false;
+    const auto [weight, scale] = scale_to_half(graph_, product, gain * contract.rhs);
     Expr total = real(0);
     for (const auto& [has_x, of_row, of_depth] : summands) {
-      // The mean cancels only against the very weights that x met.
-      const Expr weight = of_depth == gain ? cast(gain * contract.rhs, DataType::kFloat16) : of_depth * contract.rhs;
-      total = total + of_row * (has_x ? result(0) : add_column_sums(product, weight));
+      // The mean is taken off with the rounded weights that multiply x, so that their rounding cancels too.
+      const Expr term = of_depth == gain ? cast(weight, DataType::kFloat16) * scale : of_depth * contract.rhs;
+      total = total + of_row * (has_x ? result(0) * scale : add_column_sums(product, term));
     }
     product.value = replace(product.value, result(0), total);
-    contract = {.lhs = x, .rhs = gain * contract.rhs, .half_operands = true, .sums_rows = true};
+    contract = {.lhs = x, .rhs = weight, .half_operands = true, .rhs_fits_half = true, .sums_rows = true};
+    // Only a norm that takes off a mean can cancel.
+    product.narrowings = statistics.size() > 1 ? Narrowings{narrowing_of(norm)} : Narrowings();
     product.absorb_origins(norm);
     return true;
   }
@@ -227,7 +246,7 @@ class NormFolder {
   Expr add_column_sums(const Node& product, const Expr& weight) {
     const Index column{product.kept[2]};
     const TensorId sums = graph_.add_tensor(DataType::kFloat32, extents_of(column), Role::kFolded);
-    column_sums_.push_back({.origins = product.origins,
+    graph_.nodes.push_back({.origins = product.origins,
                             .kept = column,
                             .reduced = product.reduced,
                             .primitive = Reduce{{{Op::kAdd, weight}}},
@@ -238,18 +257,18 @@ class NormFolder {
   }
 
   Graph& graph_;
-  std::vector<Node> nodes_;
+  const Widenings& widenings_;
   std::vector<int> producers_;
   std::vector<std::vector<int>> consumers_;
+  std::vector<Node> nodes_;
   std::unordered_map<TensorId, Node> sources_;  // By the output of the norm that each goes before.
-  std::vector<Node> column_sums_;
 };
 
 }  // namespace
 
-void fold_norms(Graph& graph, const DeviceProfile& profile) {
+void fold_norms(Graph& graph, const DeviceProfile& profile, const Widenings& widenings) {
   if (!profile.has_quads() || std::ranges::none_of(graph.nodes, is_norm)) return;
-  NormFolder(graph).run();
+  NormFolder(graph, widenings).run();
   remove_dead_nodes(graph);
 }
 

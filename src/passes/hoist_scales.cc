@@ -1,8 +1,9 @@
 // Exporters scale attention's queries and keys before their product. Scaling the product instead leaves both
-// operands plain loads.
+// operands plain loads. Other products keep their scales where the model has them, which may be against overflow.
 #include <cmath>
 
 #include "ir/rewrite.h"
+#include "passes/analysis.h"
 #include "passes/passes.h"
 
 namespace pumice::passes {
@@ -34,15 +35,16 @@ bool shrinks_an_input(const Graph& graph, const Expr& scaled) {
 
 }  // namespace
 
-void hoist_scales(Graph& graph) {
+void hoist_scales(Graph& graph, const Uses& uses) {
   const std::vector<int> producers = graph.producers();
+  const std::vector<std::vector<int>> consumers = graph.consumers();
   for (Node& node : graph.nodes) {
     auto* contract = node.as<Contract>();
-    if (!contract || !is_float(contract->lhs.type())) continue;
+    if (!contract || !is_float(contract->lhs.type()) || !uses.of_tensor[node.output].exponent) continue;
     for (Expr* operand : {&contract->lhs, &contract->rhs}) {
-      if (operand->op() != Op::kLoad || producers[operand->id()] < 0) continue;
+      if (operand->op() != Op::kLoad || producers[operand->id()] < 0 || consumers[operand->id()].size() != 1) continue;
       const Node& source = graph.nodes[producers[operand->id()]];
-      if (!source.is_formula() || graph.tensors[source.output].in_place || !is_scaled_load(source.value) ||
+      if (!source.is_formula() || must_be_stored(graph, source) || !is_scaled_load(source.value) ||
           shrinks_an_input(graph, source.value))
         continue;
       const Expr scaled = source.value_at(operand->dims());

@@ -37,6 +37,15 @@ bool try_to_inline(const Graph& graph, const Node& source, Node& reader) {
   return true;
 }
 
+// The same for one of several readers. If the others compute it in fp32, what this one loads may not be narrowed.
+bool try_to_duplicate(Graph& graph, const Node& source, Node& reader) {
+  if (try_to_inline(graph, source, reader)) return true;
+  Tensor& output = graph.tensors[source.output];
+  if (output.type == DataType::kFloat32 && output.why_wide.empty())
+    output.why_wide = "other readers compute it in fp32";
+  return false;
+}
+
 bool is_operand(const Node& reader, TensorId tensor) {
   const auto* contract = reader.as<Contract>();
   return contract && std::ranges::count(loads_in({contract->lhs, contract->rhs}), tensor, &Expr::id) != 0;
@@ -74,7 +83,7 @@ void inline_views(Graph& graph) {
       if (producers[input] < 0) continue;
       const Node& source = graph.nodes[producers[input]];
       if (source.is_formula() && !graph.tensors[input].in_place && is_view(graph, source))
-        try_to_inline(graph, source, reader);
+        try_to_duplicate(graph, source, reader);
     }
   }
   remove_dead_nodes(graph);
@@ -112,7 +121,7 @@ bool duplicate_cheap_formulas(Graph& graph) {
       return run_together(graph, source, reader) && std::ranges::none_of(loads_of(reader, source.output), slides);
     };
     if (!std::ranges::all_of(consumers[source.output], gains)) continue;
-    for (const int place : consumers[source.output]) changed |= try_to_inline(graph, source, graph.nodes[place]);
+    for (const int place : consumers[source.output]) changed |= try_to_duplicate(graph, source, graph.nodes[place]);
   }
   return changed;
 }

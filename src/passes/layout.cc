@@ -131,6 +131,7 @@ class LayoutChooser {
                        branch(below(index[axis], stored_channels), graph_.load(load.id(), index), 0), node.origins);
     Tensor& tensor = graph_.tensors[staged];
     if (contract.half_operands) tensor.storage = DataType::kFloat16;
+    tensor.narrowings = node.narrowings;
     std::rotate(tensor.axis_order.begin() + axis, tensor.axis_order.begin() + axis + 1, tensor.axis_order.end());
     graph_.nodes.back().kept = select(index, tensor.axis_order);
 

@@ -77,6 +77,8 @@ class Matcher {
                                  .nan_rows_are_zero = softmax->nan_is_zero,
                                  .half_operands = dot->half_operands && mix->half_operands && suits_matrix_units()};
       node.value = replace(output.value, Expr::result(0, DataType::kFloat32), Expr::result(1, DataType::kFloat32));
+      node.narrowings =
+          node.as<Attention>()->half_operands ? join(scores->narrowings, output.narrowings) : Narrowings();
       node.absorb_origins(*weights);
       node.absorb_origins(*scores);
       if (group_loops(node)) return node;

@@ -10,6 +10,7 @@
 #include "passes/edits.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
+#include "passes/scale_weights.h"
 
 namespace pumice::passes {
 
@@ -20,6 +21,7 @@ namespace {
 // Keeps every slice aligned for vector loads.
 constexpr int64_t kColumnMultiple = 8;
 constexpr size_t kMostSiblings = 8;
+constexpr double kLargestWeightRatio = 64;
 
 struct Sibling {
   const Node* node = nullptr;
@@ -47,6 +49,14 @@ std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
   return Sibling{&node, *columns, bias};
 }
 
+// The merged result has one range check, which would not see a far smaller sibling's part vanish.
+bool may_share_range_check(const Graph& graph, const Node& a, const Node& b) {
+  if (graph.tensors[a.output].narrowings.empty()) return true;
+  const auto first = peak_of_weight(graph, a);
+  const auto second = peak_of_weight(graph, b);
+  return first && second && *first <= kLargestWeightRatio * *second && *second <= kLargestWeightRatio * *first;
+}
+
 class Merger {
  public:
   explicit Merger(Graph& graph) : graph_(graph) {}
@@ -58,7 +68,9 @@ class Merger {
     const Dim column = merged.kept[2] = Dim::variable(2, columns);
     merged.output = graph_.add_tensor(graph_.tensors[merged.output].type, extents_of({merged.kept[1], column}));
     graph_.tensors[merged.output].storage = graph_.tensors[siblings[0].node->output].storage;
+    graph_.tensors[merged.output].why_wide = graph_.tensors[siblings[0].node->output].why_wide;
     merged.position = {merged.kept[1], column};
+    merged.narrowings.clear();
 
     Expr weight = 0;
     Expr bias = 0;
@@ -70,6 +82,9 @@ class Merger {
       bias = branch(is_later, shift(sibling.bias), bias);
       slices_[sibling.node->output] = {merged.output, first, sibling.columns};
       merged.absorb_origins(*sibling.node);
+      merged.narrowings = join(std::move(merged.narrowings), sibling.node->narrowings);
+      Narrowings& of_result = graph_.tensors[merged.output].narrowings;
+      of_result = join(std::move(of_result), graph_.tensors[sibling.node->output].narrowings);
       first += sibling.columns;
     }
     const TensorId biases =
@@ -117,7 +132,10 @@ void merge_siblings(Graph& graph) {
   std::map<Digest, std::vector<Sibling>> families;
   for (const Node& node : nodes) {
     const auto sibling = as_sibling(graph, node);
-    if (sibling && families[family_of(node)].size() < kMostSiblings) families[family_of(node)].push_back(*sibling);
+    if (!sibling) continue;
+    std::vector<Sibling>& family = families[family_of(node)];
+    if (family.empty() || (family.size() < kMostSiblings && may_share_range_check(graph, *family[0].node, node)))
+      family.push_back(*sibling);
   }
 
   Merger merger(graph);

@@ -7,7 +7,7 @@
 
 namespace pumice::passes {
 
-void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options) {
+void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options, const Widenings& widenings) {
   const auto run = [&](const char* name, auto pass, const auto&... arguments) {
     pass(graph, arguments...);
     if (!dumping()) return;
@@ -15,21 +15,30 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
     verify(graph);
   };
   run("lowered", remove_dead_nodes);
-  run("exact-quotients", make_quotients_exact);
+  const Uses uses(graph);
+  if (options.half_precision) plan_precision(graph, uses, widenings);
+  run("roundings", keep_roundings, uses);
+  run("exact-functions", make_functions_exact, uses);
   if (options.fuse) {
     run("inline-views", inline_views);
     run("bytes", multiply_bytes);
-    run("hoist-scales", hoist_scales);
+    run("hoist-scales", hoist_scales, uses);
   }
   run("fold-constants", fold_constants);
   if (options.fuse) run("fuse", fuse);
-  run("precision", choose_precision, options.half_precision);
+  if (options.half_precision) run("narrow", narrow_tensors, widenings);
+  run("stores", round_at_stores, profile);
   if (options.fuse) run("attention", match_attention, profile);
   run("layout", choose_layouts);
   run("flatten", flatten_contractions);
   run("words", pack_bytes);
+  if (options.half_precision) measure_weights(graph);
   if (options.fuse) run("siblings", merge_siblings);
-  if (options.fuse && options.half_precision) run("norms", fold_norms, profile);
+  if (options.half_precision) {
+    if (options.fuse) run("norms", fold_norms, profile, widenings);
+    run("scale-weights", scale_weights);
+    list_wide_tensors(graph);
+  }
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
   verify(graph);

@@ -11,6 +11,7 @@
 #include "passes/packed_layout.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
+#include "passes/scale_weights.h"
 
 namespace pumice::passes {
 
@@ -80,8 +81,8 @@ class Packer {
   }
 
   bool may_narrow(const Tensor& weight) const {
-    return half_precision_ && weight.type == DataType::kFloat32 && !weight.contents->exceeds_half() &&
-           element_count(weight.shape).offset() >= kLargeWeightElements;
+    return half_precision_ && weight.type == DataType::kFloat32 && weight.why_wide.empty() &&
+           element_count(weight.shape).offset() >= kLargeWeightElements && rows_fit_half(weight);
   }
 
   // Notes a large table that has a row for each column of the product.

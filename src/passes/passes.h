@@ -4,17 +4,22 @@
 #include "base/device_profile.h"
 #include "base/options.h"
 #include "ir/graph.h"
+#include "passes/precision.h"
+#include "passes/uses.h"
 
 namespace pumice::passes {
 
 // Runs them all. Under PUMICE_DUMP it writes the graph after each.
-void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options);
+void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options, const Widenings& widenings = {});
 
 // Drops the nodes that no output depends on, such as the shape arithmetic that the host has taken over.
 void remove_dead_nodes(ir::Graph& graph);
 
-// Divides exactly wherever the quotient is rounded to a whole number.
-void make_quotients_exact(ir::Graph& graph);
+// Makes sure that all readers of a float16 or bfloat16 tensor see one value, whatever is fused.
+void keep_roundings(ir::Graph& graph, const Uses& uses);
+
+// Rounds quotients, roots and logarithms correctly wherever their last bit may show.
+void make_functions_exact(ir::Graph& graph, const Uses& uses);
 
 // Readers of a view (Reshape, Transpose, Slice, Expand...), a dequantised tensor or a host value compute it themselves.
 void inline_views(ir::Graph& graph);
@@ -22,8 +27,8 @@ void inline_views(ir::Graph& graph);
 // Makes a Contract of two dequantised tensors one of int8s.
 void multiply_bytes(ir::Graph& graph);
 
-// Moves a constant factor from an operand of a Contract to its result.
-void hoist_scales(ir::Graph& graph);
+// Moves a constant factor from attention's queries or keys to their product.
+void hoist_scales(ir::Graph& graph, const Uses& uses);
 
 // Marks what is computed from constants alone, and is no larger than they are, as computed once.
 void fold_constants(ir::Graph& graph);
@@ -39,8 +44,8 @@ bool duplicate_cheap_formulas(ir::Graph& graph);
 // A reduction moves into a reader that walks the same rows, which makes one kernel of a spelled-out norm or softmax.
 bool fuse_rows(ir::Graph& graph);
 
-// Decides which tensors are stored, and which products are taken, in fp16.
-void choose_precision(ir::Graph& graph, bool half_precision);
+// Leaves a node's last rounding to its store, where that does the same for nothing.
+void round_at_stores(ir::Graph& graph, const DeviceProfile& profile);
 
 // Replaces a product, a softmax and another product by Attention.
 void match_attention(ir::Graph& graph, const DeviceProfile& profile);
@@ -54,12 +59,18 @@ void flatten_contractions(ir::Graph& graph);
 // Makes a Contract of int8s one of words, with four neighbours along the depth in each.
 void pack_bytes(ir::Graph& graph);
 
+// Reads the weights that will be rounded, on all cores. Each remembers its peaks, which later passes ask for.
+void measure_weights(const ir::Graph& graph);
+
 // Makes one product of those that share their left operand.
 void merge_siblings(ir::Graph& graph);
 
 // A product of normalised rows takes them as they were, with the gain in its weight and the rest in its epilogue.
 // That rounds in other places than the model does, so it is only for `precision=fp16`.
-void fold_norms(ir::Graph& graph, const DeviceProfile& profile);
+void fold_norms(ir::Graph& graph, const DeviceProfile& profile, const Widenings& widenings);
+
+// Scales the columns of the weights that would not fit fp16 as they are.
+void scale_weights(ir::Graph& graph);
 
 // Adds the folded copies of weights that the kernels read fastest.
 void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_precision);

@@ -1,29 +1,37 @@
-// What is stored in fp16. Arithmetic is always fp32, so only a store or a matrix operand can overflow.
+#include "passes/precision.h"
+
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/rewrite.h"
 #include "passes/analysis.h"
-#include "passes/passes.h"
 
 namespace pumice::passes {
 
 using namespace ir;
+using Kind = Narrowing::Kind;
 
 namespace {
 
-constexpr int64_t kLargestFilter = 256;
+constexpr std::string_view kWhole = "it is cut to a whole number, as a coordinate or an index is";
+constexpr std::string_view kAngle = "it is an angle";
+constexpr std::string_view kLogarithm = "it is on its way to a logarithm";
+constexpr std::string_view kHugeConstant = "a constant beyond fp16's range reaches it";
+
+// An angle that comes out of a deeper convolution is an activation, as in a vocoder's Snake, and not a position.
+constexpr int64_t kDeepestAngleFilter = 64;
 
 // Follows the constants that fp16 cannot hold, such as a mask's -3.4e38, to the values that they can reach.
-class RangeAnalysis {
+class HugeValues {
  public:
-  RangeAnalysis(const std::vector<bool>& wide_tensors, const Node& node) : wide_tensors_(wide_tensors), node_(node) {}
+  HugeValues(const std::vector<bool>& huge_tensors, const Node& node) : huge_tensors_(huge_tensors), node_(node) {}
 
-  bool is_wide(const Expr& expr) {
+  bool is_huge(const Expr& expr) {
     if (const auto known = known_.find(expr.hash()); known != known_.end()) return known->second;
-    const bool wide = is_float(expr.type()) && compute(expr);
-    return known_[expr.hash()] = wide;
+    const bool huge = is_float(expr.type()) && compute(expr);
+    return known_[expr.hash()] = huge;
   }
 
  private:
@@ -32,99 +40,173 @@ class RangeAnalysis {
     switch (expr.op()) {
       case Op::kConstant:
         return std::isfinite(expr.constant()->real) && std::abs(expr.constant()->real) >= kHalfOverflow;
-      case Op::kLoad: return wide_tensors_[expr.id()];
+      case Op::kLoad: return huge_tensors_[expr.id()];
       case Op::kResult:
-        return std::ranges::any_of(terms_of(expr.id()), [&](const Expr& term) { return is_wide(term); });
+        if (const auto* reduce = node_.as<Reduce>()) return is_huge(reduce->steps[expr.id()].term);
+        // A product may well bring it back into range, and its result is checked.
+        return node_.as<Scan>() && is_huge(node_.as<Scan>()->element);
       case Op::kExp:  // Of a masked score it is 0.
       case Op::kLog:
+      case Op::kExactLog:
       case Op::kSin:
       case Op::kCos:
       case Op::kTanh:
       case Op::kErf:
+      case Op::kErfc:
       case Op::kRoundHalf: return false;
       case Op::kDiv:
-      case Op::kExactDiv: return is_wide(operands[0]);
+      case Op::kExactDiv: return is_huge(operands[0]);
       case Op::kMin:
       case Op::kMax:
         // Clip's default bounds are the ends of fp32, which no value reaches.
         if (const auto bound = operands[1].constant(); bound && (bound->real > 0) == (expr.op() == Op::kMin)) {
-          return is_wide(operands[0]);
+          return is_huge(operands[0]);
         }
         [[fallthrough]];
-      default: return std::ranges::any_of(operands, [&](const Expr& operand) { return is_wide(operand); });
+      default: return std::ranges::any_of(operands, [&](const Expr& operand) { return is_huge(operand); });
     }
   }
 
-  std::vector<Expr> terms_of(int result) const {
-    if (const auto* reduce = node_.as<Reduce>()) return {reduce->steps[result].term};
-    if (const auto* contract = node_.as<Contract>()) return {contract->lhs, contract->rhs};
-    return {node_.as<Scan>()->element};
-  }
-
-  const std::vector<bool>& wide_tensors_;
+  const std::vector<bool>& huge_tensors_;
   const Node& node_;
   std::unordered_map<Digest, bool> known_;
 };
 
-bool is_power(const Expr& value) {
-  return value.op() == Op::kPow || value.op() == Op::kExp ||
-         (value.op() == Op::kMul && value.operands()[0] == value.operands()[1]);
+std::string_view reason_in(const Widenings& widenings, const Narrowing& narrowing) {
+  const auto found = widenings.find(narrowing);
+  return found == widenings.end() ? std::string_view() : found->second;
 }
 
-// Pooling, or a depthwise convolution. A part of a long row is read as a window too, so the size tells them apart.
-bool is_filter(const Node& node, const Reduce& reduce) {
-  return proves_at_most(element_count(extents_of(node.reduced)), kLargestFilter) &&
-         std::ranges::any_of(node.loads(), [&](const Expr& load) { return is_windowed(load, node); }) &&
-         std::ranges::none_of(reduce.steps, is_power, &Reduce::Step::term);
+bool is_deep_convolution(const Node& product) {
+  return !proves_at_most(element_count(extents_of(product.reduced)), kDeepestAngleFilter) &&
+         std::ranges::any_of(product.loads(), [&](const Expr& load) { return is_windowed(load, product); });
 }
 
-// Sums over rows, and powers, overflow where the values that they come from do not.
-bool is_statistic(const Node& node) {
-  if (const auto* reduce = node.as<Reduce>(); reduce && !reduce->spreads) return !is_filter(node, *reduce);
-  return node.as<Scan>() || is_power(node.value);
+std::string_view why_operands_stay_wide(const Node& product, const Use& result) {
+  if (result.whole) return kWhole;
+  if (result.angle && !is_deep_convolution(product)) return kAngle;
+  return result.logarithm ? kLogarithm : std::string_view();
 }
 
-// An outer product gains nothing from matrix units, and is how rotary embeddings turn positions into angles.
-bool is_matrix_product(const Node& node) {
-  const auto* contract = node.as<Contract>();
-  return contract && is_float(contract->lhs.type()) && element_count(extents_of(node.reduced)) != 1;
+// `is_bare_product`: of a product with nothing added, which is as inexact as its operands in any case.
+std::string_view why_tensor_stays_wide(const Use& use, bool is_statistic, bool is_bare_product) {
+  if (use.whole) return kWhole;
+  if (use.angle) return kAngle;
+  if (use.logarithm) return kLogarithm;
+  if (use.compared) return "it is compared or quantised";
+  if (use.exponent && !is_bare_product) return "it is a mask or a score, on its way to an exponential";
+  if (use.divisor) return "it is a divisor";
+  if (!use.operand) return "it is not on its way to a matrix product";
+  return is_statistic ? "it is a sum or a power, which may outgrow fp16" : std::string_view();
 }
+
+class Narrower {
+ public:
+  Narrower(Graph& graph, const Widenings& widenings)
+      : graph_(graph), widenings_(widenings), feeds_(graph.tensors.size()), widened_(graph.tensors.size()) {}
+
+  void run() {
+    for (const Tensor& tensor : graph_.tensors) huge_.push_back(tensor.contents && tensor.contents->exceeds_half());
+    for (Node& node : graph_.nodes) settle_operands(node);
+    for (const Node& node : graph_.nodes) settle_output(node);
+  }
+
+ private:
+  enum class Feeds : uint8_t { kNoProduct, kWideProducts, kHalfProduct };
+
+  void settle_operands(Node& node) {
+    HugeValues values(huge_, node);
+    huge_[node.output] = values.is_huge(node.value) || (node.updated >= 0 && huge_[node.updated]);
+    widened_[node.output] = reason_in(widenings_, {Kind::kResult, node.origins.back()});
+    auto* product = node.as<Contract>();
+    if (!product) return;
+
+    const std::vector<Expr> loads = loads_in({product->lhs, product->rhs});
+    if (!node.narrowings.empty()) {
+      std::string_view reason = values.is_huge(product->lhs) || values.is_huge(product->rhs) ? kHugeConstant : "";
+      for (const Expr& operand : {product->lhs, product->rhs}) {
+        const std::vector<Expr> own = loads_in({operand});
+        if (own.size() == 1 && !widened_[own[0].id()].empty())
+          reason = "a run showed that an operand does not fit fp16";
+      }
+      // No run checks a product of constants, and it costs nothing.
+      if (!reason.empty() || graph_.tensors[node.output].is_known()) product->half_operands = false;
+      if (!reason.empty()) graph_.kept_wide.push_back({node.narrowings[0].node, reason});
+      if (!product->half_operands) node.narrowings.clear();
+    }
+    for (const Expr& load : loads)
+      feeds_[load.id()] =
+          std::max(feeds_[load.id()], product->half_operands ? Feeds::kHalfProduct : Feeds::kWideProducts);
+  }
+
+  void settle_output(const Node& node) {
+    const TensorId id = node.output;
+    Tensor& output = graph_.tensors[id];
+    if (output.type != DataType::kFloat32 || output.role != Role::kIntermediate || output.in_place) return;
+    if (!widened_[id].empty()) output.why_wide = widened_[id];
+    if (!output.why_wide.empty()) return;
+
+    const auto is_half = [&](TensorId input) { return graph_.tensors[input].storage == DataType::kFloat16; };
+    const bool is_half_product = node.as<Contract>() && node.as<Contract>()->half_operands;
+    if (huge_[id]) {
+      output.why_wide = kHugeConstant;
+    } else if (feeds_[id] == Feeds::kWideProducts) {
+      output.why_wide = "the products that read it are in fp32";
+    } else if (feeds_[id] != Feeds::kHalfProduct && !is_half_product && std::ranges::none_of(node.inputs(), is_half)) {
+      output.why_wide = "it is made of fp32 values, and no product reads it";
+    } else {
+      output.storage = DataType::kFloat16;
+      output.narrowings = {{Kind::kResult, node.origins.back()}};
+    }
+  }
+
+  Graph& graph_;
+  const Widenings& widenings_;
+  // For each tensor.
+  std::vector<bool> huge_;
+  std::vector<Feeds> feeds_;
+  std::vector<std::string_view> widened_;
+};
 
 }  // namespace
 
-void choose_precision(Graph& graph, bool half_precision) {
-  std::vector<bool> wide;
-  wide.reserve(graph.tensors.size());
-  for (const Tensor& tensor : graph.tensors) wide.push_back(tensor.contents && tensor.contents->exceeds_half());
-
-  // Activations flow into and out of the matrix products. What never meets one, like a mask made from an input or a
-  // grid of coordinates, is left alone.
-  std::vector<bool> activation(graph.tensors.size());
-  for (const Node& node : graph.nodes) {
-    if (const auto* contract = node.as<Contract>(); is_matrix_product(node)) {
-      for (const Expr& load : loads_in({contract->lhs, contract->rhs})) activation[load.id()] = true;
-    }
-  }
-
+void plan_precision(Graph& graph, const Uses& uses, const Widenings& widenings) {
+  std::vector<bool> is_bare_product(graph.tensors.size());
   for (Node& node : graph.nodes) {
-    Tensor& output = graph.tensors[node.output];
-    RangeAnalysis ranges(wide, node);
-    wide[node.output] = ranges.is_wide(node.value) || (node.updated >= 0 && wide[node.updated]);
-    if (auto* contract = node.as<Contract>()) {
-      const bool fits = !ranges.is_wide(contract->lhs) && !ranges.is_wide(contract->rhs);
-      contract->half_operands = (contract->half_operands || (half_precision && is_matrix_product(node))) && fits;
-    }
-    if (output.role != Role::kIntermediate || output.in_place || output.keeps_precision) continue;
+    if (!is_matrix_product(node)) continue;
+    is_bare_product[node.output] = loads_in({node.value}).empty();
+    Contract& product = *node.as<Contract>();
+    if (product.half_operands) continue;  // They are the model's own.
 
-    const auto is_half = [&](TensorId input) { return graph.tensors[input].storage == DataType::kFloat16; };
-    const bool is_activation =
-        activation[node.output] || is_matrix_product(node) || std::ranges::any_of(node.inputs(), is_half);
-    if (output.type == DataType::kFloat16 && is_statistic(node)) output.storage = DataType::kFloat32;
-    if (output.type == DataType::kFloat32 && half_precision && is_activation && !wide[node.output] &&
-        !is_statistic(node)) {
-      output.storage = DataType::kFloat16;
+    const Narrowing narrowing{Kind::kOperands, node.origins.back()};
+    std::string_view reason = reason_in(widenings, narrowing);
+    if (reason.empty()) reason = why_operands_stay_wide(node, uses.of_tensor[node.output]);
+    product.half_operands = reason.empty();
+    if (reason.empty()) {
+      node.narrowings = {narrowing};
+    } else {
+      graph.kept_wide.push_back({narrowing.node, reason});
     }
   }
+  for (size_t id = 0; id < graph.tensors.size(); ++id) {
+    Tensor& tensor = graph.tensors[id];
+    if (tensor.type != DataType::kFloat32) continue;
+    tensor.why_wide = tensor.keeps_precision
+                          ? "its operator needs all of its digits"
+                          : why_tensor_stays_wide(uses.of_tensor[id], uses.is_statistic[id], is_bare_product[id]);
+  }
+}
+
+void narrow_tensors(Graph& graph, const Widenings& widenings) { Narrower(graph, widenings).run(); }
+
+void list_wide_tensors(Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const Tensor& output = graph.tensors[node.output];
+    if (output.role == Role::kIntermediate && !output.in_place && !output.why_wide.empty())
+      graph.kept_wide.push_back({node.origins.back(), output.why_wide});
+  }
+  std::unordered_set<std::string> listed;
+  std::erase_if(graph.kept_wide, [&](const KeptWide& entry) { return !listed.insert(entry.node).second; });
 }
 
 }  // namespace pumice::passes

@@ -4,6 +4,7 @@
 #include <exception>
 #include <map>
 #include <random>
+#include <utility>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -90,7 +91,8 @@ Executable::Executable(std::shared_ptr<Session> session, ops::Model model)
   }
   first_stage_ = std::make_shared<const ops::Stage>(ops::first_stage(std::move(model)));
   const std::shared_ptr<Program> program = compile_if_fixed();
-  if (program && !program->next_stage() && std::ranges::all_of(first_stage_->inputs, &ops::Input::shape_is_enforced)) {
+  if (program && !program->next_stage() && !program->checks_ranges() &&
+      std::ranges::all_of(first_stage_->inputs, &ops::Input::shape_is_enforced)) {
     // No run can need another program, so the weights need no copy on the host.
     only_program_ = program;
     first_stage_ = std::make_shared<const ops::Stage>(ops::first_stage({.inputs = first_stage_->inputs}));
@@ -125,7 +127,7 @@ Executable::Match Executable::build(const ops::Stage& stage, const RunFacts& fac
   const bool is_first = !session_->programs().contains({partition_, stage.identity});
   // By reference, since a copy of the reader would download the inputs again.
   ops::Lowered lowered = ops::lower(stage, facts.shapes, std::cref(facts.read_input));
-  Match match{std::make_shared<Program>(*session_, std::move(lowered), facts, is_first)};
+  Match match{std::make_shared<Program>(*session_, std::move(lowered), widener_, facts, is_first)};
   match.instance = match.program->instance_for(facts);
   ensure(match.instance != nullptr, "a run passes the guards of the program built for it");
   return match;
@@ -155,15 +157,46 @@ Executable::Match Executable::find_or_build(const ops::Stage& stage, const RunFa
   return match;
 }
 
+bool Executable::widen(const Program& program, const DoesNotFitHalf& failure) {
+  const std::scoped_lock building(build_mutex_);
+  if (program.widening_rounds() != widener_.rounds()) return false;
+  widener_.widen(failure);
+  session_->programs().erase(partition_);
+  return true;
+}
+
+void Executable::run_until_all_fit(const ops::Stage& stage, std::span<const Argument> inputs, const auto& attempt) {
+  const RunFacts facts = facts_of(session_->gpu().heap(), stage, inputs);
+  bool has_warned = false;
+  // The narrower program lives until the wider one has been built, which so finds most of its weights on the device.
+  for (Match match;;) {
+    match = find_or_build(stage, facts);
+    try {
+      return attempt(*match.program, *match.instance);
+    } catch (const DoesNotFitHalf& failure) {
+      if (widen(*match.program, failure) && !std::exchange(has_warned, true)) session_->warn(failure.warning());
+    }
+  }
+}
+
 void Executable::run_stages(std::span<const Argument> inputs, const OutputAllocator& allocate_output) {
+  std::vector<Handle> outputs;  // A second attempt asks for them again.
+  const OutputAllocator allocate_once = [&](size_t index, std::span<const int64_t> shape) {
+    if (index == outputs.size()) outputs.push_back(allocate_output(index, shape));
+    return outputs[index];
+  };
   std::shared_ptr<const ops::Stage> stage = first_stage_;
   Carried carried;
   for (size_t stages = 1;;) {
-    const auto [program, instance] = find_or_build(*stage, facts_of(session_->gpu().heap(), *stage, inputs));
-    if (!program->next_stage()) return program->run(*instance, inputs, allocate_output);
-    carried = run_ahead(*session_, *program, *instance, inputs, carried.owners);
+    std::shared_ptr<const ops::Stage> next;
+    run_until_all_fit(*stage, inputs, [&](Program& program, const Program::Instance& instance) {
+      next = program.next_stage();
+      if (!next) return program.run(instance, inputs, allocate_once);
+      carried = run_ahead(*session_, program, instance, inputs, carried.owners);
+    });
+    if (!next) return;
     inputs = carried.arguments;
-    stage = program->next_stage();
+    stage = std::move(next);
     session_->programs().reserve(partition_, ++stages);
   }
 }

@@ -14,6 +14,7 @@
 #include "ops/stage.h"
 #include "runtime/gpu.h"
 #include "runtime/tensor_heap.h"
+#include "runtime/widening.h"
 
 namespace pumice::runtime {
 
@@ -48,6 +49,10 @@ class Executable {
   Match build(const ops::Stage& stage, const RunFacts& facts);
   Match find(const ops::Stage& stage, const RunFacts& facts);  // Its program is null if there is none.
   Match find_or_build(const ops::Stage& stage, const RunFacts& facts);
+  // Calls `attempt` with the stage's program, and again with wider ones for as long as some value does not fit fp16.
+  void run_until_all_fit(const ops::Stage& stage, std::span<const Argument> inputs, const auto& attempt);
+  // Drops the programs that are too narrow. False if another thread has done so since `program` was built.
+  bool widen(const Program& program, const DoesNotFitHalf& failure);
   void run_stages(std::span<const Argument> inputs, const OutputAllocator& allocate_output);
 
   std::shared_ptr<Session> session_;
@@ -58,6 +63,7 @@ class Executable {
   // Set if no run can need another. It could not be built again, so it is not in the cache.
   std::shared_ptr<Program> only_program_;
   std::mutex build_mutex_;
+  Widener widener_;  // Guarded by that.
 };
 
 }  // namespace pumice::runtime

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "runtime/cancellation.h"
+#include "runtime/widening.h"
 #include "vulkan/guard.h"
 
 namespace pumice::runtime {
@@ -13,6 +14,10 @@ namespace {
 
 vulkan::Region start_of(const vulkan::Buffer& buffer, size_t bytes) {
   return {&buffer, 0, static_cast<int64_t>(bytes)};
+}
+
+int64_t range_flag_bytes(const Plan& plan) {
+  return std::ssize(plan.range_checks) * int64_t{sizeof(kernels::RangeFlags)};
 }
 
 }  // namespace
@@ -46,6 +51,8 @@ void Frame::make_room_for(const Plan& plan) {
     return true;
   };
   grow(arena_, plan.arena_bytes);
+  if (const int64_t bytes = range_flag_bytes(plan); bytes > (range_flags_ ? range_flags_->size() : 0))
+    range_flags_.emplace(device_, bytes, vulkan::Memory::kHost, "range flags");
   if (grow(counters_, plan.counters * int64_t{sizeof(uint32_t)})) counters_are_zero_ = false;
 }
 
@@ -70,17 +77,23 @@ void Frame::check_arena_guards(const Plan& plan) const {
 }
 
 void Frame::submit(const Plan& plan, const Recording& recording, std::span<const uint64_t> table) {
+  // One command writes the table and clears the flags.
+  const int64_t flag_bytes = range_flag_bytes(plan);
+  header_.assign(table.size_bytes() + flag_bytes, {});
+  std::ranges::copy(std::as_bytes(table), header_.begin());
   before_.begin();
   transfers_.record_uploads(before_);
-  before_.write(start_of(*arena_, table.size_bytes()), std::as_bytes(table));
+  before_.write(start_of(*arena_, header_.size()), header_);
   if (!counters_are_zero_) before_.fill_zero(start_of(*counters_, counters_->size()));
   before_.full_barrier();
   before_.end();
 
-  const bool reads_back = transfers_.has_downloads();
+  const bool reads_back = transfers_.has_downloads() || flag_bytes > 0;
   if (reads_back) {
     after_.begin();
     transfers_.record_downloads(after_);
+    if (flag_bytes > 0)
+      after_.copy(start_of(*range_flags_, flag_bytes), {arena_.get(), std::ssize(header_) - flag_bytes, flag_bytes});
     after_.full_barrier();
     after_.end();
   }
@@ -99,6 +112,11 @@ void Frame::submit(const Plan& plan, const Recording& recording, std::span<const
   }
   counters_are_zero_ = true;
   check_arena_guards(plan);
+  // First, since an overflow may be what made an index bad.
+  if (flag_bytes > 0) {
+    throw_unless_all_fit(plan.range_checks, {reinterpret_cast<const kernels::RangeFlags*>(range_flags_->mapped()),
+                                             plan.range_checks.size()});
+  }
   std::memcpy(&fault, fault_record_.mapped(), sizeof(fault));
   if (fault.site != 0) ir::reject_index(plan.sites.at(fault.site - 1), fault.index, fault.extent);
 }

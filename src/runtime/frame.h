@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,7 +26,7 @@ class Frame {
   // Records the plan, unless it has been recently.
   const Recording& prepare(const std::shared_ptr<const Plan>& plan);
   // The uploads, the plan and the readbacks, in one submission and one wait for each part of the recording. `table` has
-  // an address for each of the plan's.
+  // an address for each of the plan's. Throws DoesNotFitHalf if a range check fails.
   void run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_t> table);
   // The same with the steps one after another. Returns the microseconds from the start of the first to the end of each.
   std::vector<double> run_timed(const Plan& plan, std::span<const uint64_t> table);
@@ -50,6 +51,8 @@ class Frame {
   Budget::Buffer counters_;
   bool counters_are_zero_ = false;
   vulkan::Buffer fault_record_;
+  std::optional<vulkan::Buffer> range_flags_;  // On the host. Too many threads raise them to do so across the bus.
+  std::vector<std::byte> header_;              // What the arena starts with.
   Transfers transfers_;
   vulkan::CommandPool pool_;
   vulkan::CommandBuffer before_;

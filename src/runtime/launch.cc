@@ -32,6 +32,14 @@ const char* Launch::primitive() const {
   return "map";
 }
 
+std::string_view Launch::operand_type() const {
+  using enum ir::DataType;
+  if (const auto* attention = node_.as<ir::Attention>()) return name_of(attention->half_operands ? kFloat16 : kFloat32);
+  const auto* contract = node_.as<ir::Contract>();
+  if (!contract) return "";
+  return name_of(contract->half_operands ? kFloat16 : contract->has_words() ? kInt8 : contract->sum_type());
+}
+
 double Launch::points(ir::Evaluator& sizes) const {
   double product = 1;
   for (const ir::Dim& extent : loops_) product *= static_cast<double>(sizes(extent));
@@ -68,7 +76,8 @@ std::shared_ptr<const ShaderVariant> Launch::compile(const kernels::Dispatch& di
       .label = fmt::format("{} [{} {}]", fmt::join(node_.origins, ", "), primitive(), dispatch.variant)};
   auto compiled = std::make_shared<const ShaderVariant>(
       ShaderVariant{dispatch.variant, settings.label, std::move(shader.parameters), shader.spills_parameters,
-                    extremes.is_divisible, gpu.pipelines().get(shader.source, settings, options.cache_dir)});
+                    extremes.is_divisible, shader.uses_matrix_units, std::move(shader.range_checks),
+                    gpu.pipelines().get(shader.source, settings, options.cache_dir)});
   const std::scoped_lock lock(mutex_);
   return variants_.emplace_back(key_of(dispatch, extremes), std::move(compiled)).second;
 }

@@ -26,6 +26,8 @@ struct ShaderVariant {
   std::vector<kernels::Parameter> parameters;
   bool spills_parameters = false;
   bool is_divisible = false;
+  bool uses_matrix_units = false;
+  std::vector<ir::Narrowings> range_checks;
   std::shared_ptr<const vulkan::Pipeline> pipeline;
 };
 
@@ -40,6 +42,8 @@ class Launch {
   const kernels::Kernel& kernel() const { return *kernel_; }
   int level() const { return level_; }
   const char* primitive() const;
+  // The type that it multiplies. Empty unless it is a product.
+  std::string_view operand_type() const;
 
   // How often its innermost loop turns.
   double points(ir::Evaluator& sizes) const;

@@ -61,10 +61,10 @@ uint64_t bits_of(const ir::Scalar& value) {
   return value.type == ir::DataType::kFloat32 ? std::bit_cast<uint32_t>(static_cast<float>(value.real)) : value.bits();
 }
 
-// Lays out the arena: the address table, then tensors and scratch memory, then spilled parameters.
+// Lays out the arena: the address table and the range flags, then tensors and scratch memory, then spilled parameters.
 class Placement {
  public:
-  Placement(const ir::Graph& graph, std::span<const passes::Task> tasks, ir::Evaluator& sizes)
+  Placement(const ir::Graph& graph, std::span<const passes::Task> tasks, size_t range_checks, ir::Evaluator& sizes)
       : slots_(graph.tensors.size(), -1) {
     std::vector<passes::Lifetime> lifetimes;
     lifetimes.reserve(2 * tasks.size());
@@ -95,13 +95,16 @@ class Placement {
         lifetime.last_level = loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : task.level;
       }
     }
-    start_ = round_up(std::ssize(table) * kWordBytes, passes::kMemoryAlignment);
+    start_ = round_up(range_flags(range_checks), passes::kMemoryAlignment);
     memory_ = passes::plan_memory(lifetimes);
     unguarded_bytes_ = memory_.bytes;
     if (vulkan::guard_bytes() > 0) memory_ = place_between_guards(lifetimes);
   }
 
   int64_t table_slot(ir::TensorId id) const { return slots_[id] * kWordBytes; }
+  int64_t range_flags(size_t check) const {
+    return static_cast<int64_t>(table.size() * kWordBytes + check * sizeof(kernels::RangeFlags));
+  }
   int64_t tensor(ir::TensorId id) const { return start_ + memory_.offsets[slots_[id]]; }
   int64_t scratch(size_t task) const { return start_ + memory_.offsets[task]; }
   int64_t end() const { return start_ + memory_.bytes; }
@@ -188,16 +191,24 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
                    ir::Evaluator& sizes) const {
   const std::vector<std::shared_ptr<const ShaderVariant>> shaders = compile(launches, dispatches, sizes);
   std::vector<passes::Task> tasks;
+  std::vector<const ir::Narrowings*> range_checks;
+  std::vector<size_t> first_checks;  // For each launch. All the steps of a loop share them.
   tasks.reserve(launches.size());
   for (const Launch* launch : launches) {
     const size_t i = tasks.size();
     tasks.push_back({i, &launch->node(), launch->tensors(), dispatches[i].scratch_bytes, launch->level()});
+    first_checks.push_back(range_checks.size());
+    if (!shaders[i]) continue;
+    for (const ir::Narrowings& check : shaders[i]->range_checks) range_checks.push_back(&check);
   }
-  Placement placement(graph, tasks, sizes);
+  Placement placement(graph, tasks, range_checks.size(), sizes);
   if (passes::limit_memory(graph, tasks, sizes, placement.unguarded_bytes()))
-    placement = Placement(graph, tasks, sizes);
+    placement = Placement(graph, tasks, range_checks.size(), sizes);
 
-  Plan plan{.table = placement.table, .arena_bytes = placement.end(), .guards = placement.guards};
+  Plan plan{.table = placement.table,
+            .range_checks = std::move(range_checks),
+            .arena_bytes = placement.end(),
+            .guards = placement.guards};
   plan.steps.reserve(launches.size());
   int level = -1;
   int64_t counters_in_level = 0;
@@ -220,6 +231,7 @@ Plan Planner::plan(std::span<const Launch* const> launches, std::span<const kern
         case Parameter::Kind::kScratch: return in_arena(placement.scratch(task));
         case Parameter::Kind::kCounters: return {counters_in_level * sizeof(uint32_t), Plan::Base::kCounters};
         case Parameter::Kind::kFaultRecord: return {0, Plan::Base::kFaultRecord};
+        case Parameter::Kind::kRangeFlags: return in_arena(placement.range_flags(first_checks[i]));
         case Parameter::Kind::kSite: plan.sites.push_back(parameter.site); return {plan.sites.size()};
         case Parameter::Kind::kReciprocal: return {kernels::reciprocal_of(sizes(parameter.value).integer)};
         default: return {bits_of(sizes(parameter.value))};

@@ -35,6 +35,8 @@ struct Plan {
   std::vector<Step> steps;  // By level.
   // The arena begins with a table of the addresses of these inputs and outputs.
   std::vector<ir::TensorId> table;
+  // Then come the RangeFlags of these, which the steps' shaders own.
+  std::vector<const ir::Narrowings*> range_checks;
   int64_t arena_bytes = 0;
   int64_t counters = 0;
   std::vector<std::string> sites;  // The one numbered n in a FaultRecord is at n - 1.

@@ -24,7 +24,7 @@ Work work_of(const ir::Graph& graph, const Launch& launch, ir::Evaluator& sizes)
 }
 
 PlanReport report_of(const Plan& plan, const ir::Graph& graph, ir::Evaluator& sizes) {
-  PlanReport report{.arena_bytes = plan.arena_bytes};
+  PlanReport report{.kept_wide = graph.kept_wide, .arena_bytes = plan.arena_bytes};
   std::unordered_set<Digest> weights;               // By identity.
   std::unordered_map<ir::TensorId, size_t> places;  // Among the intermediates.
   for (const Plan::Step& step : plan.steps) {
@@ -51,6 +51,8 @@ PlanReport report_of(const Plan& plan, const ir::Graph& graph, ir::Evaluator& si
     report.dispatches.push_back({.nodes = launch.node().origins,
                                  .primitive = launch.primitive(),
                                  .variant = step.shader->name,
+                                 .operands = launch.operand_type(),
+                                 .uses_matrix_units = step.shader->uses_matrix_units,
                                  .level = step.level,
                                  .groups = step.groups,
                                  .work = work_of(graph, launch, sizes)});

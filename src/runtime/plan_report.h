@@ -23,6 +23,8 @@ struct PlanReport {
     std::vector<std::string> nodes;
     std::string primitive;
     std::string variant;
+    std::string_view operands;  // As Launch::operand_type.
+    bool uses_matrix_units = false;
     int level = 0;
     int64_t groups = 0;
     Work work;
@@ -40,6 +42,7 @@ struct PlanReport {
 
   std::vector<Dispatch> dispatches;  // One for each step.
   std::vector<Intermediate> intermediates;
+  std::vector<ir::KeptWide> kept_wide;
   int64_t arena_bytes = 0;
   int64_t weight_bytes = 0;
 };

@@ -9,7 +9,6 @@
 #include "base/parallel.h"
 #include "base/stats.h"
 #include "ir/print.h"
-#include "passes/passes.h"
 #include "passes/schedule.h"
 #include "passes/share_shaders.h"
 #include "runtime/profiler.h"
@@ -26,15 +25,16 @@ void dump_guards(const ops::Interface& interface) {
 
 }  // namespace
 
-Program::Program(Session& session, ops::Lowered lowered, const RunFacts& facts, bool is_first)
+Program::Program(Session& session, ops::Lowered lowered, const Widener& widener, const RunFacts& facts, bool is_first)
     : session_(session),
+      widening_rounds_(widener.rounds()),
       graph_(std::move(lowered.graph)),
       interface_(std::move(lowered.interface)),
       next_stage_(std::move(lowered.next_stage)),
       first_shapes_(facts.shapes),
       instances_(kCachedPlans, kCachedSteps) {
   if (dumping()) dump_guards(interface_);
-  passes::optimize(graph_, session.profile(), session.options());
+  widener.optimize(graph_, session.profile(), session.options());
   passes::share_shaders(graph_);
   of_each_size_ = tensors_of_each_size(graph_);
 
@@ -66,6 +66,12 @@ Program::Program(Session& session, ops::Lowered lowered, const RunFacts& facts, 
   }
   find_caches();
   ++stats().programs_built;
+}
+
+bool Program::checks_ranges() const {
+  return std::ranges::any_of(graph_.nodes, [&](const ir::Node& node) {
+    return !node.narrowings.empty() || !graph_.tensors[node.output].narrowings.empty();
+  });
 }
 
 void Program::find_caches() {

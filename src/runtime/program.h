@@ -13,6 +13,7 @@
 #include "runtime/journal.h"
 #include "runtime/recent.h"
 #include "runtime/session.h"
+#include "runtime/widening.h"
 
 namespace pumice::runtime {
 
@@ -35,15 +36,17 @@ class Program {
   };
 
   // `is_first` among the programs of its stage.
-  Program(Session& session, ops::Lowered lowered, const RunFacts& facts, bool is_first);
+  Program(Session& session, ops::Lowered lowered, const Widener& widener, const RunFacts& facts, bool is_first);
 
   // Null if the guards fail.
   std::shared_ptr<const Instance> instance_for(const RunFacts& facts);
-  // Gives every result but the inputs that are passed on.
+  // Gives every result but the inputs that are passed on. After DoesNotFitHalf, the inputs are fit for another attempt.
   void run(const Instance& instance, std::span<const Argument> inputs, const OutputAllocator& allocate_result);
 
   const ops::Interface& interface() const { return interface_; }
   ir::DataType type_of_result(size_t index) const;
+  int widening_rounds() const { return widening_rounds_; }  // Those that it was built after.
+  bool checks_ranges() const;
   // What takes its results. Null if they are the model's outputs.
   const std::shared_ptr<const ops::Stage>& next_stage() const { return next_stage_; }
 
@@ -70,6 +73,7 @@ class Program {
   }
 
   Session& session_;
+  int widening_rounds_;
   ir::Graph graph_;
   std::vector<ir::TensorId> of_each_size_;
   ops::Interface interface_;

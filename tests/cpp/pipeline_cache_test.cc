@@ -14,7 +14,6 @@ namespace pumice::test {
 namespace {
 
 namespace fs = std::filesystem;
-using runtime::Digest;
 using runtime::PipelineCache;
 
 std::string shader(int threads) {

@@ -55,7 +55,7 @@ float[SCORES] scores_of(index_t query, index_t key, float product[SCORES]) {
 }
 
 // While every key so far is masked by minus infinity, the weights must be 0 and not NaN.
-float weight_of(float score, float largest) { return exp(difference(score, largest == -INFINITY ? 0.0 : largest)); }
+float weight_of(float score, float largest) { return exp(minus(score, largest == -INFINITY ? 0.0 : largest)); }
 
 // `column` counts runs of OUTPUTS, and `total` is the sum of the row's weights.
 void finish(index_t query, index_t column, float sum[OUTPUTS], float total) {

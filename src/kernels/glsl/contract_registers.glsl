@@ -243,6 +243,10 @@ void main() {
   UNROLL for (int n = 0; n < OWN; ++n) {
     const vec2 total = moments_of(row_of(n * DEPTH_WORKERS + worker_depth));
     row_sums[n] = float[2][1](float[1](total.x), float[1](total.y));
+#ifdef MEAN_CHECK
+    // The epilogue takes the mean off these sums, which costs digits once it is over four deviations.
+    if (17.0 * total.x * total.x > 16.0 * float(DEPTH) * total.y) raise_flag(MEAN_CHECK, OVERFLOWED);
+#endif
   }
 #endif
   ${finish}

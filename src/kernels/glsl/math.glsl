@@ -1,5 +1,8 @@
 
 // The functions that GLSL lacks, or defines too loosely for ONNX.
+//
+// All arithmetic here is `precise`, and each fused multiply-add is written out. Otherwise a driver would regroup the
+// arithmetic of fused nodes, so that (x + 1) + 1e-8 loses its 1e-8, and one formula could give two values in two shaders.
 
 #define INFINITY uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)
@@ -15,20 +18,40 @@ bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; 
 float minimum(float a, float b) { return is_nan(b) || (b < a && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
 float maximum(float a, float b) { return is_nan(b) || (a < b && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }
 
-// Never fused with the product that made `a`, whose rounding error would be left of x - max(x): in a masked row, 1e30.
-float difference(float a, float b) {
-  precise float rounded = a - b;
-  return rounded;
+// As functions, so that `precise` does not spread back to whatever made the operands.
+#define ARITHMETIC(T)                                           \
+  T plus(T a, T b) { precise T result = a + b; return result; }  \
+  T minus(T a, T b) { precise T result = a - b; return result; } \
+  T times(T a, T b) { precise T result = a * b; return result; } \
+  T over(T a, T b) { precise T result = a / b; return result; }
+ARITHMETIC(float)
+
+bool has_sign_bit(float x) { return floatBitsToInt(x) < 0; }
+// The leading half of the digits. Such halves multiply exactly.
+float high_part(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0xfffff000u); }
+
+// near - a * b, with no rounding error if the two nearly cancel (Dekker's product).
+#define RESIDUAL(T)                                                                                 \
+  T residual(T near, T a, T b) {                                                                    \
+    const T a_high = high_part(a), b_high = high_part(b);                                           \
+    precise T a_low = a - a_high, b_low = b - b_high;                                               \
+    precise T left = near - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low;      \
+    return left;                                                                                    \
+  }
+RESIDUAL(float)
+
+// These two correct the built-in's result by one step of Newton's method.
+float exact_quotient(float a, float b) {
+  const float near = over(a, b);
+  precise float corrected = near + residual(a, near, b) / b;
+  return near == 0.0 || is_nan(corrected) ? near : corrected;
 }
 
-// Corrects the quotient by what it leaves over. Halves of 12 bits multiply exactly, with or without fused arithmetic.
-float exact_quotient(float a, float b) {
-  precise float near = a / b;
-  const vec2 high = uintBitsToFloat(floatBitsToUint(vec2(near, b)) & 0xfffff000u);
-  precise vec2 low = vec2(near, b) - high;
-  precise float left = a - high.x * high.y - high.x * low.y - low.x * high.y - low.x * low.y;
-  precise float corrected = near + left / b;
-  return near == 0.0 || is_nan(corrected) ? near : corrected;
+float exact_root(float x) {
+  const bool is_tiny = x < 1e-18;  // Its residual would be subnormal.
+  const float square = is_tiny ? times(x, 18446744073709551616.0) : x, near = sqrt(square);
+  precise float corrected = near + residual(square, near, near) / (near + near);
+  return times(near == 0.0 || is_nan(corrected) ? near : corrected, is_tiny ? 1.0 / 4294967296.0 : 1.0);
 }
 
 // Long division, in which every subtraction is exact.
@@ -57,18 +80,19 @@ vec4 unpack_halves(uvec2 bits) { return vec4(unpackFloat2x16(bits.x), unpackFloa
 
 // Drivers drop a conversion that is undone at once, so this rounds by hand: to 11 bits, or to a multiple of 2^-24.
 float round_to_half(float x) {
-  if (abs(x) >= 65520.0) return x * INFINITY;
+  if (abs(x) >= 65520.0) return times(x, INFINITY);
   const int step = max(int(bitfieldExtract(floatBitsToUint(x), 23, 8)) - 137, -24);
   return is_nan(x) ? x : ldexp(roundEven(ldexp(x, -step)), step);
 }
 #endif
 
+float exponential(float x) { return exp2(times(x, 1.44269504)); }
+
 // The built-in has a small absolute error near 1, which is a large relative one. There, log x = 2 atanh(s).
 float logarithm(float x) {
-  const float s = (x - 1.0) / (x + 1.0);
-  const float s2 = s * s;
-  const float near_one = 2.0 * s * (1.0 + s2 * (1.0 / 3.0 + s2 * (1.0 / 5.0 + s2 * (1.0 / 7.0 + s2 / 9.0))));
-  return x < 0.0 ? NAN : x == 0.0 ? -INFINITY : abs(x - 1.0) < 0.3 ? near_one : log(x);
+  precise float s = (x - 1.0) / (x + 1.0), s2 = s * s;
+  precise float near_one = s * fma(s2, fma(s2, fma(s2, fma(s2, 2.0 / 9.0, 2.0 / 7.0), 2.0 / 5.0), 2.0 / 3.0), 2.0);
+  return x < 0.0 ? NAN : x == 0.0 ? -INFINITY : abs(minus(x, 1.0)) < 0.3 ? near_one : times(log2(x), 0.693147181);
 }
 
 // |x| in quarter turns, modulo 4, with 62 bits after the point. Of the bits of 2 / pi, earlier ones would only add whole
@@ -93,10 +117,10 @@ float sine_after(float x, int quarter_turns) {
   if (is_nan(x) || abs(x) == INFINITY) return NAN;
   const bool is_small = abs(x) < 0.75;
   const uint64_t turns = is_small ? 0UL : x < 0.0 ? -quarter_turns_in(x) : quarter_turns_in(x);
-  const float r = is_small ? x : float(int64_t(turns << 2)) * 8.51530395e-20;  // pi / 2 / 2^64
-  const float r2 = r * r;
-  const float odd = r + r * r2 * (-1.0 / 6.0 + r2 * (1.0 / 120.0 + r2 * (-1.0 / 5040.0 + r2 / 362880.0)));
-  const float even = 1.0 + r2 * (-0.5 + r2 * (1.0 / 24.0 + r2 * (-1.0 / 720.0 + r2 / 40320.0)));
+  const float r = is_small ? x : times(float(int64_t(turns << 2)), 8.51530395e-20);  // pi / 2 / 2^64
+  precise float r2 = r * r;
+  precise float odd = fma(r * r2, fma(r2, fma(r2, fma(r2, 1.0 / 362880.0, -1.0 / 5040.0), 1.0 / 120.0), -1.0 / 6.0), r);
+  precise float even = fma(r2, fma(r2, fma(r2, fma(r2, 1.0 / 40320.0, -1.0 / 720.0), 1.0 / 24.0), -0.5), 1.0);
   const int quadrant = int((turns + (1UL << 61)) >> 62) + quarter_turns;
   const float value = (quadrant & 1) == 0 ? odd : even;
   return (quadrant & 2) == 0 ? value : -value;
@@ -106,49 +130,33 @@ float cosine(float x) { return sine_after(x, 1); }
 
 // The built-in overflows to NaN, and cancels near 0.
 float hyperbolic_tangent(float x) {
-  const float x2 = x * x;
-  const float near_zero = x + x * x2 * (-1.0 / 3.0 + x2 * (2.0 / 15.0 + x2 * (-17.0 / 315.0 + x2 * (62.0 / 2835.0))));
-  const float decay = exp(-2.0 * abs(x));
-  const float far = (1.0 - decay) / (1.0 + decay);
+  precise float x2 = x * x;
+  precise float near_zero = fma(x * x2, fma(x2, fma(x2, fma(x2, 62.0 / 2835.0, -17.0 / 315.0), 2.0 / 15.0), -1.0 / 3.0), x);
+  const float decay = exp2(times(abs(x), -2.88539008));
+  precise float far = (1.0 - decay) / (1.0 + decay);
   return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;
 }
 
 // 1 - erf |x|. The exponent is a minimax fit, weighted so that the result is good to 2e-8, and it falls all the way.
 float error_tail(float x) {
   const float t = abs(x);
-  const float rest =
-      0.0282536822 + t * (-0.000774631092 + t * (-0.00148944067 + t * (0.000445507322 + t * -4.53585557e-5)));
-  return exp2(t * (-1.62790859 + t * (-0.918416393 + t * (-0.148481616 + t * rest))));
+  precise float rest =
+      fma(t, fma(t, fma(t, fma(t, -4.53585557e-5, 0.000445507322), -0.00148944067), -0.000774631092), 0.0282536822);
+  precise float exponent = t * fma(t, fma(t, fma(t, rest, -0.148481616), -0.918416393), -1.62790859);
+  return exp2(exponent);
 }
 
 // Near 0 that error is not small beside the result, so the series takes over.
 float error_function(float x) {
-  const float x2 = x * x;
-  const float near_zero = x * (1.12837917 + x2 * (-0.376126389 + x2 * (0.112837917 + x2 * -0.0268661706)));
-  const float far = 1.0 - error_tail(x);
+  precise float x2 = x * x;
+  precise float near_zero = x * fma(x2, fma(x2, fma(x2, -0.0268661706, 0.112837917), -0.376126389), 1.12837917);
+  const float far = minus(1.0, error_tail(x));
   return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;
 }
 
-// The heart of Gelu needs no series, and does not cancel for a negative x.
-float one_plus_error_function(float x) {
+float complementary_error_function(float x) {
   const float tail = error_tail(x);
-  return x < 0.0 ? tail : 2.0 - tail;
-}
-
-// The built-in is undefined for a base that is not positive.
-float power(float base, float exponent) {
-  if (exponent == 0.0 || base == 1.0) return 1.0;
-  const bool whole = exponent == floor(exponent);
-  // Small whole powers are multiplied out, so that 10^3 is not 999.9999 to a Floor or a Cast.
-  if (whole && abs(exponent) < 32.0) {
-    float product = 1.0;
-    UNROLL for (int bit = 1; bit < 32; bit *= 2, base *= base) product *= (int(abs(exponent)) & bit) != 0 ? base : 1.0;
-    return exponent < 0.0 ? 1.0 / product : product;
-  }
-  const bool odd = whole && exponent != 2.0 * floor(0.5 * exponent);
-  if (base < 0.0 && !whole && base != -INFINITY) return NAN;
-  const float magnitude = abs(base) == 1.0 && !is_nan(exponent) ? 1.0 : exp(exponent * logarithm(abs(base)));
-  return odd && floatBitsToInt(base) < 0 ? -magnitude : magnitude;
+  return x > 0.0 ? tail : minus(2.0, tail);
 }
 
 // By squaring. A negative power of anything but 1 and -1 truncates to 0.

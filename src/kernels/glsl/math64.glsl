@@ -6,18 +6,18 @@ bool is_nan(double x) { return (doubleBitsToUint64(x) & 0x7fffffffffffffffUL) > 
 double minimum(double a, double b) { return is_nan(b) || (b < a && !is_nan(a)) ? b : a; }
 double maximum(double a, double b) { return is_nan(b) || (a < b && !is_nan(a)) ? b : a; }
 REMAINDER(double)
+ARITHMETIC(double)
 
-double difference(double a, double b) {
-  precise double rounded = a - b;
-  return rounded;
-}
+bool has_sign_bit(double x) { return doubleBitsToInt64(x) < 0; }
+double high_part(double x) { return uint64BitsToDouble(doubleBitsToUint64(x) & 0xfffffffff8000000UL); }
+RESIDUAL(double)
 
 // A whole multiple of the first is exact, and the second is what it lacks.
 const double LN2_HIGH = 0.693147180369123816490LF, LN2_LOW = 1.90821492927058770002e-10LF;
 
 // For |x| up to 1/2.
 double exp_minus_one(double x) {
-  double sum = 0.0;
+  precise double sum = 0.0;
   for (int n = 16; n > 0; --n) sum = x / n * (1.0 + sum);
   return sum;
 }
@@ -39,10 +39,11 @@ double logarithm(double x) {
     rest *= 2.0;
     --doublings;
   }
-  const double s = (rest - 1.0) / (rest + 1.0);
-  double sum = 0.0;
+  precise double s = (rest - 1.0) / (rest + 1.0);
+  precise double sum = 0.0;
   for (int n = 23; n > 0; n -= 2) sum = 2.0LF / n + s * s * sum;
-  return doublings * LN2_HIGH + (s * sum + doublings * LN2_LOW);
+  precise double result = doublings * LN2_HIGH + (s * sum + doublings * LN2_LOW);
+  return result;
 }
 
 // The bits of 2 / pi, from 64 places before the point.
@@ -64,7 +65,7 @@ uint64_t high_product(uint64_t a, uint64_t b) {
 // As for a float, with 126 bits after the point.
 double sine_after(double x, int quarter_turns) {
   if (is_nan(x) || abs(x) == INFINITY) return NAN;
-  double r = x;
+  precise double r = x;
   if (abs(x) >= 0.75) {
     const uint64_t bits = doubleBitsToUint64(abs(x));
     const uint64_t mantissa = (bits & 0xfffffffffffffUL) | 1UL << 52;
@@ -76,7 +77,7 @@ double sine_after(double x, int quarter_turns) {
     quarter_turns += int(sign) * int((turns + (1UL << 61)) >> 62);
   }
   const bool odd = (quarter_turns & 1) == 0;
-  double sum = 1.0;
+  precise double sum = 1.0;
   for (int n = odd ? 19 : 18; n > 1; n -= 2) sum = 1.0 - r * r / (n * (n - 1)) * sum;
   if (odd) sum *= r;
   return (quarter_turns & 2) == 0 ? sum : -sum;
@@ -85,28 +86,17 @@ double sine(double x) { return sine_after(x, 0); }
 double cosine(double x) { return sine_after(x, 1); }
 
 double hyperbolic_tangent(double x) {
-  const double decay = abs(x) < 0.25 ? exp_minus_one(-2.0 * abs(x)) : exponential(-2.0 * abs(x)) - 1.0;
-  return (x < 0.0 ? decay : -decay) / (2.0 + decay);
+  precise double decay = abs(x) < 0.25 ? exp_minus_one(-2.0 * abs(x)) : exponential(-2.0 * abs(x)) - 1.0;
+  return over(x < 0.0 ? decay : -decay, plus(2.0LF, decay));
 }
 
 // The series whose terms all have one sign.
 double error_function(double x) {
   if (is_nan(x) || abs(x) > 6.0) return is_nan(x) ? x : sign(x);
-  double sum = 0.0;
+  precise double sum = 0.0;
   for (int n = 2 * int(20.0 + 16.0 * abs(x)) + 1; n > 1; n -= 2) sum = 2.0 * x * x / n * (1.0 + sum);
-  return clamp(1.1283791670955126LF * x * (1.0 + sum) * exponential(-x * x), -1.0, 1.0);
+  precise double result = 1.1283791670955126LF * x * (1.0 + sum) * exponential(times(-x, x));
+  return clamp(result, -1.0, 1.0);
 }
 
-double power(double base, double exponent) {
-  if (exponent == 0.0 || base == 1.0) return 1.0;
-  const bool whole = exponent == floor(exponent);
-  if (whole && abs(exponent) < 64.0) {
-    double product = 1.0;
-    for (int bit = 1; bit < 64; bit *= 2, base *= base) product *= (int(abs(exponent)) & bit) != 0 ? base : 1.0;
-    return exponent < 0.0 ? 1.0 / product : product;
-  }
-  const bool odd = whole && exponent != 2.0 * floor(0.5 * exponent);
-  if (base < 0.0 && !whole && base != -INFINITY) return NAN;
-  const double magnitude = abs(base) == 1.0 && !is_nan(exponent) ? 1.0 : exponential(exponent * logarithm(abs(base)));
-  return odd && doubleBitsToInt64(base) < 0 ? -magnitude : magnitude;
-}
+double complementary_error_function(double x) { return minus(1.0LF, error_function(x)); }

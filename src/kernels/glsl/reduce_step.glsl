@@ -10,9 +10,13 @@ void step${step}(index_t row, int slice) {
   UNROLL for (int lane = 0; lane < LANES; ++lane) total[lane] = ${identity};
   FOR_EACH_PLACE {
     const index_t place = turn * SLICES + slice;
-    ${type} term[LANES];
+    ${type} term[LANES], factor[LANES];
     ${term}
+#if ${is_fused}
+    UNROLL for (int lane = 0; lane < LANES; ++lane) total[lane] = fma(term[lane], factor[lane], total[lane]);
+#else
     UNROLL for (int lane = 0; lane < LANES; ++lane) total[lane] = combine${step}(total[lane], term[lane]);
+#endif
   }
   UNROLL for (int lane = RESULTS; lane < LANES; ++lane) total[0] = combine${step}(total[0], total[lane]);
 
