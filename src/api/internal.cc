@@ -38,21 +38,31 @@ Json json_of(const std::vector<Journal::Node>& nodes, const char* note) {
 
 Json json_of(const Journal::Program& program) {
   const auto dispatch = [](const runtime::PlanReport::Dispatch& d) {
-    return Json{{"nodes", d.nodes},          {"primitive", d.primitive}, {"variant", d.variant},
-                {"level", d.level},          {"groups", d.groups},       {"kept", d.work.kept},
-                {"reduced", d.work.reduced}, {"flops", d.work.flops},    {"bytes", d.work.bytes}};
+    return Json{{"nodes", d.nodes},
+                {"primitive", d.primitive},
+                {"variant", d.variant},
+                {"level", d.level},
+                {"groups", d.groups},
+                {"kept", d.work.kept},
+                {"reduced", d.work.reduced},
+                {"flops", d.work.flops},
+                {"bytes", d.work.bytes},
+                {"operands", d.operands},
+                {"matrix_units", d.uses_matrix_units}};
   };
   const auto intermediate = [](const runtime::PlanReport::Intermediate& t) {
     return Json{{"producer", t.producer},    {"shape", t.shape}, {"storage", name_of(t.storage)},
                 {"offset", t.offset},        {"bytes", t.bytes}, {"first_level", t.first_level},
                 {"last_level", t.last_level}};
   };
+  const auto kept_wide = [](const ir::KeptWide& entry) { return Json{{"node", entry.node}, {"reason", entry.reason}}; };
   return {{"partition", program.partition},
           {"stage", program.stage},
           {"input_shapes", program.input_shapes},
           {"guards", program.guards},
           {"pins", program.pins},
           {"dispatches", array_of(program.plan.dispatches, dispatch)},
+          {"kept_wide", array_of(program.plan.kept_wide, kept_wide)},
           {"arena_bytes", program.plan.arena_bytes},
           {"weight_bytes", program.plan.weight_bytes},
           {"intermediates", array_of(program.plan.intermediates, intermediate)}};
