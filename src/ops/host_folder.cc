@@ -22,8 +22,9 @@ struct NeedsDevice : std::exception {};
 }  // namespace
 
 std::optional<std::vector<Expr>> HostFolder::elements(TensorId tensor, Inputs inputs) {
+  // The shape is guarded even if the attempt fails, since another shape might not.
   Shape shape;
-  for (const Dim& size : graph_.tensors[tensor].shape) shape.emplace_back(symbols_.value_of(size));
+  for (const Dim& size : graph_.tensors[tensor].shape) symbols_.same(size, shape.emplace_back(symbols_.value_of(size)));
   const int64_t count = element_count(shape).offset();
   inputs_ = inputs;
   wanted_ = tensor;
@@ -34,7 +35,6 @@ std::optional<std::vector<Expr>> HostFolder::elements(TensorId tensor, Inputs in
     values.reserve(count);
     for (int64_t position = 0; position < count; ++position)
       values.push_back(element(tensor, unflatten(position, shape)));
-    for (size_t axis = 0; axis < shape.size(); ++axis) symbols_.same(graph_.tensors[tensor].shape[axis], shape[axis]);
     return values;
   } catch (const NeedsDevice&) {
     return std::nullopt;
@@ -58,16 +58,19 @@ Expr HostFolder::element(TensorId tensor, const Index& index) {
   return known_.emplace(load.hash(), value).first->second;
 }
 
+// A program serves only the shape that it read an input with. The reasons for not reading one are guarded here.
 Expr HostFolder::input_element(TensorId tensor, const Index& index) {
   const Tensor& input = graph_.tensors[tensor];
-  Shape shape;
-  for (const Dim& size : input.shape) shape.emplace_back(symbols_.value_of(size));
-  const int64_t count = element_count(shape).offset();
-  const auto position = flatten(index, shape).constant();
-  if (!position || *position < 0 || *position >= count || bit_size(input.type) < 8) throw NeedsDevice();
+  const bool is_read = input_elements_.contains(tensor);
+  if (bit_size(input.type) < 8 || (!is_read && inputs_ != Inputs::kMayRead)) throw NeedsDevice();
+  if (!std::ranges::all_of(index, [](const Dim& at) { return at.constant().has_value(); })) throw NeedsDevice();
+  const Dim size = element_count(input.shape);
+  const Dim position = flatten(index, input.shape);
+  const Expr is_small = is_read || tensor == wanted_ ? truth(true) : below(size, kMaxInputElements + 1);
+  if (!symbols_.holds(is_small & within(position, size))) throw NeedsDevice();
 
-  if (!input_elements_.contains(tensor)) {
-    if (inputs_ != Inputs::kMayRead || (count > kMaxInputElements && tensor != wanted_)) throw NeedsDevice();
+  if (!is_read) {
+    const int64_t count = symbols_.value_of(size);
     const std::vector<std::byte> bytes = read_input_(tensor);
     std::vector<Expr>& values = input_elements_[tensor];
     for (int64_t i = 0; i < count; ++i) {
@@ -75,7 +78,7 @@ Expr HostFolder::input_element(TensorId tensor, const Index& index) {
     }
     inputs_read_.push_back(tensor);
   }
-  return input_elements_[tensor][*position];
+  return input_elements_[tensor][symbols_.value_of(position)];
 }
 
 // A short reduction, such as the ReduceProd of a shape, as one expression.

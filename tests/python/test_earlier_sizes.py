@@ -41,3 +41,12 @@ def test_sizes_that_are_both_1_are_equal_and_not_stretched(stretched):
     source = g.model(g.Add(whole(2), whole(2)), True)
     assert programs_for(source, *([whole(a), whole(b)] for a, b in [(1, 1), (5, 5)])) == 1
     assert programs_for(source, *([whole(a), whole(b)] for a, b in [stretched, (1, 1)])) == 2
+
+
+def test_a_list_that_is_short_enough_for_the_host_to_read():
+    """A long one is left to the device, which takes a second stage."""
+    g = Graph()
+    sizes = g.Slice(np.full(2, 3), [0], [1])
+    source = g.model(g.Expand(whole(1), g.Reshape(sizes, [1])), True)
+    long, short = ([np.full(n, 3), whole(1)] for n in (1000, 10))
+    assert programs_for(source, long, short) == programs_for(source, long) + programs_for(source, short)
