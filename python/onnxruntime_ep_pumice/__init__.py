@@ -10,13 +10,14 @@ from typing import SupportsIndex
 
 import onnxruntime as ort
 
-from . import _dims, _drop_in, _fork, _library, _provider
+from . import _device_tensors, _dims, _drop_in, _fork, _library, _provider
 
 __all__ = ["devices", "drop_in", "get_ep_name", "get_ep_names", "get_library_path", "register", "session", "stats"]
 
 
 def get_library_path() -> str:
     """The plugin's shared library, for `onnxruntime.register_execution_provider_library`."""
+    _device_tensors.patch()  # The caller is about to register it.
     return str(_library.PATH)
 
 
@@ -74,7 +75,9 @@ def session(
     _dims.override(sess_options, _dims.resolve(source, dims or {}))
     _drop_in.fix_dims(sess_options, source)
     with _library.opening_device(choice.device_id):
-        opened = ort.InferenceSession(source, sess_options, providers, enable_fallback=False)
+        opened = ort.InferenceSession(
+            _dims.applied(source, sess_options), sess_options, providers, enable_fallback=False
+        )
     _fork.leak_in_children(opened)
     return opened
 

@@ -7,6 +7,7 @@ read straight from the protobuf encoding, which needs no `onnx` package and skip
 import contextlib
 import mmap
 import operator
+import struct
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,12 +15,17 @@ from typing import NamedTuple, SupportsIndex
 
 import onnxruntime as ort
 
+from . import _ort_format
+
 # Field numbers in onnx.proto: ModelProto.graph.input.type.tensor_type.shape.dim, and that message's two labels.
 _DIMENSION = (7, 11, 2, 1, 2, 1)
 _NAME = 2
 _DENOTATION = 3
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+
+# ORT describes these better.
+_BAD_FILE = (OSError, ValueError, IndexError, struct.error)
 
 
 class Label(NamedTuple):
@@ -40,8 +46,7 @@ def resolve(model: str | bytes, dims: Mapping[str, SupportsIndex]) -> dict[Label
         return {}
     try:
         names, denotations = _labels(model)
-    except (OSError, ValueError, IndexError):
-        # Either ORT's own format, which has no denotations, or a bad file, which ORT describes better.
+    except _BAD_FILE:
         names, denotations = set(sizes), set()
     spellings = {denotation.lower(): denotation for denotation in denotations}
 
@@ -71,6 +76,21 @@ def override(options: ort.SessionOptions, sizes: Mapping[Label, int]) -> None:
     earlier.update(sizes)
 
 
+def applied(model: str | bytes, options: ort.SessionOptions) -> str | bytes:
+    """The model to open with `options`. One in ORT's own format has the overrides written into it."""
+    if overrides := _overrides.get(options):
+        with contextlib.suppress(*_BAD_FILE), _contents(model) as data:
+            sizes = {
+                axis: overrides[label]
+                for axis in (_ort_format.dimensions(data) if _ort_format.is_ort_format(data) else ())
+                for label in (Label(axis.denotation, is_denotation=True), Label(axis.name, is_denotation=False))
+                if label in overrides
+            }
+            if sizes:
+                return _ort_format.with_sizes(data, sizes)
+    return model
+
+
 def checked_sizes(dims: Mapping[str, SupportsIndex]) -> dict[str, int]:
     if not isinstance(dims, Mapping) or not all(isinstance(key, str) for key in dims):
         # InferenceSession takes its options second, where `session` takes `dims`.
@@ -96,8 +116,9 @@ def _describe(names: set[str], denotations: set[str]) -> str:
 def _labels(model: str | bytes) -> tuple[set[str], set[str]]:
     """The names and the denotations of the inputs' dimensions."""
     with _contents(model) as data:
-        if data[4:8] == b"ORTM":
-            raise ValueError("not a protobuf")
+        if _ort_format.is_ort_format(data):
+            axes = list(_ort_format.dimensions(data))
+            return {axis.name for axis in axes} - {""}, {axis.denotation for axis in axes} - {""}
 
         def read(field: int) -> set[str]:
             return {data[part].decode() for part in _find(data, slice(0, len(data)), (*_DIMENSION, field))} - {""}

@@ -20,6 +20,7 @@ from . import _dims, _fork, _provider
 from ._provider import CPU, NAME
 
 DML = "DmlExecutionProvider"
+WEBGPU = "WebGpuExecutionProvider"
 
 _VARIABLE = "PUMICE_DROP_IN"
 _DML_ENTRIES = ("disable_graph_fusion", "disable_memory_arena", "enable_cpu_sync_spinning", "enable_graph_capture")
@@ -124,6 +125,10 @@ def _with_pumice(
         if accelerators.isdisjoint(names):
             _warn_once("This program asks for the CPU. `pumice exec --replace-cpu` runs it on Pumice all the same.")
         return None
+    if WEBGPU in names:
+        later = max(NAME, WEBGPU, key=names.index)
+        _warn_once(f"The tensors of {NAME} and {WEBGPU} clash in one session, so {later} is left out.")
+        names = [name for name in names if name != later]
     if options is None or _provider.allows_cpu(options):
         names.append(CPU)  # Unless it is asked for, ORT adds vaguer warnings of its own to Pumice's about fallback.
     ours = _choose(request, options).by_name()
@@ -163,7 +168,9 @@ def _patch_sessions() -> None:
             return
         if _policy.dims:
             sess_options = sess_options or ort.SessionOptions()
-            fix_dims(sess_options, path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes))
+            source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+            fix_dims(sess_options, source)
+            path_or_bytes = _dims.applied(source, sess_options)
         create(self, path_or_bytes, sess_options, served, **({"enable_fallback": False} | kwargs))
         guard_against_forks(self)
 

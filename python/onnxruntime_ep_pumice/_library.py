@@ -39,6 +39,11 @@ def read_stats() -> dict[str, int]:
     return dict(_ask("read_stats"))
 
 
+def count_copies_offered() -> int:
+    """How often ONNX Runtime has asked Pumice, on this thread, whether it can make a copy."""
+    return int(_ask("count_copies_offered"))
+
+
 def choose_device(options: Mapping[str, str]) -> int:
     """Checks all the options, and returns the index of the device that they ask for."""
     return int(_ask("choose_device", options=dict(options)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import onnxruntime as ort
 
-from . import _library
+from . import _device_tensors, _library
 
 NAME = "PumiceExecutionProvider"
 CPU = "CPUExecutionProvider"
@@ -34,6 +34,7 @@ class Choice(NamedTuple):
 
 def register() -> None:
     with _registration:
+        _device_tensors.patch()
         if _listed_devices():
             return
         try:

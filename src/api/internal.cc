@@ -11,6 +11,7 @@
 
 #include "api/counters.h"
 #include "base/error.h"
+#include "ep/data_transfer.h"
 #include "ep/device_choice.h"
 #include "ep/journals.h"
 #include "ep/provider_options.h"
@@ -106,6 +107,8 @@ Json read_stats(const Json& /*request*/) {
   return counters;
 }
 
+Json count_copies_offered(const Json& /*request*/) { return ep::copies_offered(); }
+
 // Checks provider options, and returns the index of the device that they ask for.
 Json choose_device(const Json& request) {
   const std::map<std::string, std::string> given = request.at("options");
@@ -128,7 +131,8 @@ Json open_device(const Json& request) {
 
 Json answer(const char* text) {
   static const std::map<std::string, Json (*)(const Json&)> kVerbs = {
-      {"choose_device", choose_device}, {"open_device", open_device},         {"read_journal", read_journal},
+      {"choose_device", choose_device}, {"count_copies_offered", count_copies_offered},
+      {"open_device", open_device},     {"read_journal", read_journal},
       {"read_stats", read_stats},       {"time_dispatches", time_dispatches},
   };
   try {

@@ -1,6 +1,7 @@
 #include "ep/allocator.h"
 
 #include <exception>
+#include <utility>
 
 #include "base/error.h"
 #include "runtime/gpu.h"
@@ -14,6 +15,7 @@ constexpr uint32_t kVendorId = 0;
 constexpr size_t kAlignment = 0;
 
 thread_local std::exception_ptr latest_failure;
+thread_local std::weak_ptr<runtime::Session> payer;
 
 // The adapter whose memory that is, whoever made the description. It may be out of range.
 size_t adapter_index_of(const OrtMemoryDevice* memory) { return ep_api().MemoryDevice_GetDeviceId(memory); }
@@ -35,6 +37,10 @@ bool is_pumice_memory(const OrtMemoryDevice* memory) {
 void fail_for_null_tensor(size_t bytes) {
   if (latest_failure) std::rethrow_exception(latest_failure);
   fail(Fault::kOutOfMemory, "Pumice could not allocate {} bytes of GPU memory for a tensor", bytes);
+}
+
+std::weak_ptr<runtime::Session> charge_this_thread_to(std::weak_ptr<runtime::Session> session) noexcept {
+  return std::exchange(payer, std::move(session));
 }
 
 Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger,
@@ -63,17 +69,24 @@ Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger)
   };
 }
 
+std::shared_ptr<runtime::Session> Allocator::paying_session() const {
+  if (auto own = session_.lock()) return own;
+  const auto session = payer.lock();
+  return session && session->shared_gpu() == runtime::Gpu::shared(adapter_index_) ? session : nullptr;
+}
+
 void* Allocator::allocate(size_t bytes) const noexcept {
+  std::shared_ptr<runtime::Session> session;
   try {
     vulkan::require_unforked();
     const auto size = static_cast<int64_t>(bytes);
-    const auto session = session_.lock();
+    session = paying_session();
     return reinterpret_cast<void*>(session ? session->allocate(size)
                                            : runtime::Gpu::shared(adapter_index_)->heap().allocate(size));
   } catch (const std::exception& error) {
     latest_failure = std::current_exception();
     // In a session, the run reports it.
-    log(*logger_, session_.expired() ? ORT_LOGGING_LEVEL_ERROR : ORT_LOGGING_LEVEL_INFO, error.what());
+    log(*logger_, session ? ORT_LOGGING_LEVEL_INFO : ORT_LOGGING_LEVEL_ERROR, error.what());
     return nullptr;
   }
 }

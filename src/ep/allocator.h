@@ -18,6 +18,10 @@ bool is_pumice_memory(const OrtMemoryDevice* memory);
 // latest failure, for whoever meets the null.
 [[noreturn]] void fail_for_null_tensor(size_t bytes);
 
+// With `session.use_env_allocators`, ORT takes a session's tensors from the allocator for tensors outside any session.
+// This has that allocator take this thread's from `session`, within its memory limit. Returns the session before.
+std::weak_ptr<runtime::Session> charge_this_thread_to(std::weak_ptr<runtime::Session> session) noexcept;
+
 class Allocator : public OrtAllocator {
  public:
   // For tensors outside any ORT session. ORT makes one at registration, so it leaves the device alone until asked.
@@ -29,6 +33,7 @@ class Allocator : public OrtAllocator {
   ~Allocator();
 
  private:
+  std::shared_ptr<runtime::Session> paying_session() const;
   void* allocate(size_t bytes) const noexcept;
   void release(void* data) const noexcept;
 

@@ -1,4 +1,4 @@
-// Decides which of a graph's nodes Pumice runs.
+// Decides which of a graph's nodes Pumice runs, and how.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "base/device_profile.h"
+#include "ep/host_kernel.h"
 #include "ep/ort.h"
+#include "ep/shared_initializers.h"
 
 namespace pumice::ep {
 
@@ -15,10 +17,12 @@ std::optional<std::string> reason_to_decline(const OrtNode* node, const DevicePr
 
 struct Claim {
   std::vector<std::vector<const OrtNode*>> partitions;
-  std::vector<const OrtNode*> unfused_ifs;  // See if_kernel.h.
+  std::vector<const OrtNode*> single_nodes;  // See host_kernel.h and if_kernel.h.
+  std::vector<const OrtNode*> displaced;     // Supported, but left to the CPU since they can be neither.
 };
 
-// `graph` is the main graph or a body.
-Claim claim(const OrtGraph* graph, const DeviceProfile& profile);
+// `graph` is the main graph or a body. A node is left out of the partitions if one of its tensors must be in host
+// memory, and then goes to `host_kernels`.
+Claim claim(const OrtGraph* graph, const DeviceProfile& profile, SharedInitializers& shared, HostKernels& host_kernels);
 
 }  // namespace pumice::ep

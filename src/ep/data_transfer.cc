@@ -13,6 +13,8 @@ namespace {
 using runtime::Handle;
 using runtime::TensorHeap;
 
+thread_local uint64_t offers = 0;
+
 // Gathers consecutive downloads from one heap, so that they share a submission and a wait.
 class DownloadBatch {
  public:
@@ -51,6 +53,7 @@ void copy_tensor(const OrtValue* source, OrtValue* target, DownloadBatch& batch)
 
 bool ORT_API_CALL can_copy(const OrtDataTransferImpl* /*self*/, const OrtMemoryDevice* from,
                            const OrtMemoryDevice* to) noexcept {
+  ++offers;
   if (is_pumice_memory(from)) return is_pumice_memory(to) || is_host(to);
   return is_host(from) && is_pumice_memory(to);
 }
@@ -74,5 +77,7 @@ OrtDataTransferImpl* data_transfer() {
                                       .CopyTensors = copy_tensors};
   return &transfer;
 }
+
+uint64_t copies_offered() { return offers; }
 
 }  // namespace pumice::ep

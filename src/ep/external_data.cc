@@ -11,7 +11,7 @@
 namespace pumice::ep {
 
 std::optional<ExternalWeight> ExternalWeight::find(const OrtGraph* graph, const OrtValueInfo* value) {
-  if (!get<bool>(api().ValueInfo_IsFromOuterScope, value)) return std::nullopt;
+  if (!is_from_outer_scope(value)) return std::nullopt;
   const Owned<OrtExternalInitializerInfo> info(
       get<OrtExternalInitializerInfo*>(api().ValueInfo_GetExternalInitializerInfo, value));
   if (!info) return std::nullopt;

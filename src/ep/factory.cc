@@ -68,7 +68,8 @@ ProviderOptions read_options(const OrtKeyValuePairs* entries) {
 
 }  // namespace
 
-Factory::Factory(const OrtLogger& logger) : OrtEpFactory{}, logger_(&logger) {
+Factory::Factory(const OrtLogger& logger)
+    : OrtEpFactory{}, kernels_(Provider::make_kernel_registry()), logger_(&logger) {
   for (const vulkan::Adapter& adapter : vulkan::adapters()) {
     devices_.push_back({make_hardware(adapter), make_memory_info(devices_.size())});
   }
@@ -133,7 +134,8 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
   check_pick(index, options.device, vulkan::adapters());
   std::shared_ptr<runtime::Gpu> gpu = runtime::Gpu::shared(index);
   check_capabilities(options.engine, gpu->device().profile());
-  auto provider = std::make_unique<Provider>(std::move(gpu), options.engine, logger, *logger_);
+  auto provider =
+      std::make_unique<Provider>(std::move(gpu), options.engine, session_options, kernels_.get(), logger, *logger_);
   if (const char* name = api().GetKeyValue(entries.get(), kJournalEntry)) provider->keep_journal(start_journal(name));
   return provider.release();
 }

@@ -26,6 +26,7 @@ class Factory : public OrtEpFactory {
   };
 
   std::vector<Device> devices_;  // One for each of `vulkan::adapters()`.
+  Owned<OrtKernelRegistry> kernels_;
   const OrtLogger* logger_;
 };
 

@@ -12,8 +12,13 @@
 
 namespace pumice::ep {
 
+void FallbackReport::add_displaced(const OrtNode* node) {
+  displaced_.push_back({std::string(domain_of(node)), std::string(op_of(node)), std::string(name_of(node)),
+                        "its tensors must be in host memory"});
+}
+
 void FallbackReport::update(const OrtGraph* main_graph, const DeviceProfile& profile) {
-  declined_.clear();
+  declined_ = displaced_;
   add_nodes(main_graph, profile);
 }
 

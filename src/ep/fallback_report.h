@@ -19,6 +19,8 @@ class FallbackReport {
 
   explicit FallbackReport(const OrtLogger& logger) : logger_(&logger) {}
 
+  // A node that Pumice supports, but must leave to the CPU where it stands. It counts from the next `update`.
+  void add_displaced(const OrtNode* node);
   void update(const OrtGraph* main_graph, const DeviceProfile& profile);
 
   const std::vector<Declined>& declined() const { return declined_; }
@@ -33,6 +35,7 @@ class FallbackReport {
   void add_nodes(const OrtGraph* graph, const DeviceProfile& profile);
 
   const OrtLogger* logger_;
+  std::vector<Declined> displaced_;
   std::vector<Declined> declined_;
   std::atomic<bool> published_ = false;
 };

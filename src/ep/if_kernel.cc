@@ -4,8 +4,8 @@ namespace pumice::ep {
 
 bool host_can_fuse_if() { return host_release() >= 27; }
 
-Owned<OrtKernelRegistry> make_if_registry() {
-  if (host_can_fuse_if()) return nullptr;
+void register_if_kernel(OrtKernelRegistry* registry) {
+  if (host_can_fuse_if()) return;
 
   constexpr int kLastOpset = 26;  // That those hosts accept.
   const Owned<OrtKernelDefBuilder> builder(get<OrtKernelDefBuilder*>(ep_api().CreateKernelDefBuilder));
@@ -16,12 +16,10 @@ Owned<OrtKernelRegistry> make_if_registry() {
   check(ep_api().KernelDefBuilder_SetInputMemType(builder.get(), 0, OrtMemTypeCPUInput));
   const Owned<OrtKernelDef> definition(get<OrtKernelDef*>(ep_api().KernelDefBuilder_Build, builder.get()));
 
-  Owned<OrtKernelRegistry> registry(get<OrtKernelRegistry*>(ep_api().CreateKernelRegistry));
   const OrtKernelCreateFunc create = [](void*, const OrtKernelInfo* info, OrtKernelImpl** kernel) {
     return ep_api().CreateIfKernel(info, kernel);
   };
-  check(ep_api().KernelRegistry_AddKernel(registry.get(), definition.get(), create, nullptr));
-  return registry;
+  check(ep_api().KernelRegistry_AddKernel(registry, definition.get(), create, nullptr));
 }
 
 }  // namespace pumice::ep

@@ -10,7 +10,7 @@ namespace pumice::ep {
 
 bool host_can_fuse_if();
 
-// Null if the host can fuse.
-Owned<OrtKernelRegistry> make_if_registry();
+// Unless the host can fuse.
+void register_if_kernel(OrtKernelRegistry* registry);
 
 }  // namespace pumice::ep

@@ -2,17 +2,24 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "ep/compiled_partition.h"
 #include "ep/ort.h"
+#include "ep/shared_initializers.h"
 #include "ops/model.h"
 
 namespace pumice::ep {
 
-// The model's inputs and outputs are those of `fused_node`, in its order. ORT enforces the shapes of `model_inputs`.
-// The constants borrow their bytes from ORT, until an Executable has been made of the model.
-ops::Model import_model(const OrtGraph* graph, const OrtNode* fused_node,
-                        const std::set<std::string, std::less<>>& model_inputs);
+// Nothing if even the rank is unknown.
+std::optional<std::vector<ops::DeclaredAxis>> declared_shape(const OrtTensorTypeAndShapeInfo* info);
+
+// ORT enforces the shapes of `model_inputs`. The constants borrow their bytes from ORT, until an Executable has been
+// made of the model.
+ImportedPartition import_model(const OrtGraph* graph, const OrtNode* fused_node,
+                               const std::set<std::string, std::less<>>& model_inputs, SharedInitializers& shared);
 
 }  // namespace pumice::ep

@@ -44,6 +44,7 @@ std::vector<T> get_all(Count count, Copy copy, const Object* object) {
 }
 
 struct Release {
+  void operator()(OrtEnv* environment) const { api().ReleaseEnv(environment); }
   void operator()(OrtExternalInitializerInfo* info) const { api().ReleaseExternalInitializerInfo(info); }
   void operator()(OrtHardwareDevice* device) const { ep_api().ReleaseHardwareDevice(device); }
   void operator()(OrtKernelDef* definition) const { ep_api().ReleaseKernelDef(definition); }
@@ -52,7 +53,10 @@ struct Release {
   void operator()(OrtKeyValuePairs* pairs) const { api().ReleaseKeyValuePairs(pairs); }
   void operator()(OrtMemoryInfo* info) const { api().ReleaseMemoryInfo(info); }
   void operator()(OrtRunOptions* options) const { api().ReleaseRunOptions(options); }
+  void operator()(OrtSession* session) const { api().ReleaseSession(session); }
+  void operator()(OrtSessionOptions* options) const { api().ReleaseSessionOptions(options); }
   void operator()(OrtStatus* status) const { api().ReleaseStatus(status); }
+  void operator()(OrtTypeInfo* type) const { api().ReleaseTypeInfo(type); }
   void operator()(OrtValue* value) const { api().ReleaseValue(value); }
 };
 

@@ -1,5 +1,7 @@
 #include "ep/ort_graph.h"
 
+#include <algorithm>
+#include <iterator>
 #include <string>
 
 #include "base/error.h"
@@ -39,6 +41,8 @@ std::vector<Value> initializers_of(const OrtGraph* graph) {
 
 const OrtNode* parent_of(const OrtGraph* graph) { return get<const OrtNode*>(api().Graph_GetParentNode, graph); }
 
+bool is_ort_format(const OrtGraph* graph) { return *get<const char*>(api().Graph_GetName, graph) == '\0'; }
+
 std::string_view name_of(const OrtNode* node) { return get<const char*>(api().Node_GetName, node); }
 
 std::string_view domain_of(const OrtNode* node) {
@@ -65,6 +69,13 @@ std::vector<Value> implicit_inputs_of(const OrtNode* node) {
   return get_all<Value>(api().Node_GetNumImplicitInputs, api().Node_GetImplicitInputs, node);
 }
 
+std::vector<Value> all_inputs_of(const OrtNode* node) {
+  std::vector<Value> values = inputs_of(node);
+  std::ranges::copy(implicit_inputs_of(node), std::back_inserter(values));
+  std::erase(values, nullptr);
+  return values;
+}
+
 std::vector<Body> bodies_of(const OrtNode* node) {
   const auto count = get<size_t>(api().Node_GetNumSubgraphs, node);
   if (count == 0) return {};
@@ -80,6 +91,12 @@ std::vector<Body> bodies_of(const OrtNode* node) {
 std::string_view name_of(Value value) { return get<const char*>(api().GetValueInfoName, value); }
 
 bool is_constant(Value value) { return get<bool>(api().ValueInfo_IsConstantInitializer, value); }
+
+bool is_initializer(Value value) {
+  return is_constant(value) || get<bool>(api().ValueInfo_IsOptionalGraphInput, value);
+}
+
+bool is_from_outer_scope(Value value) { return get<bool>(api().ValueInfo_IsFromOuterScope, value); }
 
 const OrtTensorTypeAndShapeInfo* tensor_info_of(Value value) {
   const OrtTypeInfo* type = nullptr;

@@ -1,5 +1,6 @@
 #include "ep/ort_tensor.h"
 
+#include "base/error.h"
 #include "ep/allocator.h"
 
 namespace pumice::ep {
@@ -43,7 +44,16 @@ runtime::Handle handle_of(const OrtValue* tensor) {
   if (bytes == 0) return runtime::kNoHandle;
   const void* data = get<const void*>(api().GetTensorData, tensor);
   if (data == nullptr) fail_for_null_tensor(bytes);
-  return reinterpret_cast<runtime::Handle>(data);
+  const auto handle = reinterpret_cast<runtime::Handle>(data);
+  if (handle < runtime::TensorHeap::kFirstHandle) {
+    const auto* memory = get<const OrtMemoryInfo*>(api().GetTensorMemoryInfo, tensor);
+    reject(
+        "{:#x}, in the memory '{}', is not a tensor on one of Pumice's GPUs. The WebGPU provider's tensors clash with "
+        "Pumice's, as both have the device type GPU and the vendor 0: ONNX Runtime takes them all for those of the "
+        "library that was registered first",
+        handle, get<const char*>(api().MemoryInfoGetName, memory));
+  }
+  return handle;
 }
 
 }  // namespace pumice::ep

@@ -1,5 +1,6 @@
 #include "ep/provider.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -24,27 +25,53 @@ OrtStatus* timed(runtime::Journal* journal, const Step& step) noexcept {
   });
 }
 
+runtime::Session::Logger warnings_to(const OrtLogger& logger) {
+  return [&logger](const std::string& warning) { log(logger, ORT_LOGGING_LEVEL_WARNING, warning.c_str()); };
+}
+
+// In a model of its own format, ORT goes on feeding a body every value that it once read from the graph around it, and
+// fails if one has no reader left.
+bool can_drop_constants(const OrtGraph* graph, std::span<const OrtNode* const> nodes) {
+  const auto is_outer_constant = [](const OrtValueInfo* value) {
+    return is_constant(value) && is_from_outer_scope(value);
+  };
+  return !is_ort_format(graph) || std::ranges::none_of(nodes, [&](const OrtNode* node) {
+    return std::ranges::any_of(all_inputs_of(node), is_outer_constant);
+  });
+}
+
 }  // namespace
 
-Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger,
-                   const OrtLogger& process_logger)
+Owned<OrtKernelRegistry> Provider::make_kernel_registry() {
+  Owned<OrtKernelRegistry> registry(get<OrtKernelRegistry*>(ep_api().CreateKernelRegistry));
+  register_if_kernel(registry.get());
+  register_host_kernels(registry.get(), [](void*, const OrtKernelInfo* info, OrtKernelImpl** kernel) {
+    return guarded([&] {
+      auto& provider = *static_cast<Provider*>(const_cast<OrtEp*>(get<const OrtEp*>(ep_api().KernelInfo_GetEp, info)));
+      *kernel = provider.host_kernels_.create(provider.state_, info);
+    });
+  });
+  return registry;
+}
+
+Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtSessionOptions* session_options,
+                   const OrtKernelRegistry* kernels, const OrtLogger& logger, const OrtLogger& process_logger)
     : ProfilingEp{},
-      session_(std::make_shared<runtime::Session>(
-          std::move(gpu), options,
-          [&logger](const std::string& warning) { log(logger, ORT_LOGGING_LEVEL_WARNING, warning.c_str()); })),
-      registry_(make_if_registry()),
-      process_logger_(&process_logger),
-      report_(logger) {
+      state_{.session = std::make_shared<runtime::Session>(std::move(gpu), options, warnings_to(logger)),
+             .report = FallbackReport(logger)},
+      shared_initializers_(session_options),
+      kernels_(kernels),
+      process_logger_(&process_logger) {
   ort_version_supported = host_can_profile() ? kProfilingApiVersion : kApiVersion;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     auto& provider = *static_cast<Provider*>(self);
-    return timed(provider.journal_.get(), [&] { provider.get_capability(graph, support); });
+    return timed(provider.state_.journal.get(), [&] { provider.get_capability(graph, support); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                OrtNodeComputeInfo** results, OrtNode**) noexcept {
     auto& provider = *static_cast<Provider*>(self);
-    return timed(provider.journal_.get(), [&] { provider.compile(graphs, fused_nodes, {results, count}); });
+    return timed(provider.state_.journal.get(), [&] { provider.compile(graphs, fused_nodes, {results, count}); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     if (vulkan::is_forked()) return;
@@ -52,53 +79,64 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
   };
   CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* memory, OrtAllocator** result) noexcept {
     const auto& provider = *static_cast<Provider*>(self);
-    return guarded(
-        [&] { *result = std::make_unique<Allocator>(memory, *provider.process_logger_, provider.session_).release(); });
+    return guarded([&] {
+      *result = std::make_unique<Allocator>(memory, *provider.process_logger_, provider.state_.session).release();
+    });
   };
   CreateProfiler = [](OrtEp*, OrtEpProfilerImpl** result) noexcept {
     return guarded([&] { *result = std::make_unique<KernelProfiler>().release(); });
   };
   GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
-    return guarded([&] { *registry = static_cast<Provider*>(self)->registry_.get(); });
+    return guarded([&] { *registry = static_cast<Provider*>(self)->kernels_; });
   };
   OnRunStart = [](OrtEp* self, const OrtRunOptions* run_options) noexcept {
     auto& provider = *static_cast<Provider*>(self);
     return guarded([&] {
       // The last chance, for a model with no partition whose report looked as if it might change.
-      provider.report_.publish();
-      provider.runs_.begin(run_options);
+      provider.state_.report.publish();
+      provider.state_.runs.begin(run_options);
+      charge_this_thread_to(provider.state_.session);
     });
   };
   OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
-    return guarded([&] { static_cast<Provider*>(self)->runs_.end(); });
+    charge_this_thread_to({});
+    return guarded([&] { static_cast<Provider*>(self)->state_.runs.end(); });
   };
 }
 
 void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  const DeviceProfile& profile = session_->gpu().device().profile();
-  const OrtNodeFusionOptions fusion{.ort_version_supported = kApiVersion, .drop_constant_initializers = true};
-  const auto [partitions, unfused_ifs] = claim(graph, profile);
-  for (const OrtNode* node : unfused_ifs) check(ep_api().EpGraphSupportInfo_AddSingleNode(support, node));
+  const DeviceProfile& profile = state_.session->gpu().device().profile();
+  const auto [partitions, single_nodes, displaced] = claim(graph, profile, shared_initializers_, host_kernels_);
+  for (const OrtNode* node : displaced) state_.report.add_displaced(node);
+  for (const OrtNode* node : single_nodes) check(ep_api().EpGraphSupportInfo_AddSingleNode(support, node));
   for (const std::vector<const OrtNode*>& nodes : partitions) {
+    const OrtNodeFusionOptions fusion{.ort_version_supported = kApiVersion,
+                                      .drop_constant_initializers = can_drop_constants(graph, nodes)};
     check(ep_api().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &fusion));
     has_partitions_ = true;
   }
 
-  if (parent_of(graph) != nullptr) return;
-  for (const OrtValueInfo* input : inputs_of(graph)) model_inputs_.emplace(name_of(input));
-  report_.update(graph, profile);
-  if (journal_) journal_->set_declined(report_.declined());
+  is_in_body_ = parent_of(graph) != nullptr;
+  if (is_in_body_) return;
+  for (const OrtValueInfo* input : inputs_of(graph)) {
+    state_.readers.add_model_input(*model_inputs_.emplace(name_of(input)).first);
+  }
+  state_.report.update(graph, profile);
+  if (state_.journal) state_.journal->set_declined(state_.report.declined());
   // Otherwise the first partition publishes it.
-  if (!has_partitions_ && !report_.may_change()) report_.publish();
+  if (!has_partitions_ && !state_.report.may_change()) state_.report.publish();
 }
 
 void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results) {
   std::vector<std::unique_ptr<FusedNode>> nodes(results.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
-    ops::Model model = import_model(graphs[i], fused_nodes[i], model_inputs_);
-    nodes[i] = std::make_unique<FusedNode>(session_, std::move(model), report_, runs_, journal_);
+    ImportedPartition partition = import_model(graphs[i], fused_nodes[i], model_inputs_, shared_initializers_);
+    partition.is_in_body = is_in_body_;
+    nodes[i] = std::make_unique<FusedNode>(state_, std::move(partition));
   }
   for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();
+  // ORT uploads the initializers that it keeps, between now and making the kernels.
+  charge_this_thread_to(state_.session);
 }
 
 }  // namespace pumice::ep

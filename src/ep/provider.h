@@ -8,33 +8,36 @@
 #include <utility>
 
 #include "base/options.h"
-#include "ep/fallback_report.h"
+#include "ep/host_kernel.h"
 #include "ep/profiling_api.h"
-#include "ep/runs.h"
+#include "ep/session_state.h"
+#include "ep/shared_initializers.h"
 #include "runtime/gpu.h"
-#include "runtime/session.h"
 
 namespace pumice::ep {
 
 class Provider : public ProfilingEp {
  public:
+  // For the nodes that are claimed singly. One serves all sessions.
+  static Owned<OrtKernelRegistry> make_kernel_registry();
+
   // The session's allocator needs a logger that outlives the session.
-  Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtLogger& logger,
-           const OrtLogger& process_logger);
+  Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtSessionOptions* session_options,
+           const OrtKernelRegistry* kernels, const OrtLogger& logger, const OrtLogger& process_logger);
 
   // Before ORT offers it a graph.
-  void keep_journal(std::shared_ptr<runtime::Journal> journal) { journal_ = std::move(journal); }
+  void keep_journal(std::shared_ptr<runtime::Journal> journal) { state_.journal = std::move(journal); }
 
  private:
   void get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
   void compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results);
 
-  std::shared_ptr<runtime::Session> session_;
-  Owned<OrtKernelRegistry> registry_;
+  SessionState state_;
+  SharedInitializers shared_initializers_;
+  HostKernels host_kernels_;
+  const OrtKernelRegistry* kernels_;
   const OrtLogger* process_logger_;
-  FallbackReport report_;
-  Runs runs_;
-  std::shared_ptr<runtime::Journal> journal_;  // Mostly null.
+  bool is_in_body_ = false;  // The graph that was offered last, whose partitions ORT compiles next.
   bool has_partitions_ = false;
   std::set<std::string, std::less<>> model_inputs_;
 };

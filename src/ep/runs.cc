@@ -16,6 +16,7 @@ void Runs::begin(const OrtRunOptions* options) {
   auto run = std::make_shared<Run>();
   run->caller = std::this_thread::get_id();
   run->terminate = terminate_flag_of(options);
+  run->start = runtime::TensorHeap::clock();
   const std::scoped_lock lock(mutex_);
   std::erase_if(runs_, is_this_threads);
   runs_.push_back(std::move(run));

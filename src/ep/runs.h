@@ -1,11 +1,14 @@
 // The calls of Run that one session has in flight. ORT announces each, but does not tell a kernel which it is part of.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
+#include "ep/aliasing.h"
 #include "ep/ort.h"
 
 namespace pumice::ep {
@@ -13,6 +16,10 @@ namespace pumice::ep {
 struct Run {
   std::thread::id caller;
   const volatile bool* terminate = nullptr;  // May be null.
+  uint64_t start = 0;                        // On the tensor heap's clock.
+
+  std::mutex mutex;  // Held by a partition while it uses `saved`.
+  std::optional<SavedInputs> saved;
 };
 
 // Thread-safe.

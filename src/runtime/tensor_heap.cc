@@ -21,7 +21,7 @@ constexpr int64_t kMaxIdleTensorBytes = int64_t{1} << 30;
 constexpr int64_t kMaxIdleStagingBytes = int64_t{256} << 20;
 constexpr int64_t kMaxStagedUploadBytes = int64_t{2} << 20;  // A larger one starts moving while it is being staged.
 
-// The allocations of all heaps. Each has a slot of 256 GiB to itself, far above any host address.
+// The allocations of all heaps. Each has a slot of 256 GiB to itself.
 class Registry {
  public:
   static constexpr int64_t kSlotBytes = int64_t{1} << 38;
@@ -30,6 +30,7 @@ class Registry {
     TensorHeap* owner = nullptr;
     std::shared_ptr<Allocation> allocation;
     bool is_wrapped = false;
+    uint64_t birth = 0;
   };
 
   // Never destroyed: ORT frees tensors while static objects are being torn down.
@@ -45,10 +46,12 @@ class Registry {
     while (entries_.contains(kFirstSlot + turn_)) turn_ = (turn_ + 1) % kSlots;
     const uint64_t slot = kFirstSlot + std::exchange(turn_, (turn_ + 1) % kSlots);
     const Handle handle = slot * kSlotBytes;
-    entries_.emplace(
-        slot, Entry{&owner, std::make_shared<Allocation>(range_of(handle, bytes), std::move(buffer)), is_wrapped});
+    entries_.emplace(slot, Entry{&owner, std::make_shared<Allocation>(range_of(handle, bytes), std::move(buffer)),
+                                 is_wrapped, clock_++});
     return handle;
   }
+
+  uint64_t clock() const { return clock_; }
 
   Entry find(Handle handle) {
     const std::scoped_lock lock(mutex_);
@@ -77,12 +80,13 @@ class Registry {
   }
 
  private:
-  static constexpr uint64_t kFirstSlot = (uint64_t{1} << 62) / kSlotBytes;
+  static constexpr uint64_t kFirstSlot = TensorHeap::kFirstHandle / kSlotBytes;
   static constexpr uint64_t kSlots = kFirstSlot - 1;  // So that every range ends below 2^63.
 
   std::mutex mutex_;
   std::unordered_map<uint64_t, Entry> entries_;  // By slot.
   uint64_t turn_ = 0;
+  std::atomic<uint64_t> clock_ = 0;
 };
 
 BufferPool::Source buffers_of(vulkan::Device& device, vulkan::Memory memory, const char* label) {
@@ -102,6 +106,10 @@ TensorHeap::TensorHeap(vulkan::Device& device)
 TensorHeap::~TensorHeap() { Registry::instance().remove_all(*this); }
 
 TensorHeap& TensorHeap::owner_of(Handle handle) { return *Registry::instance().find(handle).owner; }
+
+uint64_t TensorHeap::clock() { return Registry::instance().clock(); }
+
+bool TensorHeap::is_older_than(Handle handle, uint64_t time) { return Registry::instance().find(handle).birth < time; }
 
 Handle TensorHeap::allocate(int64_t bytes, BufferPool* pool) {
   if (bytes == 0) return kNoHandle;
@@ -256,7 +264,7 @@ int64_t TensorHeap::max_idle_tensor_bytes() const {
 }
 
 std::shared_ptr<Allocation> TensorHeap::find(Handle handle, int64_t bytes) const {
-  auto [owner, allocation, is_wrapped] = Registry::instance().find(handle);
+  auto [owner, allocation, is_wrapped, birth] = Registry::instance().find(handle);
   if (owner != this) reject("a tensor is on another GPU, or on one that was lost");
   const int64_t offset = static_cast<int64_t>(handle) - allocation->range().begin;
   if (bytes < 0 || bytes > allocation->range().bytes() - offset) {

@@ -24,6 +24,8 @@ class Allocation;
 // need no handle.
 class TensorHeap {
  public:
+  static constexpr Handle kFirstHandle = Handle{1} << 62;  // Far above any host address.
+
   struct Download {
     std::span<std::byte> to;
     Handle from = kNoHandle;
@@ -36,6 +38,10 @@ class TensorHeap {
 
   // Rejects a handle that no heap holds.
   static TensorHeap& owner_of(Handle handle);
+
+  // Counts the allocations of all heaps.
+  static uint64_t clock();
+  static bool is_older_than(Handle handle, uint64_t time);
 
   // Padded to a multiple of 256 bytes. No bytes give kNoHandle. Without a `pool`, the heap's own serves.
   Handle allocate(int64_t bytes, BufferPool* pool = nullptr);

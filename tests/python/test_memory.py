@@ -160,3 +160,19 @@ def test_the_memory_limit_is_kept(limit: str | int) -> None:
     with pytest.raises(Exception, match=r"asked for 1600000 bytes .* memory_limit is \d+ bytes and \d+ are available"):
         add(400_000)
     add(320_000)
+
+
+@pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
+def test_the_environments_allocator_keeps_the_limit(mode):
+    options = ort.SessionOptions()
+    options.execution_mode = getattr(ort.ExecutionMode, mode)
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    session = pumice.session(ADD, sess_options=options, memory_limit="4MB")
+    for count in (400_000, 2_000_000):  # The output, and then an input, is too much.
+        x = counting(count)
+        with pytest.raises(Exception, match="memory_limit is 4000000 bytes"):
+            session.run(None, {"a": x, "b": x})
+        # A tensor outside any run is not the session's.
+        assert ort.OrtValue.ortvalue_from_shape_and_type([2_000_000], np.float32, "gpu", 0, 0).data_ptr() != 0
+    x = counting(300_000)
+    np.testing.assert_array_equal(session.run(None, {"a": x, "b": x})[0], 2 * x)
