@@ -125,7 +125,7 @@ def _with_pumice(
         if accelerators.isdisjoint(names):
             _warn_once("This program asks for the CPU. `pumice exec --replace-cpu` runs it on Pumice all the same.")
         return None
-    if WEBGPU in names:
+    if WEBGPU in names and WEBGPU in accelerators:
         later = max(NAME, WEBGPU, key=names.index)
         _warn_once(f"The tensors of {NAME} and {WEBGPU} clash in one session, so {later} is left out.")
         names = [name for name in names if name != later]

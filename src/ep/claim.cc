@@ -1,5 +1,6 @@
 #include "ep/claim.h"
 
+#include <algorithm>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
@@ -94,10 +95,9 @@ class Placer {
         }
       }
     }
-    // ORT would download these in the middle of a run, by when an output in the same buffer may have overwritten them.
     if (parent_of(graph_) == nullptr) {
       for (const OrtValueInfo* value : inputs_of(graph_)) {
-        if (read_on_host_in_bodies_.contains(name_of(value))) needed_on_host_.push_back(name_of(value));
+        if (read_on_host_in_bodies_.contains(name_of(value))) download_before_run(value);
       }
     }
     move_needed_values_to_host();
@@ -112,6 +112,20 @@ class Placer {
     for (const OrtValueInfo* value : inputs_of(node)) {
       if (value != nullptr && !is_constant(value)) needed_on_host_.push_back(name_of(value));
     }
+  }
+
+  // For an input that a body reads on the host. ORT would download it in the middle of a run, by when an output in the
+  // same buffer may have overwritten it. Where ORT inserts copies, one reader on the host brings that forward.
+  void download_before_run(const OrtValueInfo* input) {
+    const std::vector<size_t>& readers = readers_[name_of(input)];
+    const auto reads_on_host = [&](size_t i) {
+      return placements_[i] != Placement::kPartition && std::ranges::count(inputs_of(nodes_[i]), input) != 0;
+    };
+    const auto first = std::ranges::find_if(readers, [&](size_t i) { return bodies_of(nodes_[i]).empty(); });
+    if (is_ort_format(graph_)) return needed_on_host_.push_back(name_of(input));
+    if (std::ranges::any_of(readers, reads_on_host)) return;
+    if (first != readers.end()) return move_to_host(*first);
+    needed_on_host_.push_back(name_of(input));
   }
 
   // A value lies where its producer puts it. One from outside the graph lies where its readers want it.

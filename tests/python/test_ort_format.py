@@ -87,6 +87,14 @@ def test_cpu_nodes_and_control_flow(name, tmp_path):
         assert_matches_cpu(session, source, {"x": X, "k": np.array(2), "c": np.array(condition)})
 
 
+def test_a_node_that_must_go_to_the_cpu_is_reported(tmp_path):
+    converted(model(f"{HEAD} {{ {GRAPHS['too many inputs'][0]} }}"), tmp_path)
+    _session, journal = journalled((tmp_path / "model.ort").read_bytes())
+    assert {node["op"]: node["reason"] for node in journal.read()["declined"]}[
+        "Sum"
+    ] == "its tensors must be in host memory"
+
+
 def test_device_tensors_reach_no_cpu_node(tmp_path):
     text = (
         f"g (float[4] x) => (float[4] a, float[4] y) {{ a = Neg(x) b = {CPU_ONLY}(a) d = {CPU_ONLY}(x) y = Sub(b, d) }}"
