@@ -26,8 +26,8 @@ GRAPHS = {
     "a loop alone": f"next = Neg(x) {loop('o = Add(h, s)')}",
     "CPU nodes in a loop": f"next = Neg(s) {loop(f'p = {CPU_ONLY}(s) q = {CPU_ONLY}(next) o = Sum(h, p, p, q)')}",
     "the new value on the CPU in a loop": f"next = Neg(s) {loop(f'q = {CPU_ONLY}(next) o = Sum(h, s, q)')}",
-    "a loop before the writer": f"""z = Loop(k, , x) <body = b (int64 i, bool go, float[4] h) => (bool on, float[4] o) {{
-        on = Identity(go) o = Add(h, s) }}> next = Sub(z, s) {SPLIT} y = Add(b, s)""",
+    "a loop before the writer": f"""z = Loop(k, , x) <body = b (int64 i, bool go, float[4] h) =>
+        (bool on, float[4] o) {{ on = Identity(go) o = Add(h, s) }}> next = Sub(z, s) {SPLIT} y = Add(b, s)""",
     "a branch": f"""next = Add(s, one) y = If(c) <else_branch = e () => (float[4] q) {{ q = Neg(s) }},
         then_branch = t () => (float[4] p) {{ b = {CPU_ONLY}(next) p = Add(b, s) }}>""",
     "a branch that writes": f"""next = If(c) <else_branch = e () => (float[4] q) {{ q = Neg(s) }},
