@@ -9,10 +9,11 @@ from huggingface_hub import cached_assets_path
 from onnxruntime_ep_pumice._library import Journal
 from optimum.exporters.onnx import main_export
 from optimum.onnxruntime import ORTModelForSeq2SeqLM
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 REPOSITORY = "google/flan-t5-small"
-MODELS = ["encoder_model.onnx", "decoder_model_merged.onnx"]
+# Optimum cannot run the merged decoder, on any provider: it takes a head's size for the width over the heads.
+MODELS = ["encoder_model.onnx", "decoder_model.onnx", "decoder_with_past_model.onnx"]
 PROMPTS = [
     "Translate English to German: The house is wonderful.",
     "Answer the question: what color is the sky on a clear day?",
@@ -28,9 +29,15 @@ def exported() -> Path:
     return folder
 
 
-def answers(encoder: ort.InferenceSession, decoder: ort.InferenceSession) -> list[str]:
-    tokenizer, config = AutoTokenizer.from_pretrained(exported()), AutoConfig.from_pretrained(exported())
-    model = ORTModelForSeq2SeqLM(config=config, encoder_session=encoder, decoder_session=decoder)
+def answers(encoder: ort.InferenceSession, decoder: ort.InferenceSession, with_past: ort.InferenceSession) -> list[str]:
+    tokenizer = AutoTokenizer.from_pretrained(exported())
+    model = ORTModelForSeq2SeqLM(
+        config=AutoConfig.from_pretrained(exported()),
+        generation_config=GenerationConfig.from_pretrained(exported()),
+        encoder_session=encoder,
+        decoder_session=decoder,
+        decoder_with_past_session=with_past,
+    )
     prompts = (tokenizer(prompt, return_tensors="pt") for prompt in PROMPTS)
     tokens = (model.generate(**prompt, max_new_tokens=MOST_TOKENS, do_sample=False)[0] for prompt in prompts)
     return [tokenizer.decode(each, skip_special_tokens=True) for each in tokens]
