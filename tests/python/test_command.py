@@ -139,7 +139,8 @@ def test_profile(pumice):
     model = onnx.load(save_layers())
     model.graph.node[0].name = name = 'a "[bold]name"\n\x1b[2J'
     onnx.save(model, "model.onnx")
-    result = pumice("profile", "model.onnx", "--dim", "batch=64", "--runs", 3, "--trace", "trace.json", "--json").json
+    flags = ["--dim", "batch=64", "--runs", 3, "--option", "disable_metacommands=1"]
+    result = pumice("profile", "model.onnx", *flags, "--trace", "trace.json", "--json").json
 
     kernels, peaks = result["kernels"], result["peaks"]
     assert sorted(kernel["flops"] for kernel in kernels) == [2 * 64 * 8 * 3, 2 * 64 * 4 * 8]
@@ -156,6 +157,17 @@ def test_profile(pumice):
 
     table = pumice("profile", "model.onnx", "--runs", 1).text
     assert r'a "[bold]name"\n\x1b[2J and 1 more' in table and "Roofline" in table and "GB/s" in table
+
+
+def test_profile_judges_plain_attention_by_the_plain_peak(pumice):
+    save("""f (float[1, 2, 32, 16] q, float[1, 2, 16, 32] k, float[1, 2, 32, 16] v) => (float[1, 2, 32, 16] y) {
+        scores = MatMul(q, k)
+        weights = Softmax(scores)
+        y = MatMul(weights, v)
+    }""")
+    result = spawn("profile", "model.onnx", "--runs", 1, "--json", PUMICE_NARROW_PROFILE="no_float16").json
+    assert [kernel["primitive"] for kernel in result["kernels"]] == ["attention"]
+    assert result["peaks"].keys() == {"flops", "bytes"}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

@@ -14,7 +14,13 @@ from .journal import Observed, Record, chief, names, operators, spans
 from .roofline import Roofline
 
 _KERNELS_SHOWN = 20
-_PEAKS = {"flops": "GFLOP/s", "matrix_flops": "GFLOP/s on matrix units", "bytes": "GB/s"}
+_PEAKS = {
+    "flops": "GFLOP/s",
+    "matrix_flops": "GFLOP/s on matrix units",
+    "matrix_flops_float32": "GFLOP/s on matrix units in fp32",
+    "matrix_flops_int8": "GOP/s on matrix units in int8",
+    "bytes": "GB/s",
+}
 _TRACKS = {"Host": 1, "GPU": 2}
 
 

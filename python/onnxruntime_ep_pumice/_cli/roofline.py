@@ -3,11 +3,9 @@
 Vulkan does not tell the peaks, so they are measured: they are what Pumice reaches on a large product and a large copy.
 """
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-import numpy.typing as npt
 import onnx
 import onnxruntime as ort
 
@@ -20,6 +18,9 @@ _LONG_MICROSECONDS = 2000
 _PRODUCT_SIDES = (256, 1024, 2048, 4096)
 _COPY_BYTES = (16 << 20, 64 << 20, 256 << 20)
 _RUNS = 5
+
+# The name of the matrix units' peak for each type of operand. They take float32 in thirds.
+_MATRIX_PEAKS = {"float16": "matrix_flops", "float32": "matrix_flops_float32", "int8": "matrix_flops_int8"}
 
 # An operator, its input and its weight.
 _Trial = tuple[str, Array, Array | None]
@@ -34,47 +35,41 @@ class Roofline:
 
     def limit(self, dispatch: Record) -> tuple[float, str]:
         """The fewest microseconds that a dispatch could take, and whether `compute` or `memory` sets them."""
-        moving = dispatch["bytes"] / self._bandwidth
-        computing = dispatch["flops"] and dispatch["flops"] / (
-            self._matrix_rate if _uses_matrix_units(dispatch) else self._plain_rate
-        )
+        moving = dispatch["bytes"] / self._bandwidth()
+        computing = dispatch["flops"] and dispatch["flops"] / self._rate(dispatch)
         return (1e6 * computing, "compute") if computing > moving else (1e6 * moving, "memory")
 
-    @functools.cached_property
     def _bandwidth(self) -> float:
-        trials = (("Neg", np.ones(size // 4, np.float32), None) for size in _COPY_BYTES)
-        return self.peaks.setdefault("bytes", self._best_rate("bytes", trials))
+        return self._peak("bytes", "bytes", (("Neg", np.ones(size // 4, np.float32), None) for size in _COPY_BYTES))
 
-    @functools.cached_property
-    def _plain_rate(self) -> float:
-        return self.peaks.setdefault("flops", self._best_rate("flops", _products(np.float32)))
+    def _rate(self, dispatch: Record) -> float:
+        """The peak of the units that the dispatch multiplies on."""
+        if dispatch["matrix_units"]:
+            return self._peak(_MATRIX_PEAKS[dispatch["operands"]], "flops", _products(dispatch["operands"]))
+        return self._peak("flops", "flops", _products("float32"), disable_metacommands="1")
 
-    @functools.cached_property
-    def _matrix_rate(self) -> float:
-        return self.peaks.setdefault("matrix_flops", self._best_rate("flops", _products(np.float16)))
-
-    def _best_rate(self, work: str, trials: Iterable[_Trial]) -> float:
+    def _peak(self, name: str, work: str, trials: Iterable[_Trial], **options: str) -> float:
+        if name in self.peaks:
+            return self.peaks[name]
         best = 0.0
         for trial in trials:
-            amount, microseconds = self._time(work, *trial)
+            amount, microseconds = self._time(work, trial, self._settings | options)
             best = max(best, 1e6 * amount / microseconds)
             if microseconds >= _LONG_MICROSECONDS:
                 break
-        return best
+        return self.peaks.setdefault(name, best)
 
-    def _time(self, work: str, op_type: str, input: Array, weight: Array | None) -> tuple[int, float]:
+    def _time(self, work: str, trial: _Trial, settings: Mapping[str, str]) -> tuple[int, float]:
         """The work of one node's largest dispatch, and its best time."""
+        op_type, input, weight = trial
         helper = onnx.helper
         weights = [] if weight is None else [onnx.numpy_helper.from_array(weight, "w")]
         node = helper.make_node(op_type, ["x", *(tensor.name for tensor in weights)], ["y"])
-        x, y = (
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(input.dtype), input.shape)
-            for name in "xy"
-        )
-        graph = helper.make_graph([node], "peak", [x], [y], weights)
+        x = helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(input.dtype), input.shape)
+        graph = helper.make_graph([node], "peak", [x], [onnx.ValueInfoProto(name="y")], weights)
         model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString()
 
-        observed = Observed(lambda options: session(model, None, options, **self._settings), ort.SessionOptions())
+        observed = Observed(lambda options: session(model, None, options, **settings), ort.SessionOptions())
         observed.warm_up_and_time({"x": input})
         timings = []
         for _ in range(_RUNS):
@@ -86,13 +81,13 @@ class Roofline:
         return max(timings, key=lambda timing: (timing[0], -timing[1]))
 
 
-def _products(dtype: npt.DTypeLike) -> Iterator[_Trial]:
+def _products(operands: str) -> Iterator[_Trial]:
     for side in _PRODUCT_SIDES:
         # A GPU draws less power on a constant matrix, and so keeps clocks that real data would not allow.
-        matrix = np.random.default_rng(0).standard_normal((side, side), np.float32).astype(dtype)
-        yield "MatMul", matrix, matrix
-
-
-def _uses_matrix_units(dispatch: Record) -> bool:
-    variant: str = dispatch["variant"]
-    return variant.startswith(("matrix", "quads", "attention")) and not variant.startswith("attention queries=1 ")
+        random = np.random.default_rng(0)
+        if operands == "int8":
+            codes = random.integers(-128, 128, (side, side), np.int8)
+            yield "MatMulInteger", codes, codes
+        else:
+            matrix = random.standard_normal((side, side), np.float32).astype(operands)
+            yield "MatMul", matrix, matrix
