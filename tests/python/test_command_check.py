@@ -31,6 +31,10 @@ def save_overflow():
     return save(text, w=weight(8, 8), small=weight(8, 8, scale=1e-3))
 
 
+def names(group):
+    return [node["name"] for node in group["nodes"]]
+
+
 def test_a_model_that_matches(pumice):
     result = pumice("check", save_layers(), "--dim", "batch=7", "--json")
     assert (result.status, result.json["matches"], result.json["divergence"]) == (0, True, None)
@@ -39,29 +43,29 @@ def test_a_model_that_matches(pumice):
 
 
 @needs_fp16
-def test_it_finds_a_planted_overflow(pumice):
+def test_it_shows_what_an_overflow_made_wide(pumice):
     result = spawn("check", save_overflow(), "--dim", "batch=4", *FP16)
-    assert result.status == 1
-    assert "The first node that diverges is Mul 'make_large'" in result.out
-    assert "overflows in fp16" in result.out
-    assert "to MatMul 'make_third' on Pumice" in result.out and "make_first" not in result.out
+    assert "matches the CPU provider" in result.text
+    assert "Kept wide because" in result.text and "overflowed" in result.text
+    assert pumice("check", "model.onnx", "--json").json["kept_wide"] == []
 
 
 @needs_fp16
-def test_an_overflow_that_exposing_tensors_would_hide(pumice):
-    text = """hidden (float[batch, 8] x) => (float[batch, 8] y) {
-        large = MatMul(x, w)
-        y = Softmax<axis = 0>(large)
-    }"""
-    np.save("x.npy", weight(4, 8, scale=1000))
-    model = onnx.load(save(text, w=weight(8, 8, scale=1000)))
-    divergence = pumice("check", "model.onnx", "-i", "x.npy", *FP16, "--json").json["divergence"]
-    assert (divergence["node"]["name"], divergence["overflow"]["tensor"]) == ("make_large", "large")
-    assert [node["name"] for node in divergence["window"]] == ["make_large", "make_y"]
+@pytest.mark.parametrize("verb", ["check", "explain"])
+def test_what_is_kept_wide_is_grouped_by_reason(pumice, verb):
+    np.save("x.npy", weight(2, 4, scale=1e6))
+    groups = pumice(verb, save_layers(), "-i", "x.npy", *FP16, "--json").json["kept_wide"]
+    assert any("overflowed" in group["reason"] for group in groups)
+    lines = pumice(verb, "model.onnx", "-i", "x.npy", *FP16).text.splitlines()
+    for group in groups:
+        (line,) = (line for line in lines if group["reason"] in line)
+        assert int(line.split()[0]) == len(set(names(group))) and names(group)[0] in line
 
-    model.graph.output.add().name = "large"
-    onnx.save(model, "exposed.onnx")
-    assert pumice("check", "exposed.onnx", "-i", "x.npy", *FP16).status == 0
+
+@needs_fp16
+def test_explain_counts_the_products_in_fp16(pumice):
+    text = pumice("explain", save_layers(), "--dim", "batch=64", *FP16).text
+    assert "In fp16: 2 of 2 products" in text and "Kept wide" not in text
 
 
 @needs_fp16
@@ -75,13 +79,6 @@ def test_an_overflow_in_a_float16_model(pumice):
     result = pumice("check", "model.onnx", "--option", "disable_metacommands=1", "--json")
     assert (result.status, result.json["divergence"]["node"]["name"]) == (1, "make_large")
     assert result.json["divergence"]["overflow"]["tensor"] == "large"
-
-
-@needs_fp16
-def test_an_input_that_overflows(pumice):
-    np.save("x.npy", weight(2, 4, scale=1e6))
-    divergence = pumice("check", save_layers(), "-i", "x.npy", *FP16, "--json").json["divergence"]
-    assert (divergence["node"]["name"], divergence["overflow"]["tensor"]) == ("make_hidden", "x")
 
 
 @needs_fp16

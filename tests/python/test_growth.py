@@ -3,7 +3,6 @@
 import pytest
 from graph_support import (
     EXACT,
-    INT64_MAX,
     Graph,
     Weight,
     assert_close,
@@ -11,7 +10,6 @@ from graph_support import (
     counting,
     normal,
     on_cpu,
-    on_gpu,
     unoptimized,
     whole,
 )

@@ -7,11 +7,12 @@ import click
 import numpy as np
 import onnx
 
-from . import console
+from . import console, kept_wide
 from .compare import Comparison, compare_all
-from .divergence import HALF_MAX, Divergence, Search
+from .divergence import Divergence, Search
 from .evaluator import Evaluator, NotEvaluable, Rounding
 from .job import Job, Values, as_arrays, note_cpu_nodes, run, verb
+from .journal import Observed
 from .model import element_types
 from .verdict import Off, Verdict, judge
 
@@ -33,21 +34,22 @@ def command(job: Job, as_json: bool, tolerance: float | None) -> int:
     On a mismatch, a more exact evaluation says which side is off. If it is Pumice, name the first node that diverges,
     and exit with the status 1.
     """
-    half = job.precision == "fp16" or onnx.TensorProto.FLOAT16 in element_types(job.model.proto)
+    has_float16 = onnx.TensorProto.FLOAT16 in element_types(job.model.proto)
     if tolerance is None:
-        tolerance = _FP16_TOLERANCE if half else _FP32_TOLERANCE
+        tolerance = _FP16_TOLERANCE if has_float16 or job.precision == "fp16" else _FP32_TOLERANCE
     if math.isnan(tolerance):
         raise ValueError("--tolerance must be a number")
 
     with console.working("Running on Pumice and on the CPU"):
-        reference, session = job.reference(), job.on_pumice()
-        ours, theirs = run(session, job.feeds), run(reference, job.feeds)
+        reference, observed = job.reference(), Observed(lambda options: job.on_pumice(options=options), job.options())
+        ours, theirs = run(observed.session, job.feeds), run(reference, job.feeds)
         comparisons = compare_all(ours, theirs, tolerance)
         disputed = [name for name, comparison in comparisons.items() if comparison.problem]
         if disputed and any(c.problem for c in compare_all(run(reference, job.feeds), theirs, tolerance).values()):
             raise ValueError("the model is random: two runs on the CPU disagree, so there is nothing to compare with")
-    cpu_nodes = note_cpu_nodes(session)
-    del reference, session
+    cpu_nodes = note_cpu_nodes(observed.session)
+    wide = kept_wide.by_reason(observed.read())
+    del reference, observed
     for name, array in as_arrays(theirs).items():
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             console.note(f"On the CPU, {name!r} has NaN or infinite values, which may hide a difference.")
@@ -59,6 +61,9 @@ def command(job: Job, as_json: bool, tolerance: float | None) -> int:
         comparisons |= verdict.pumice
     if not as_json:
         _show_outputs(comparisons, verdict)
+        if wide:
+            kept_wide.show(wide)
+            console.say()
         if verdict:
             _describe_verdict(verdict, f"to {tolerance:g}, {job.where}")
         elif matches:
@@ -66,7 +71,7 @@ def command(job: Job, as_json: bool, tolerance: float | None) -> int:
 
     divergence = None
     if not matches and off is not Off.NEITHER:
-        divergence = _search(job, theirs, verdict, tolerance, half)
+        divergence = _search(job, theirs, verdict, tolerance, has_float16)
         if not as_json:
             _describe(divergence)
 
@@ -75,6 +80,7 @@ def command(job: Job, as_json: bool, tolerance: float | None) -> int:
             "cpu_nodes": cpu_nodes,
             "tolerance": tolerance,
             "outputs": {name: dataclasses.asdict(comparison) for name, comparison in comparisons.items()},
+            "kept_wide": wide,
             "matches": matches,
             "verdict": verdict and _verdict_as_json(verdict),
             "divergence": divergence and _divergence_as_json(divergence),
@@ -92,7 +98,9 @@ def _verdict(job: Job, ours: Values, theirs: Values, disputed: list[str], tolera
         return None
 
 
-def _search(job: Job, on_cpu: Values, verdict: Verdict | None, tolerance: float, half: bool) -> Divergence | None:
+def _search(
+    job: Job, on_cpu: Values, verdict: Verdict | None, tolerance: float, has_float16: bool
+) -> Divergence | None:
     """The CPU provider is the quicker reference, but if it is off too, every trial with it would fail."""
     exact = verdict.exact if verdict and verdict.off is Off.BOTH else None
 
@@ -102,7 +110,7 @@ def _search(job: Job, on_cpu: Values, verdict: Verdict | None, tolerance: float,
         return run(job.reference(part), feeds)
 
     with console.progress("Looking for the first node that diverges") as show:
-        return Search(job, reference, exact or on_cpu, tolerance, show).find(half)
+        return Search(job, reference, exact or on_cpu, tolerance, show).find(has_float16)
 
 
 def _show_outputs(comparisons: dict[str, Comparison], verdict: Verdict | None) -> None:
@@ -143,8 +151,7 @@ def _describe(divergence: Divergence | None) -> None:
     doubt = "" if divergence.is_certain else ", or one before it: the model cannot be cut there"
     console.say(f"The first node that diverges is {_label(divergence.node)}{doubt}.", "red")
     if overflow := divergence.overflow:
-        size = f"reaches {overflow.magnitude:.3g}, and fp16 ends at" if math.isfinite(overflow.magnitude) else "passes"
-        console.say(f"It overflows in fp16: {overflow.tensor!r} {size} {HALF_MAX:,}.")
+        console.say(f"It overflows: {overflow.tensor!r} is float16 in the model, and passes 65,504.")
     first, last = divergence.window[0], divergence.window[-1]
     nodes = f"the {len(divergence.window)} nodes from {_label(first)} to " if len(divergence.window) > 1 else ""
     console.say(f"With only {nodes}{_label(last)} on Pumice, the outputs are still wrong.")

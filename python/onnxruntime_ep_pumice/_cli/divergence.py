@@ -17,19 +17,16 @@ from .compare import compare_all
 from .job import Job, Values, run
 from .slices import Slicer, reads
 
-HALF_MAX = 65504
-
 # Runs a part of the model.
 Runner = Callable[[bytes, Values], Values]
 
-# How many nodes' outputs are held at once while their sizes are measured.
+# How many nodes' outputs are held at once while infinities are looked for.
 _NODES_TRACED_AT_ONCE = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class Overflow:
-    tensor: str
-    magnitude: float  # In the reference. It is infinite if the tensor's own type is float16.
+    tensor: str  # It is float16 in the model. Pumice widens by itself only what it has narrowed.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +51,14 @@ class Search:
         self._trials = 0
         self._bad_cuts: set[int] = set()
 
-    def find(self, has_half_precision: bool) -> Divergence | None:
+    def find(self, has_float16: bool) -> Divergence | None:
         """None if the mismatch is not in any node that depends on an input."""
         if not self._count or not self._spoils(0, self._count):
             return None
         stop = self._bisect(self._count, 0, lambda stop: self._spoils(0, stop))
         start = self._bisect(0, stop, lambda start: self._spoils(start, stop))
         window = self._slicer.nodes[start:stop]
-        if has_half_precision and (found := self._first_overflow(start, stop)):
+        if has_float16 and (found := self._first_overflow(start, stop)):
             return Divergence(found[0], window, found[1])
         return Divergence(window[-1], window, None, is_certain=stop - 1 not in self._bad_cuts)
 
@@ -118,55 +115,52 @@ class Search:
         return run(self._job.on_pumice(part), feeds)
 
     def _first_overflow(self, start: int, stop: int) -> tuple[onnx.NodeProto, Overflow] | None:
-        """Where the values begin that reach the window and are too large for fp16.
+        """Where the values begin that reach the window and are too large for float16.
 
         They may begin before it, because they only become infinite where they are stored or multiplied.
         """
         try:
-            magnitudes = self._magnitudes(stop)
+            infinite = self._infinite(stop)
         except Exception:  # Some tensor has a type that NumPy lacks.
             return None
-        large = {name for name, magnitude in magnitudes.items() if magnitude > HALF_MAX}
-        # Pumice keeps in fp32 whatever a large constant reaches, such as a mask.
-        protected = large & self._slicer.constants
-        origins: dict[str, tuple[int, str]] = {name: (-1, name) for name in large & self._job.feeds.keys()}
+        # An infinity in a constant or an input is meant, as in a mask.
+        meant = infinite & (self._slicer.constants | self._job.feeds.keys())
+        origins: dict[str, tuple[int, str]] = {}
         for index, node in enumerate(self._slicer.nodes[:stop]):
-            for name in large.intersection(node.output):
+            for name in infinite.intersection(node.output):
                 sources = [origins[source] for source in reads(node) & origins.keys()]
-                if sources or protected.isdisjoint(reads(node)):
+                if sources or meant.isdisjoint(reads(node)):
                     origins[name] = min([*sources, (index, name)])
                 else:
-                    protected.add(name)
+                    meant.add(name)
 
         touched = set(self._slicer.written(start, stop)).union(*map(reads, self._slicer.nodes[start:stop]))
         if touched.isdisjoint(origins):
             return None
         index, name = min(origins[name] for name in touched & origins.keys())
-        if index < 0:  # An input of the model.
-            index = next(index for index, node in enumerate(self._slicer.nodes) if name in reads(node))
-        return self._slicer.nodes[index], Overflow(name, magnitudes[name])
+        return self._slicer.nodes[index], Overflow(name)
 
-    def _magnitudes(self, stop: int) -> dict[str, float]:
-        """The largest size, in the reference, of each tensor that the first `stop` nodes read or write."""
+    def _infinite(self, stop: int) -> set[str]:
+        """The float16 tensors of the first `stop` nodes that hold an infinity in the reference."""
         values: Values = self._job.feeds
-        magnitudes = {name: _magnitude(value) for name, value in values.items()}
+        infinite = _infinite_halves(values)
         for first in range(0, stop, _NODES_TRACED_AT_ONCE):
             last = min(first + _NODES_TRACED_AT_ONCE, stop)
             constants = self._slicer.constants & set().union(*map(reads, self._slicer.nodes[first:last]))
             traced = self._run(values, first, last, [*self._slicer.written(first, last), *constants], self._reference)
-            magnitudes |= {name: _magnitude(value) for name, value in traced.items()}
+            infinite |= _infinite_halves(traced)
             live = self._slicer.live_at(last) - self._slicer.constants
             values = {name: value for name, value in (values | traced).items() if name in live}
-        return magnitudes
+        return infinite
 
 
 class _BadCut(Exception):
     """The model cannot be cut at this place."""
 
 
-def _magnitude(value: object) -> float:
-    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
-        return 0
-    # In float16 an infinity is what an overflow looks like. In a wider type it is meant, and fp16 holds it too.
-    counts = ~np.isnan(value) if value.dtype == np.float16 else np.isfinite(value)
-    return float(np.abs(value).max(initial=0, where=counts))
+def _infinite_halves(values: Values) -> set[str]:
+    return {
+        name
+        for name, value in values.items()
+        if isinstance(value, np.ndarray) and value.dtype == np.float16 and np.isinf(value).any()
+    }

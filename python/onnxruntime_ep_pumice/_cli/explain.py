@@ -5,7 +5,7 @@ import itertools
 
 import click
 
-from . import console
+from . import console, kept_wide
 from .job import Job, verb
 from .journal import Observed, Record, chief, names, operators
 
@@ -21,13 +21,14 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
         observed = Observed(lambda options: job.on_pumice(options=options), job.options())
         journal = observed.run(job.feeds)
     on_cpu = journal["declined"]
+    wide = kept_wide.by_reason(journal)
     programs = _once_each(journal)
     partitions = [
         partition | {"programs": [program for program in programs if program["partition"] == index]}
         for index, partition in enumerate(journal["partitions"])
     ]
     if as_json:
-        console.print_json(job.summary() | {"declined": on_cpu, "partitions": partitions})
+        console.print_json(job.summary() | {"declined": on_cpu, "kept_wide": wide, "partitions": partitions})
         return
 
     on_gpu = sum(len(partition["nodes"]) for partition in partitions)
@@ -37,6 +38,8 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
     if on_cpu:
         _heading("On the CPU")
         _show_declined(on_cpu, in_full)
+    if job.precision == "fp16":
+        _show_precision(programs, wide, in_full)
     for index, partition in enumerate(partitions):
         _heading(f"Partition {index}: {console.counted(len(partition['nodes']), 'node')}")
         console.say(f"From {console.listed(partition['inputs'])} to {console.listed(partition['outputs'])}.")
@@ -103,6 +106,13 @@ def _show_declined(nodes: list[Record], in_full: bool) -> None:
         [">Count", "Operator", "Reason", "Nodes"],
         ([len(group), *key, names(group, len(group) if in_full else _NAMES_SHOWN)] for key, group in groups.items()),
     )
+
+
+def _show_precision(programs: list[Record], wide: list[Record], in_full: bool) -> None:
+    operands = [each["operands"] for program in programs for each in program["dispatches"] if each["operands"]]
+    _heading(f"In fp16: {operands.count('float16'):,} of {console.counted(len(operands), 'product')}")
+    if wide:
+        kept_wide.show(wide, in_full)
 
 
 def _show_kernels(program: Record, in_full: bool) -> None:

@@ -1,4 +1,4 @@
-"""Runs a model with the plugin's journal on, and reads what `explain` and `profile` show."""
+"""Runs a model with the plugin's journal on, and reads what `explain`, `profile` and `check` show."""
 
 import collections
 import itertools
@@ -27,14 +27,24 @@ class Observed:
         self.session = create(options)
 
     def run(self, feeds: Values) -> Record:
-        """The journal of one run. A dispatch's `nodes` are records, and not labels."""
+        """The journal of one run."""
         self._journal.read()
         self.session.run(None, feeds)
+        return self.read()
+
+    def read(self) -> Record:
+        """The journal of the runs since the last reading. Its nodes are records, and not labels."""
         contents = self._journal.read()
         nodes = {node["label"]: node for partition in contents["partitions"] for node in partition["nodes"]}
+
+        def record(label: str) -> Record:
+            return _plain(nodes.get(label, _unlisted(label)))
+
         for program in contents["programs"]:
             for dispatch in program["dispatches"]:
-                dispatch["nodes"] = [_plain(nodes.get(label, _unlisted(label))) for label in dispatch["nodes"]]
+                dispatch["nodes"] = list(map(record, dispatch["nodes"]))
+            for entry in program["kept_wide"]:
+                entry["node"] = record(entry["node"])
         for partition in contents["partitions"]:
             partition["nodes"] = list(map(_plain, partition["nodes"]))
         contents["declined"] = [_plain(node) | {"reason": node["reason"]} for node in contents["declined"]]
