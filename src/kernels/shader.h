@@ -45,6 +45,7 @@ struct RangeFlags {
   uint32_t normal = 0;
   uint32_t large = 0;  // Within a factor of four of overflowing.
   uint32_t overflowed = 0;
+  uint32_t infinite = 0;  // Before it was narrowed. That is no fault, but may hide an overflow.
 };
 
 // The first index that was out of range in a run. Mirrors glsl/prelude.glsl.

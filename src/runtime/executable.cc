@@ -174,7 +174,8 @@ void Executable::run_until_all_fit(const ops::Stage& stage, std::span<const Argu
     try {
       return attempt(*match.program, *match.instance);
     } catch (const DoesNotFitHalf& failure) {
-      if (widen(*match.program, failure) && !std::exchange(has_warned, true)) session_->warn(failure.warning());
+      const bool has_widened = widen(*match.program, failure) && !failure.findings.empty();
+      if (has_widened && !std::exchange(has_warned, true)) session_->warn(failure.warning());
     }
   }
 }

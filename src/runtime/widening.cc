@@ -26,7 +26,7 @@ constexpr Reason kVanished{"its result was too small for fp16 in a run", "an ope
 constexpr Reason kCameNear{"its result nearly overflowed fp16 in a run", "an operand nearly overflowed fp16 in a run"};
 
 bool has_vanished(const kernels::RangeFlags& raised) {
-  return raised.subnormal != 0 && (raised.normal | raised.large | raised.overflowed) == 0;
+  return raised.subnormal != 0 && (raised.normal | raised.large | raised.overflowed | raised.infinite) == 0;
 }
 
 }  // namespace
@@ -48,7 +48,10 @@ void throw_unless_all_fit(std::span<const ir::Narrowings* const> checks, std::sp
     if (flags[i].overflowed != 0) add(i, kOverflowed);
     if (has_vanished(flags[i])) add(i, kVanished);
   }
-  if (failure.findings.empty()) return;
+  if (failure.findings.empty()) {
+    if (std::ranges::any_of(flags, &kernels::RangeFlags::infinite)) throw DoesNotFitHalf();
+    return;
+  }
 
   const auto is_norm = [](const auto& finding) { return finding.first.kind == Kind::kNorm; };
   if (is_norm(failure.findings[0])) {
@@ -73,7 +76,7 @@ void Widener::optimize(ir::Graph& graph, const DeviceProfile& profile, Options o
     options.half_precision = false;
     graph.kept_wide = {{"every node", "too many runs found values that do not fit fp16"}};
   }
-  // An infinity would hide all the overflows after it, and each would cost a round of its own.
+  // Otherwise the infinity that one overflow leaves would hide all the later ones, and each would cost a round.
   graph.saturates = rounds_ > 0;
   passes::optimize(graph, profile, options, widenings_);
 }

@@ -19,7 +19,7 @@
 namespace pumice::runtime {
 
 struct DoesNotFitHalf : std::exception {
-  // Each with its reason. The first is what went wrong first.
+  // Each with its reason. The first is what went wrong first. Empty if an infinity left the checks in doubt.
   std::vector<std::pair<ir::Narrowing, std::string_view>> findings;
 
   std::string warning() const;

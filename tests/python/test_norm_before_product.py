@@ -77,3 +77,22 @@ def test_a_long_formula_after_the_norm() -> None:
         return y
 
     check(*layer(doubled_and_halved, 3, 32, False))
+
+
+def test_rows_of_any_mean_and_weights_of_any_size() -> None:
+    for norm, mean, size in [
+        ("LayerNormalization", 3000, 1),
+        ("LayerNormalization", 0, 1e-3),
+        ("RMSNormalization", 0, 1e3),
+    ]:
+        g = Graph(opset=23)
+        x = g.MatMul(whole(6, 64) * 2 + np.float32([[0]] * 5 + [[mean]]), Weight(np.eye(64, dtype="f")))
+        y = g.add(norm, x, Weight(np.full(64, size, "f")))
+        check(g, [g.Div(g.MatMul(y, Weight(normal(64, 64) * np.float32(size / 8))), float(size**2))])
+
+
+def test_a_residual_that_overflows_only_once_it_is_summed() -> None:
+    g = Graph(opset=23)
+    x = g.MatMul(whole(4, 64) * 4096, Weight(np.eye(64, dtype="f")))
+    y = rms_norm(g, g.Add(x, g.MatMul(x, Weight(np.eye(64, dtype="f") * 5))), 64)
+    check(g, [g.MatMul(y, Weight(normal(64, 64) / 8))])

@@ -92,6 +92,8 @@ def folded_norms() -> None:
     norms.test_a_half_model_keeps_its_own_roundings()
     norms.test_a_long_formula_after_the_norm()
     norms.test_a_constant_row_gives_the_bias()
+    norms.test_rows_of_any_mean_and_weights_of_any_size()
+    norms.test_a_residual_that_overflows_only_once_it_is_summed()
     for norm in (norms.layer_norm, norms.rms_norm, norms.spelled_out):
         for is_residual in (False, True):
             *_, last = plan_of(*norms.layer(norm, 3, 32, is_residual), precision="fp16")["dispatches"]

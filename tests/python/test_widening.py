@@ -78,14 +78,22 @@ def test_one_overflow_among_many_values_is_noticed(row: int) -> None:
     g.check(g.ArgMax(g.MatMul(hidden, Weight(EYE / 100)), axis=1), free=[False], precision="fp16")
 
 
-def test_what_fits_widens_nothing() -> None:
+def test_what_fits_widens_nothing(capfd: pytest.CaptureFixture[str]) -> None:
     """Not an infinity, which stays one, nor zeros, nor a tensor that is only partly tiny."""
     g = Graph()
-    session = on_gpu(g.model(up_and_down(g, normal(8, WIDTH), 1), False), precision="fp16")
-    with counted() as growth:
-        for scale in (INF, 0, np.float32([[1]] + [[1e-7]] * 7), 1e4):
-            session.run(None, {"x0": normal(8, WIDTH) * scale})
-    assert growth["programs_built"] == 0
+    session, journal = journalled(g.model(up_and_down(g, normal(8, WIDTH), 1), False), gpu_only(), precision="fp16")
+    (first,) = session.run(None, g.inputs)
+    for scale in (0, np.float32([[1]] + [[1e-7]] * 7), 1e4, INF):
+        session.run(None, {"x0": normal(8, WIDTH) * scale})
+    np.testing.assert_array_equal(session.run(None, g.inputs)[0], first)
+    assert not any(program["kept_wide"] for program in journal.read()["programs"])
+    assert not capfd.readouterr().err
+
+
+def test_an_infinity_hides_no_overflow_beside_it() -> None:
+    g = Graph()
+    x = np.float32([[INF, 1e6, 1, 1], [1, 1, 1, 1]])
+    g.check(g.MatMul(g.Transpose(g.Relu(x)), g.Abs(np.float32([[1] * 8] * 2))), precision="fp16")
 
 
 def test_one_warning_names_the_node_and_the_rest_stays_narrow(capfd: pytest.CaptureFixture[str]) -> None:

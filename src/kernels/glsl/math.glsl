@@ -13,6 +13,7 @@ bool is_nan(float x) { return isnan(x); }
 // The driver may assume that isnan is false.
 bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
 #endif
+bool is_finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
 
 // Unlike min and max, these pass NaN on. With a constant `b` they are one comparison.
 float minimum(float a, float b) { return is_nan(b) || (b < a && (PRESERVES_NAN != 0 || !is_nan(a))) ? b : a; }

@@ -78,7 +78,6 @@ vec4 plain_sums(index_t row, index_t column) {
   return total;
 }
 
-bool is_finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
 float magnitude_of(vec4 sums) { return abs(sums.x) + abs(sums.y) + abs(sums.z) + abs(sums.w); }
 
 // Undoes the lift. If some sums were lost, it finishes all of the thread's own one by one, and returns true.

@@ -1,44 +1,50 @@
 
 // Notices when a value does not survive being narrowed to fp16.
 //
-// Each thread keeps the peak of the finite magnitudes that it narrows, at two integer instructions for each, and raises
-// one flag for it at its end. From the flags of all threads the host learns how large the whole tensor's peak is.
-layout(buffer_reference, std430) writeonly buffer RangeFlags { uint raised[][4]; };  // Mirrors shader.h.
-const int SUBNORMAL = 0, NORMAL = 1, LARGE = 2, OVERFLOWED = 3;
+// Each thread keeps the peak of the magnitudes that it narrows, and raises at most one flag for it at its end. From the
+// flags of all threads the host learns how large the whole tensor's peak is.
+layout(buffer_reference, std430) writeonly buffer RangeFlags { uint raised[][5]; };  // Mirrors shader.h.
+const int SUBNORMAL = 0, NORMAL = 1, LARGE = 2, OVERFLOWED = 3, INFINITE = 4;
+const float LEAST_NORMAL = 1.0 / 16384.0, LEAST_LARGE = 16384.0, LEAST_OVERFLOWED = 65520.0;
 
-uint peaks[RANGE_CHECKS];
+float peaks[RANGE_CHECKS];
 
-// Ordered as finite magnitudes are. Infinity and NaN wrap round to below zero's: narrowing does them no harm.
-uint rank_of(float x) { return (floatBitsToUint(x) << 1) + 0x01000000u; }
+spirv_instruction(set = "GLSL.std.450", id = 80) float max_ignoring_nan(float a, float b);  // NMax
 
+// At first this is one instruction, and an infinity hides the finite peak. A program that SATURATES takes a few more to
+// pass infinities by, and to make none.
 float narrowed(int check, float x) {
-  peaks[check] = max(peaks[check], rank_of(x));
-  return SATURATES != 0 && rank_of(x) > rank_of(65504.0) ? (x < 0.0 ? -65504.0 : 65504.0) : x;
+  const float magnitude = SATURATES == 0 || is_finite(x) ? abs(x) : 0.0;
+  peaks[check] = max_ignoring_nan(peaks[check], magnitude);
+  return SATURATES != 0 && magnitude > 65504.0 ? (x < 0.0 ? -65504.0 : 65504.0) : x;
 }
 
 void raise_flag(int check, int flag) { RangeFlags(RANGE_FLAGS).raised[check][flag] = 1u; }
 
-// Nearly every thread's peak is NORMAL, and so many stores to one word would take turns. So only 8 to 16 workgroups,
-// spread over the grid, report that. If they all miss it, a tensor is widened that need not have been.
+// Nearly every thread's peak is NORMAL, and so many stores to one word would take turns. So only about eight workgroups
+// report that, spread over the grid by Fibonacci hashing. If they all miss it, a tensor is widened without need.
 bool reports_normal_peaks() {
 #ifdef SCRATCH
   return true;  // Which of a tile's workgroups stores it varies from run to run, and there are few.
 #else
-  const uint group = uint(group_index());
-  const int spacing = max(findMSB(gl_NumWorkGroups.x * gl_NumWorkGroups.y) - 3, 0);
-  return ((group + 37u * (group >> spacing)) & ((1u << spacing) - 1)) == 0;
+  uint slot, unused;
+  umulExtended(uint(group_index()) * 0x9e3779b9u, gl_NumWorkGroups.x * gl_NumWorkGroups.y, slot, unused);
+  return slot < 8;
 #endif
 }
 
 void compute();
 
 void main() {
-  UNROLL for (int check = 0; check < RANGE_CHECKS; ++check) peaks[check] = 0u;
+  UNROLL for (int check = 0; check < RANGE_CHECKS; ++check) peaks[check] = 0.0;
   compute();
   UNROLL for (int check = 0; check < RANGE_CHECKS; ++check) {
-    const uint peak = peaks[check];
-    const int flag = int(peak >= rank_of(1.0 / 16384.0)) + int(peak >= rank_of(16384.0)) + int(peak >= rank_of(65520.0));
-    if (peak > rank_of(0.0) && (flag != NORMAL || reports_normal_peaks())) raise_flag(check, flag);
+    const float peak = peaks[check];
+    if (peak >= LEAST_NORMAL && peak < LEAST_LARGE) {
+      if (reports_normal_peaks()) raise_flag(check, NORMAL);
+    } else if (peak > 0.0) {
+      raise_flag(check, peak < LEAST_NORMAL ? SUBNORMAL : peak < LEAST_OVERFLOWED ? LARGE : is_finite(peak) ? OVERFLOWED : INFINITE);
+    }
   }
 }
 
