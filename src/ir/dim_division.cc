@@ -80,9 +80,12 @@ Dim divide_remainder(const Dim& a, const Dim& divisor) {
   if (proves_within(a, divisor)) return 0;
   if (const auto common = find_common_factor(a, divisor)) return floor_div(common->high, common->rest);
   const Dim bare = a - a.offset();
-  // Two divisions become one, unless their constant factors would overflow, as the steps of two Slices may.
+  // Two divisions become one, unless their constant factors would overflow, as the steps of two Slices may. Joining
+  // also multiplies the offset, which must not take an index past 32 bits when no tensor is that large.
   const auto can_join = [&](const Dim& first) {
-    return static_cast<double>(content(first)) * static_cast<double>(content(divisor)) < 0x1p62;
+    const double shift = first.range().high * std::abs(static_cast<double>(a.offset()));
+    return (a.is_uniform() || shift < 0x1p28) &&
+           static_cast<double>(content(first)) * static_cast<double>(content(divisor)) < 0x1p62;
   };
   if (const Atom* inner = as_atom_of_kind(bare, Atom::Kind::kFloorDiv); inner && can_join(inner->right)) {
     return floor_div(inner->left + inner->right * a.offset(), inner->right * divisor);

@@ -215,6 +215,13 @@ def test_indices_past_32_bits(free: bool) -> None:
     g.check(outputs, expected, free=[free])
 
 
+def test_a_broadcast_slice_of_a_long_view() -> None:
+    """The product of the two lengths is 2^32, though no tensor is large."""
+    g = Graph()
+    flat = g.Reshape(g.Expand(counting(2, 1), [2, 2**17]), [-1, 1])
+    g.check(g.Add(g.Slice(flat, [2**17 - 1], [2**17 + 1]), counting(2**15)))
+
+
 def test_a_huge_tensor_that_is_never_stored_changes_no_shader() -> None:
     g = Graph()
     x = g.name(counting(3, 5))
