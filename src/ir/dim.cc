@@ -187,23 +187,28 @@ Dim operator*(const Dim& a, const Dim& b) {
 }
 
 Affine split_uniform(const Dim& a) {
-  Affine affine{.uniform = a.offset()};
+  Affine affine;
+  std::vector<Term> uniform;
+  const auto is_uniform = [](const AtomPtr& atom) { return atom->dependence.is_uniform(); };
   for (const Term& term : a.terms()) {
+    if (std::ranges::all_of(term.atoms, is_uniform)) {
+      uniform.push_back(term);
+      continue;
+    }
     Dim scale = term.coefficient;
     Dim varying = 1;
     for (const AtomPtr& atom : term.atoms) {
-      Dim& side = atom->dependence.is_uniform() ? scale : varying;
+      Dim& side = is_uniform(atom) ? scale : varying;
       side = side * Dim::of(atom);
     }
     const auto part = std::ranges::find(affine.parts, varying, &Affine::Part::varying);
-    if (varying == 1) {
-      affine.uniform = affine.uniform + scale;
-    } else if (part == affine.parts.end()) {
+    if (part == affine.parts.end()) {
       affine.parts.push_back({scale, varying});
     } else {
       part->scale = part->scale + scale;
     }
   }
+  affine.uniform = Dim::sum(std::move(uniform), a.offset());
   return affine;
 }
 

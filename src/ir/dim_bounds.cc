@@ -1,5 +1,6 @@
 // Proofs about the order of Dims, and the minimum and maximum that rest on them.
 #include <algorithm>
+#include <utility>
 
 #include "ir/dim.h"
 #include "ir/expr.h"
@@ -58,6 +59,23 @@ bool is_extremum_of(const Dim& whole, Atom::Kind kind, const Dim& operand) {
   return atom && atom->kind == kind && (atom->left == operand || atom->right == operand);
 }
 
+// For uniform values: max(max(p, q) + rest, b) is max(p + rest, b) if q + rest is at most b, and likewise for min.
+// Returns that p + rest. Without this, sizes would nest as deep as a chain of Slices is long.
+std::optional<Dim> without_inner_extremum(Atom::Kind kind, const Dim& a, const Dim& b) {
+  if (!a.is_uniform() || !b.is_uniform()) return std::nullopt;
+  const auto cannot_wrap = [](const Dim& x) { return std::max(-x.range().low, x.range().high) < 0x1p61; };
+  for (const Term& term : a.terms()) {
+    const AtomPtr& inner = term.atoms[0];
+    if (term.coefficient != 1 || term.atoms.size() != 1 || inner->kind != kind) continue;
+    const Dim rest = a - Dim::of(inner);
+    if (!cannot_wrap(rest) || !cannot_wrap(inner->left) || !cannot_wrap(inner->right)) continue;
+    for (const auto& [p, q] : {std::pair(inner->left, inner->right), std::pair(inner->right, inner->left)}) {
+      if (kind == Atom::Kind::kMax ? proves_at_most(q + rest, b) : proves_at_most(b, q + rest)) return p + rest;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool proves_at_most(const Dim& a, const Dim& b) {
@@ -77,6 +95,8 @@ bool proves_at_most(const Dim& a, const Dim& b) {
 Dim min(const Dim& a, const Dim& b) {
   if (proves_at_most(a, b)) return a;
   if (proves_at_most(b, a)) return b;
+  if (const auto simpler = without_inner_extremum(Atom::Kind::kMin, a, b)) return min(*simpler, b);
+  if (const auto simpler = without_inner_extremum(Atom::Kind::kMin, b, a)) return min(a, *simpler);
   const Range range{std::min(a.range().low, b.range().low), std::min(a.range().high, b.range().high)};
   return a.hash() < b.hash() ? binary_atom(Atom::Kind::kMin, a, b, range) : binary_atom(Atom::Kind::kMin, b, a, range);
 }
@@ -84,6 +104,8 @@ Dim min(const Dim& a, const Dim& b) {
 Dim max(const Dim& a, const Dim& b) {
   if (proves_at_most(b, a)) return a;
   if (proves_at_most(a, b)) return b;
+  if (const auto simpler = without_inner_extremum(Atom::Kind::kMax, a, b)) return max(*simpler, b);
+  if (const auto simpler = without_inner_extremum(Atom::Kind::kMax, b, a)) return max(a, *simpler);
   const Range range{std::max(a.range().low, b.range().low), std::max(a.range().high, b.range().high)};
   return a.hash() < b.hash() ? binary_atom(Atom::Kind::kMax, a, b, range) : binary_atom(Atom::Kind::kMax, b, a, range);
 }

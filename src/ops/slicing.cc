@@ -11,6 +11,39 @@ namespace {
 
 // Beyond any axis, yet safe to add to.
 constexpr int64_t kFar = int64_t{1} << 50;
+// A size of more atoms than this comes from a long chain of operators, each of which would make it larger still.
+constexpr int kHeavySize = 64;
+constexpr size_t kMostTerms = 8;
+// A driver's time grows faster than the shader that it compiles, so a Concat of many pieces joins them in groups first.
+constexpr size_t kMostPieces = 64;
+constexpr size_t kPiecesInGroup = 32;
+
+// The elements that a Slice takes from one axis. If there are none, `first` may be anywhere.
+struct Run {
+  Dim first;
+  Dim count;
+};
+
+Run run_between(Call& op, const Dim& size, const Dim& start, const Dim& end, int64_t step) {
+  // Clamping is arithmetic, so that one program serves all sizes, unless the size is too heavy for more of it.
+  const bool guards = size.weight() > kHeavySize;
+  const auto lesser = [&](const Dim& a, const Dim& b) { return !guards ? min(a, b) : op.at_most(a, b) ? a : b; };
+  const auto greater = [&](const Dim& a, const Dim& b) { return !guards ? max(a, b) : op.at_most(a, b) ? b : a; };
+  const auto position = [&](const Dim& bound) {
+    const Dim near = min(max(bound, -kFar), kFar);
+    return op.at_most(0, bound) ? near : near + size;
+  };
+  const Dim first = step > 0 ? greater(position(start), 0) : lesser(greater(position(start), 0), size - 1);
+  const Dim distance = step > 0 ? lesser(position(end), size) - first : first - greater(position(end), -1);
+  const Dim count = ceil_div(greater(distance, 0), std::abs(step));
+  return {count == 0 ? 0 : first, count};
+}
+
+// A long sum of sizes becomes a single atom, so that arithmetic on it takes constant time.
+Dim shortened(const Dim& sum) {
+  if (sum.terms().size() <= kMostTerms) return sum;
+  return binary_atom(ir::Atom::Kind::kMax, sum, 0, {std::max(sum.range().low, 0.0), sum.range().high});
+}
 
 std::vector<Dim> slice_bounds(Call& op, const char* attribute, size_t input) {
   if (op.version() >= 10) return op.host_sizes(input);
@@ -33,23 +66,23 @@ Outputs lower_slice(Call& op) {
   Index stride(x.rank(), 1);
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = op.axis(axes[i], x.rank());
-    const Dim& size = x.shape[axis];
     const int64_t step = std::clamp(steps[i], -kFar, kFar);
     op.require(step != 0, "a step is 0");
-    const auto position = [&](const Dim& bound, const Dim& low, const Dim& high) {
-      const Dim from_start = op.at_most(0, bound) ? min(bound, kFar) : max(bound, -kFar) + size;
-      return min(max(from_start, low), high);
-    };
-    first[axis] = position(starts[i], 0, step > 0 ? size : size - 1);
-    const Dim distance =
-        step > 0 ? position(ends[i], 0, size) - first[axis] : first[axis] - position(ends[i], -1, size - 1);
-    shape[axis] = ceil_div(max(distance, 0), std::abs(step));
+    const Run run = run_between(op, x.shape[axis], starts[i], ends[i], step);
+    first[axis] = run.first;
+    shape[axis] = run.count;
     stride[axis] = step;
   }
   return op.map(x.type, shape, [&](Index i) {
     for (size_t axis = 0; axis < i.size(); ++axis) i[axis] = first[axis] + i[axis] * stride[axis];
     return x(i);
   });
+}
+
+Dim total_size(std::span<const Value> pieces, int axis) {
+  Dim total = 0;
+  for (const Value& piece : pieces) total = total + piece.shape[axis];
+  return shortened(total);
 }
 
 // A binary search, so that an element of a hundred pieces costs seven comparisons.
@@ -59,12 +92,23 @@ Expr concatenated(std::span<const Value> pieces, Index index, int axis) {
     return pieces[0](index);
   }
   const std::span head = pieces.first(pieces.size() / 2);
-  Dim split = 0;
-  for (const Value& piece : head) split = split + piece.shape[axis];
+  const Dim split = total_size(head, axis);
   Index in_tail = index;
   in_tail[axis] = index[axis] - split;
   return branch(below(index[axis], split), concatenated(head, index, axis),
                 concatenated(pieces.subspan(head.size()), in_tail, axis));
+}
+
+// `shape` has the sizes off the axis.
+Value join_pieces(Call& op, std::span<const Value> pieces, Shape shape, int axis) {
+  if (pieces.size() > kMostPieces) {
+    std::vector<Value> groups;
+    for (size_t i = 0; i < pieces.size(); i += kPiecesInGroup)
+      groups.push_back(join_pieces(op, pieces.subspan(i, std::min(kPiecesInGroup, pieces.size() - i)), shape, axis));
+    return join_pieces(op, groups, shape, axis);
+  }
+  shape[axis] = total_size(pieces, axis);
+  return op.map(pieces[0].type, shape, [&](const Index& i) { return concatenated(pieces, i, axis); });
 }
 
 Outputs lower_concat(Call& op) {
@@ -78,11 +122,10 @@ Outputs lower_concat(Call& op) {
   for (const Value& piece : std::span(pieces).subspan(1)) {
     op.require(piece.rank() == std::ssize(shape), "the ranks differ");
     for (int i = 0; i < piece.rank(); ++i) {
-      shape[i] =
-          i == axis ? shape[i] + piece.shape[i] : op.unify(shape[i], piece.shape[i], "sizes off the joined axis");
+      if (i != axis) shape[i] = op.unify(shape[i], piece.shape[i], "sizes off the joined axis");
     }
   }
-  return op.map(pieces[0].type, shape, [&](const Index& i) { return concatenated(pieces, i, axis); });
+  return join_pieces(op, pieces, shape, axis);
 }
 
 std::vector<Dim> split_sizes(Call& op, const Dim& size) {
@@ -102,7 +145,7 @@ Outputs lower_split(Call& op) {
   for (const Dim& size : split_sizes(op, x.shape[axis])) {
     op.require(op.at_most(0, size) && op.at_most(size, x.shape[axis]), "a part has size {}", op.value_of(size));
     parts.push_back(part_of(op, x, axis, first, size));
-    first = first + size;
+    first = shortened(first + size);
   }
   op.require(parts.size() == op.node().outputs.size(), "there are {} parts for {} outputs", parts.size(),
              op.node().outputs.size());

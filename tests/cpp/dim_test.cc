@@ -104,6 +104,18 @@ class World {
     }
   }
 
+  // A size that is moved and clamped again and again, as by a chain of Slices.
+  Formula clamped(int times) {
+    Formula a = symbols_[below(3)];
+    for (int i = 0; i < times; ++i) {
+      a = a + (below(3) == 0 ? symbols_[2] : number(below(7) - 3));
+      const Formula b = below(3) == 0 ? size() : number(below(9) - 2);
+      a = below(2) == 0 ? combined(min(a.dim, b.dim), a, b, [](int64_t x, int64_t y) { return std::min(x, y); })
+                        : combined(max(a.dim, b.dim), a, b, [](int64_t x, int64_t y) { return std::max(x, y); });
+    }
+    return a;
+  }
+
   // Rewrites the variables to numbers, which simplifies again, and then evaluates.
   void expect_values(const Dim& dim, const Formula& expected) const {
     for (size_t point = 0; point < kPoints; ++point) {
@@ -132,6 +144,18 @@ TEST(Dim, SimplifiedFormsKeepTheirValuesAndRanges) {
       EXPECT_LE(formula.dim.range().low, std::ranges::min(formula.values)) << to_string(formula.dim);
       EXPECT_GE(formula.dim.range().high, std::ranges::max(formula.values)) << to_string(formula.dim);
     }
+  }
+}
+
+TEST(Dim, NestedClampsCollapseAndKeepTheirValues) {
+  const Dim n = Dim::symbol(0, {1, INT32_MAX});
+  EXPECT_EQ(max(max(n - 2, 0) - 3, 0), max(n - 5, 0));
+  EXPECT_EQ(min(min(n, 100) + 1, 50), min(n + 1, 50));
+  for (int seed = 0; seed < kSeeds; ++seed) {
+    SCOPED_TRACE(seed);
+    World world(seed);
+    const Formula formula = world.clamped(2 + seed % 4);
+    world.expect_values(formula.dim, formula);
   }
 }
 
