@@ -158,7 +158,9 @@ Value scattered(Call& op, const Value& data, const Updates& updates) {
   const Value winners = bids.update_to_largest(vacant, {last.slot(n)}, Expr::size(n + 1));
   return op.map(data.type, data.shape, [&](const Index& i) {
     const Expr winner = winners({slot_of(i)});
-    return branch(equal(winner, 0), data(i), updated(i, last.value(Dim::of(winner) - 1, slice(i, last.slot_axes))));
+    // The data stays outside the branch. On both sides of it, a chain of fused scatters would double at each link.
+    const Expr update = branch(equal(winner, 0), 0, last.value(Dim::of(winner) - 1, slice(i, last.slot_axes)));
+    return where(equal(winner, 0), data(i), updated(i, update));
   });
 }
 

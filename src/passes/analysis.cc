@@ -8,6 +8,48 @@ namespace pumice::passes {
 
 using namespace ir;
 
+namespace {
+
+// Fusion knows no run's sizes. A free one counts as large, unless it is known not to be.
+double typical_size(const Dim& size) {
+  constexpr double kLarge = 4096;
+  auto total = static_cast<double>(size.offset());
+  for (const Term& term : size.terms()) {
+    auto product = static_cast<double>(term.coefficient);
+    for (const AtomPtr& atom : term.atoms) product *= std::min(kLarge, atom->range.high);
+    total += product;
+  }
+  return std::max(total, 1.0);
+}
+
+double typical_bytes(const Tensor& tensor) {
+  double bytes = bit_size(tensor.type) / 8.0;
+  for (const Dim& size : tensor.shape) bytes *= typical_size(size);
+  return bytes;
+}
+
+// The intermediate tensors that a node reads.
+struct Footprint {
+  Footprint(const Graph& graph, const Node& node) : output(typical_bytes(graph.tensors[node.output])) {
+    for (const TensorId id : node.inputs()) {
+      const Tensor& tensor = graph.tensors[id];
+      if (tensor.role != Role::kIntermediate) continue;
+      ++count;
+      total += typical_bytes(tensor);
+      largest = std::max(largest, typical_bytes(tensor));
+      is_exact &= is_static(tensor.shape);
+    }
+  }
+
+  double output;
+  int count = 0;
+  double total = 0;
+  double largest = 0;
+  bool is_exact = true;
+};
+
+}  // namespace
+
 int size_of(const std::vector<Expr>& expressions) { return static_cast<int>(parts_of(expressions).size()); }
 
 bool is_compact(const Node& node) {
@@ -19,6 +61,17 @@ bool is_compact(const Node& node) {
              });
            });
          });
+}
+
+bool holds_too_much(const Graph& graph, const Node& source, const Node& fused) {
+  constexpr double kNegligibleBytes = 1 << 20;
+  constexpr int kMostInputs = 8;
+  const Footprint own(graph, source);
+  if (own.total <= 1.25 * own.output) return false;  // Its inputs take about what its output would.
+  const Footprint all(graph, fused);
+  if (all.count <= own.count || (all.is_exact && all.total <= kNegligibleBytes)) return false;
+  // So a sum of five tensors is one node, and so is a reduction of three.
+  return all.count > kMostInputs || all.total > 3 * all.largest + 2 * all.output;
 }
 
 std::vector<Expr> loads_of(const Node& node, TensorId tensor) {

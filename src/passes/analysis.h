@@ -16,6 +16,10 @@ int size_of(const std::vector<ir::Expr>& expressions);
 // Whether `node` is within the limits above.
 bool is_compact(const ir::Node& node);
 
+// Whether moving `source` into its reader, which gives `fused`, would keep too much memory alive until that runs. A
+// node that summed, or picked from, all the chunks of a search would undo their author's work.
+bool holds_too_much(const ir::Graph& graph, const ir::Node& source, const ir::Node& fused);
+
 // The loads of `tensor` in `node`.
 std::vector<ir::Expr> loads_of(const ir::Node& node, ir::TensorId tensor);
 

@@ -32,7 +32,7 @@ bool is_view(const Graph& graph, const Node& node) {
 bool try_to_inline(const Graph& graph, const Node& source, Node& reader) {
   Node fused = reader;
   inline_formula(graph, source, fused);
-  if (!is_compact(fused)) return false;
+  if (!is_compact(fused) || holds_too_much(graph, source, fused)) return false;
   reader = std::move(fused);
   return true;
 }

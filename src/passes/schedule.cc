@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 #include <set>
 #include <utility>
 
 #include "base/numbers.h"
+#include "passes/serial_order.h"
 
 namespace pumice::passes {
 namespace {
@@ -90,35 +90,10 @@ class Levels {
   int first_unused_ = 0;
 };
 
-// What a task allocates, and what is in use when it starts, if the tasks run one at a time.
-struct Demand {
-  int64_t allocated = 0;
-  int64_t before = 0;
-};
-
-std::vector<Demand> demands_of(const ir::Graph& graph, std::span<Task* const> order, ir::Evaluator& sizes) {
-  struct Use {
-    int64_t bytes = 0;
-    size_t last = 0;
-  };
-  std::vector<std::optional<Use>> uses(graph.tensors.size());
-  std::vector<Demand> demands(order.size());
-  for (size_t i = 0; i < order.size(); ++i) {
-    for (const ir::TensorId used : order[i]->tensors) {
-      const ir::TensorId id = graph.home_of(used);
-      if (graph.tensors[id].role != ir::Role::kIntermediate) continue;
-      if (!uses[id]) demands[i].allocated += uses[id].emplace(Use{graph.tensors[id].bytes(sizes)}).bytes;
-      uses[id]->last = i;
-    }
-  }
-  std::vector<int64_t> freed(order.size());
-  for (const std::optional<Use>& use : uses) {
-    if (use) freed[use->last] += use->bytes;
-  }
-  for (size_t i = 1; i < order.size(); ++i)
-    demands[i].before = demands[i - 1].before + demands[i - 1].allocated - freed[i - 1];
-  for (size_t i = 0; i < order.size(); ++i) demands[i].allocated += order[i]->scratch_bytes;
-  return demands;
+int64_t peak_of(const std::vector<Demand>& demands) {
+  int64_t peak = 0;
+  for (const Demand& demand : demands) peak = std::max(peak, demand.before + demand.allocated);
+  return peak;
 }
 
 }  // namespace
@@ -133,17 +108,32 @@ std::vector<int> schedule(const ir::Graph& graph) {
 
 bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes) {
   if (arena_bytes <= kNegligibleBytes) return false;
-  std::vector<Task*> order(graph.nodes.size());
+  // Ordinary networks need less than this, with their residuals, side branches and gaps between tensors.
+  const auto is_reasonable = [&](int64_t needed) { return arena_bytes <= 2 * needed; };
+
+  std::vector<int64_t> bytes(graph.tensors.size());
+  for (const Task& task : tasks) {
+    const ir::Tensor& home = graph.tensors[graph.home_of(task.node->output)];
+    if (home.role == ir::Role::kIntermediate) bytes[task.node->output] = home.bytes(sizes);
+    int64_t own = 0;  // No order needs less.
+    for (const ir::TensorId id : task.tensors) own += id == task.node->updated ? 0 : bytes[id];
+    if (is_reasonable(own)) return false;
+  }
+
+  Order order(graph.nodes.size());
   for (Task& task : tasks) order[task.node - graph.nodes.data()] = &task;
   std::erase(order, nullptr);
-  const std::vector<Demand> demands = demands_of(graph, order, sizes);
-  int64_t peak = 0;
-  for (const Demand& demand : demands) peak = std::max(peak, demand.before + demand.allocated);
-  // Ordinary networks stay below this, with their residuals, side branches and gaps between tensors.
-  if (arena_bytes <= 2 * peak) return false;
+  std::vector<Demand> demands = demands_of(graph, order, bytes);
+  Order other = depth_first_order(order, bytes);
+  if (std::vector<Demand> others = demands_of(graph, other, bytes); peak_of(others) < peak_of(demands)) {
+    order = std::move(other);
+    demands = std::move(others);
+  }
+  const int64_t peak = peak_of(demands);
+  if (is_reasonable(peak)) return false;
 
   // The order is cut into stretches that would fit even if nothing were freed, and tasks move only within their own.
-  const int64_t limit = std::max(peak + peak / 2, kNegligibleBytes);
+  const int64_t limit = std::max(peak + peak / 4, kNegligibleBytes);
   Levels levels(graph);
   int64_t held = 0;
   for (size_t i = 0; i < order.size(); ++i) {
@@ -152,8 +142,7 @@ bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& 
       levels.add_barrier();
       held = demands[i].before + demands[i].allocated;
     }
-    Task& task = *order[i];
-    task.level = levels.add(*task.node, task.tensors.first(task.tensors.size() - 1));
+    order[i]->level = levels.add(*order[i]->node, order[i]->inputs());
   }
   std::ranges::stable_sort(tasks, {}, &Task::level);
   return true;

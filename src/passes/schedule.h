@@ -20,10 +20,12 @@ struct Task {
   std::span<const ir::TensorId> tensors;  // Its inputs, and then its output.
   int64_t scratch_bytes = 0;
   int level = 0;
+
+  std::span<const ir::TensorId> inputs() const { return tensors.first(tensors.size() - 1); }
 };
 
 // Running every node as early as it can keeps all that is independent alive at once. If that takes `arena_bytes`, and
-// the graph's own order would take far less at these sizes, this delays tasks, sorts them by level, and returns true.
+// one node at a time would take far less at these sizes, this delays tasks, sorts them by level, and returns true.
 bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes);
 
 // Memory that is in use from the start of one level to the end of another.
