@@ -92,11 +92,11 @@ std::optional<Expr> fold_identity(const Expr::Parts& parts) {
     case Op::kBitCast: return a.op() == Op::kBitCast ? std::optional(a.operands()[0]) : std::nullopt;
     case Op::kRoundHalf: return a.op() == Op::kRoundHalf ? std::optional(a) : std::nullopt;
     case Op::kNot: return a.op() == Op::kNot ? std::optional(a.operands()[0]) : std::nullopt;
-    case Op::kAdd: return unless_neutral(0);
+    case Op::kAdd: return is_float(parts.type) ? std::nullopt : unless_neutral(0);  // -0 + 0 is 0.
     case Op::kMul: return unless_neutral(1);
     case Op::kShiftLeft:
     case Op::kShiftRight:
-    case Op::kSub: return b.is_constant(0) ? std::optional(a) : std::nullopt;
+    case Op::kSub: return b.is_constant(0) && b.constant()->bits() == 0 ? std::optional(a) : std::nullopt;
     case Op::kDiv: return b.is_constant(1) ? std::optional(a) : std::nullopt;
     case Op::kPow: return fold_power(a, b);
     case Op::kAnd: return a.is_constant(0) || b.is_constant(0) ? truth(false) : unless_neutral(1);
@@ -190,6 +190,9 @@ std::optional<Scalar> Expr::constant() const {
 bool Expr::is_constant(double value) const { return op() == Op::kConstant && parts().value.as_real() == value; }
 
 Expr apply(Op op, std::vector<Expr> operands) {
+  // A lowering writes a literal 0 for a term that is not there.
+  const auto is_absent = [](const Expr& term) { return term.parts().untyped && term.is_constant(0); };
+  if (op == Op::kAdd && std::ranges::any_of(operands, is_absent)) return operands[is_absent(operands[0]) ? 1 : 0];
   const bool chooses = op == Op::kSelect || op == Op::kBranch;
   const std::span values = std::span(operands).subspan(chooses ? 1 : 0);
   const DataType type = (values.front().parts().untyped ? values.back() : values.front()).type();

@@ -39,6 +39,7 @@ class ContractKernel : public Kernel {
         extents_(extents_of(loops_)) {
     if (contract_.packed_rhs || contract_.has_words() || proves_less(kFewRows, extents_[1])) return;
     as_reduction_ = target.node;
+    as_reduction_.narrowings.clear();  // It rounds no operand.
     as_reduction_.primitive = Reduce{{{Op::kAdd, contract_.rhs * contract_.lhs, is_float(contract_.lhs.type())}}};
     for_few_rows_ = make_reduce_kernel({target.graph, as_reduction_, target.profile});
   }

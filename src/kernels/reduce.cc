@@ -188,6 +188,10 @@ class ReduceKernel : public Kernel {
                    {"UNROLLED_TURNS", unrolled ? turns.offset() : 0}});
     shader.define_size("ROWS", rows_);
     shader.define_size("LENGTH", length_);
+    if (!node.narrowings.empty()) {
+      shader.define({{"MEAN_CHECK", shader.add_range_check(node.narrowings)}});
+      shader.define_size("ROW_LENGTH", element_count(extents_of(node.reduced)));
+    }
 
     Holes holes{{"cache", ""}, {"steps", ""}, {"run_steps", ""}};
     for (size_t i = 0; i < cached.size(); ++i) {

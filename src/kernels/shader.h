@@ -45,7 +45,8 @@ struct RangeFlags {
   uint32_t normal = 0;
   uint32_t large = 0;  // Within a factor of four of overflowing.
   uint32_t overflowed = 0;
-  uint32_t infinite = 0;  // Before it was narrowed. That is no fault, but may hide an overflow.
+  uint32_t infinite = 0;   // Before it was narrowed. That is no fault, but may hide an overflow.
+  uint32_t cancelled = 0;  // Not of a peak: a norm took off a mean that left too few digits.
 };
 
 // The first index that was out of range in a run. Mirrors glsl/prelude.glsl.

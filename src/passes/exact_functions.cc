@@ -9,11 +9,11 @@ using namespace ir;
 
 void make_functions_exact(Graph& graph, const Uses& uses) {
   Rewriter exact([](const Expr& part) -> std::optional<Expr> {
+    if (part.op() == Op::kLog) return ir::apply(Op::kExactLog, part.operands());
     if (part.type() != DataType::kFloat32) return std::nullopt;
     switch (part.op()) {
       case Op::kDiv: return ir::apply(Op::kExactDiv, part.operands());
       case Op::kSqrt: return ir::apply(Op::kExactSqrt, part.operands());
-      case Op::kLog: return ir::apply(Op::kExactLog, part.operands());
       default: return std::nullopt;
     }
   });

@@ -229,7 +229,7 @@ class NormFolder {
     const Expr gain = std::ranges::find_if(summands, &Summand::has_x)->of_depth;
     if (is_quantized_weight(graph_, gain * contract.rhs)) return false;
     const auto [weight, scale] = scale_to_half(graph_, product, gain * contract.rhs);
-    Expr total = real(0);
+    Expr total = 0;
     for (const auto& [has_x, of_row, of_depth] : summands) {
       // The mean is taken off with the rounded weights that multiply x, so that their rounding cancels too.
       const Expr term = of_depth == gain ? cast(weight, DataType::kFloat16) * scale : of_depth * contract.rhs;

@@ -15,7 +15,7 @@ using Kind = Narrowing::Kind;
 
 namespace {
 
-constexpr std::string_view kWhole = "it is cut to a whole number, as a coordinate or an index is";
+constexpr std::string_view kWhole = "it is a coordinate or an index, or is cut or matched as one is";
 constexpr std::string_view kAngle = "it is an angle";
 constexpr std::string_view kLogarithm = "it is on its way to a logarithm";
 constexpr std::string_view kHugeConstant = "a constant beyond fp16's range reaches it";
@@ -88,16 +88,31 @@ std::string_view why_operands_stay_wide(const Node& product, const Use& result) 
   return result.logarithm ? kLogarithm : std::string_view();
 }
 
-// `is_bare_product`: of a product with nothing added, which is as inexact as its operands in any case.
-std::string_view why_tensor_stays_wide(const Use& use, bool is_statistic, bool is_bare_product) {
+// How near a tensor is to a matrix product before it, whose operands make it inexact in any case.
+enum class Source : uint8_t { kNoProduct, kSomeProduct, kBareProduct };
+
+std::string_view why_tensor_stays_wide(const Use& use, bool is_statistic, Source source) {
   if (use.whole) return kWhole;
   if (use.angle) return kAngle;
   if (use.logarithm) return kLogarithm;
   if (use.compared) return "it is compared or quantised";
-  if (use.exponent && !is_bare_product) return "it is a mask or a score, on its way to an exponential";
+  if (use.exponent && source != Source::kBareProduct) return "it is a mask or a score, on its way to an exponential";
   if (use.divisor) return "it is a divisor";
   if (!use.operand) return "it is not on its way to a matrix product";
+  if (use.output && source == Source::kNoProduct) return "it also reaches an output without meeting a product";
   return is_statistic ? "it is a sum or a power, which may outgrow fp16" : std::string_view();
+}
+
+// Such a norm magnifies the rounding of a row that is far from zero, so its kernel checks for one.
+bool takes_off_mean(const Node& node) {
+  const auto* norm = node.as<Reduce>();
+  if (!norm || norm->steps.size() < 2 || norm->steps[0].combine != Op::kAdd || norm->steps[1].combine != Op::kAdd)
+    return false;
+  const Expr& square = norm->steps[1].term;
+  if (square.op() != Op::kMul || square.operands()[0] != square.operands()[1]) return false;
+  const Expr& deviation = square.operands()[0];
+  return deviation.type() == DataType::kFloat32 && deviation.op() == Op::kSub &&
+         deviation.operands()[0] == norm->steps[0].term;
 }
 
 class Narrower {
@@ -108,7 +123,12 @@ class Narrower {
   void run() {
     for (const Tensor& tensor : graph_.tensors) huge_.push_back(tensor.contents && tensor.contents->exceeds_half());
     for (Node& node : graph_.nodes) settle_operands(node);
-    for (const Node& node : graph_.nodes) settle_output(node);
+    for (Node& node : graph_.nodes) {
+      settle_output(node);
+      if (!takes_off_mean(node)) continue;
+      for (const Expr& load : loads_in({node.as<Reduce>()->steps[0].term}))
+        node.narrowings = join(std::move(node.narrowings), graph_.tensors[load.id()].narrowings);
+    }
   }
 
  private:
@@ -171,10 +191,12 @@ class Narrower {
 }  // namespace
 
 void plan_precision(Graph& graph, const Uses& uses, const Widenings& widenings) {
-  std::vector<bool> is_bare_product(graph.tensors.size());
+  std::vector<Source> sources(graph.tensors.size());
   for (Node& node : graph.nodes) {
+    if (std::ranges::any_of(node.inputs(), [&](TensorId id) { return sources[id] != Source::kNoProduct; }))
+      sources[node.output] = Source::kSomeProduct;
     if (!is_matrix_product(node)) continue;
-    is_bare_product[node.output] = loads_in({node.value}).empty();
+    sources[node.output] = loads_in({node.value}).empty() ? Source::kBareProduct : Source::kSomeProduct;
     Contract& product = *node.as<Contract>();
     if (product.half_operands) continue;  // They are the model's own.
 
@@ -193,7 +215,7 @@ void plan_precision(Graph& graph, const Uses& uses, const Widenings& widenings) 
     if (tensor.type != DataType::kFloat32) continue;
     tensor.why_wide = tensor.keeps_precision
                           ? "its operator needs all of its digits"
-                          : why_tensor_stays_wide(uses.of_tensor[id], uses.is_statistic[id], is_bare_product[id]);
+                          : why_tensor_stays_wide(uses.of_tensor[id], uses.is_statistic[id], sources[id]);
   }
 }
 

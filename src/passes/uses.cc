@@ -148,6 +148,7 @@ class UseFinder {
       if (part.op() == Op::kExp && (part == node.value || node.as<Reduce>())) mark(part.operands(), &Use::exponent);
     }
     const Expr& value = node.value;
+    if (value.op() == Op::kEqual) mark({value}, &Use::whole);
     if (value.op() == Op::kLog) mark(node.expressions(), &Use::logarithm);
     if (value.op() == Op::kDiv && value.operands()[1].op() == Op::kLoad) mark({value.operands()[1]}, &Use::divisor);
   }

@@ -14,7 +14,7 @@ struct Use {
   bool operand = false;    // Of a matrix product.
   bool output = false;     // Reaches back only to a norm or a softmax.
   bool compared = false;   // Or sorted, quantised or cut: the least change may change a result altogether.
-  bool whole = false;      // Cut to a whole number, as a coordinate or an index is. Reaches back only to a norm.
+  bool whole = false;      // Cut to a whole number, or tested for equality. Reaches back only to a norm.
   bool angle = false;      // Likewise.
   bool exponent = false;   // As a score of a softmax is.
   bool logarithm = false;  // Also reaches through a product of powers, such as a bank of mel filters.

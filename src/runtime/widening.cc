@@ -17,10 +17,11 @@ struct Reason {
   std::string_view of_operands;
 
   std::string_view operator()(Kind kind) const {
-    if (kind == Kind::kNorm) return "a run had a row that is too far from zero, or too small, to fold this norm";
+    if (kind == Kind::kNorm) return "a run had a row that this norm could not take while folded into a product";
     return kind == Kind::kResult ? of_result : of_operands;
   }
 };
+constexpr Reason kCancelled{"in a run, a norm took off a mean that left too few of its digits"};
 constexpr Reason kOverflowed{"its result overflowed fp16 in a run", "an operand overflowed fp16 in a run"};
 constexpr Reason kVanished{"its result was too small for fp16 in a run", "an operand was too small for fp16 in a run"};
 constexpr Reason kCameNear{"its result nearly overflowed fp16 in a run", "an operand nearly overflowed fp16 in a run"};
@@ -47,6 +48,7 @@ void throw_unless_all_fit(std::span<const ir::Narrowings* const> checks, std::sp
   for (size_t i = 0; i < checks.size(); ++i) {
     if (flags[i].overflowed != 0) add(i, kOverflowed);
     if (has_vanished(flags[i])) add(i, kVanished);
+    if (flags[i].cancelled != 0) add(i, kCancelled);
   }
   if (failure.findings.empty()) {
     if (std::ranges::any_of(flags, &kernels::RangeFlags::infinite)) throw DoesNotFitHalf();

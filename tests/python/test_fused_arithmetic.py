@@ -86,6 +86,12 @@ def test_a_mask_is_not_merged_into_a_function(op: str) -> None:
     g.check(g.add(op, g.Mul(g.Sub(1.0, np.float32([1, 0, 1, 0])), LOWEST)))
 
 
+def test_adding_zero_clears_the_sign_of_zero() -> None:
+    g = Graph()
+    zeros = g.name(np.float32([-0.0, 0]))
+    g.check([g.Reciprocal(g.Add(zeros, 0.0)), g.Reciprocal(g.Sub(zeros, -0.0))], [np.float32([INF, INF])] * 2)
+
+
 def test_a_sum_adds_the_rounded_products_of_another_node() -> None:
     g = Graph()
     x = normal(50, 1) * np.float32([1, -1])

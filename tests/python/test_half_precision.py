@@ -2,7 +2,19 @@
 
 import numpy as np
 import pytest
-from graph_support import Graph, Weight, assert_close, counted, counting, int64s, normal, reference, unoptimized, whole
+from graph_support import (
+    Graph,
+    Weight,
+    assert_close,
+    counted,
+    counting,
+    int64s,
+    normal,
+    on_gpu,
+    reference,
+    unoptimized,
+    whole,
+)
 from provider_support import gpu_only, journalled
 
 TOLERANCE = (2e-3, 2e-3)
@@ -101,6 +113,19 @@ def test_indices_from_a_product() -> None:
     g = Graph()
     places = g.MatMul(np.eye(64, dtype="f"), Weight(counting(64, 1) * 101 + 2049))
     precision_of(g, g.Cast(places, to=7), tolerance=0)
+
+
+def test_a_product_that_is_matched() -> None:
+    g = Graph()
+    places = counting(64, 1) * 101 + 2049
+    precision_of(g, g.Cast(g.Equal(g.MatMul(np.eye(64, dtype="f"), Weight(places)), Weight(places)), to=1), tolerance=0)
+
+
+def test_a_way_round_the_products_keeps_its_digits() -> None:
+    g = Graph()
+    positions = g.Add(g.Mul(normal(8, 32), normal(8, 32, seed=1)), normal(8, 32, seed=2))
+    source = g.model([g.Sub(positions, 0.5), g.MatMul(positions, weights(32, 8))], False)
+    assert_close(on_gpu(source, precision="fp16").run(None, g.inputs)[:1], reference(source, g.inputs)[:1])
 
 
 def test_a_value_that_is_compared_and_multiplied() -> None:

@@ -53,6 +53,12 @@ UNFIT: dict[str, Callable[[Graph, Array], str]] = {
     ),
     "norm's gain": lambda g, x: times(g, g.LayerNormalization(times(g, x), Weight(np.full(WIDTH, 6e4, "f")))),
     "residual": lambda g, x: times(g, g.RMSNormalization(g.Add(times(g, x, 99), x), Weight(np.ones(WIDTH, "f")))),
+    "mean before a norm": lambda g, x: times(
+        g,
+        g.LayerNormalization(
+            g.Gemm(x / 1e3, Weight(EYE), Weight(np.full(WIDTH, 3e3, "f"))), Weight(np.ones(WIDTH, "f"))
+        ),
+    ),
     "values": attention,
     "vanishing input": lambda g, x: times(g, x / 1e11),
     "vanishing sibling": siblings,

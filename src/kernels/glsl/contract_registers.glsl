@@ -245,7 +245,7 @@ void main() {
     row_sums[n] = float[2][1](float[1](total.x), float[1](total.y));
 #ifdef MEAN_CHECK
     // The epilogue takes the mean off these sums, which costs digits once it is over four deviations.
-    if (17.0 * total.x * total.x > 16.0 * float(DEPTH) * total.y) raise_flag(MEAN_CHECK, OVERFLOWED);
+    if (17.0 * total.x * total.x > 16.0 * float(DEPTH) * total.y) raise_flag(MEAN_CHECK, CANCELLED);
 #endif
   }
 #endif

@@ -3,8 +3,8 @@
 //
 // Each thread keeps the peak of the magnitudes that it narrows, and raises at most one flag for it at its end. From the
 // flags of all threads the host learns how large the whole tensor's peak is.
-layout(buffer_reference, std430) writeonly buffer RangeFlags { uint raised[][5]; };  // Mirrors shader.h.
-const int SUBNORMAL = 0, NORMAL = 1, LARGE = 2, OVERFLOWED = 3, INFINITE = 4;
+layout(buffer_reference, std430) writeonly buffer RangeFlags { uint raised[][6]; };  // Mirrors shader.h.
+const int SUBNORMAL = 0, NORMAL = 1, LARGE = 2, OVERFLOWED = 3, INFINITE = 4, CANCELLED = 5;
 const float LEAST_NORMAL = 1.0 / 16384.0, LEAST_LARGE = 16384.0, LEAST_OVERFLOWED = 65520.0;
 
 float peaks[RANGE_CHECKS];
