@@ -117,7 +117,7 @@ class Call {
   bool at_most(const Dim& a, const Dim& b) { return holds(less_equal(Expr::size(a), Expr::size(b))); }
   bool equals(const Dim& a, const Dim& b) { return holds(equal(Expr::size(a), Expr::size(b))); }
   int64_t pin(const Dim& size) { return symbols_.pin(size, site_); }
-  // For messages, and for choices that are right either way.
+  // For messages only. Even a choice that is right either way needs a guard, or results would depend on earlier runs.
   int64_t value_of(const Dim& size) const { return symbols_.value_of(size); }
 
   // The caller's error also gets the node's name and its inputs' shapes.
