@@ -75,7 +75,7 @@ class RandomArithmetic:
             self.values = [self.input(self.data((BATCH, self.choose(SIZES[:6]), self.choose(SIZES[1:])), dtype))]
             elementwise = [*[self.constants] * 3, *[self.function, self.combine] * 2, self.select, self.cast]
             others = [self.transpose, self.reduce, self.normalize, self.mask, self.look_up, self.cut]
-            products = [*[self.matmul] * 3, self.convolve, self.attend]
+            products = [self.matmul, self.matmul, self.gated, self.scaled_product, self.convolve, self.attend]
             if not self.narrows:  # While the intervals are still points.
                 self.grow([self.constants, self.constants, self.combine, self.cut], self.random.randint(0, 2))
             self.grow(elementwise + others + products * (1 + 2 * self.narrows), self.random.randint(1, 3))
@@ -101,6 +101,7 @@ class RandomArithmetic:
         return {name: x[:batch] for name, x in self.g.inputs.items()}
 
     def grow(self, steps: list[Callable[[Value], Value]], count: int) -> None:
+        meetings = [self.top_k, self.maximum, self.copy, self.argmax, self.shifted, self.in_bfloat16]
         for _ in range(50 * count):
             x = self.values[-1] if self.chance(0.8) else self.choose(self.values)
             nodes, inputs, weights = len(self.g.nodes), dict(self.g.inputs), len(self.g.weights)
@@ -114,7 +115,7 @@ class RandomArithmetic:
                 continue
             self.values.append(y)
             if self.chance(0.5 if y.dtype == "float16" else 0.2):
-                self.outputs.append(self.choose([self.top_k, self.maximum, self.copy, self.argmax])(y))
+                self.outputs.append(self.choose(meetings)(y))
             if (count := count - 1) == 0:
                 return
 
@@ -308,6 +309,17 @@ class RandomArithmetic:
             return self.product("MatMul", np.matmul, x, self.input(self.data((BATCH, depth, columns), x.dtype)), depth)
         return self.product("MatMul", np.matmul, x, self.layer_weight(x.dtype, depth, columns), depth)
 
+    def gated(self, x: Value) -> Value:
+        """Two products of one input, which may become one although their weights differ in scale."""
+        depth, columns = x.shape[-1], self.choose(SIZES[1:])
+        a, b = (self.product("MatMul", np.matmul, x, self.layer_weight(x.dtype, depth, columns), depth) for _ in "ab")
+        return self.apply("Mul", a, b)
+
+    def scaled_product(self, x: Value) -> Value:
+        """The scale may move into the weights, or past the sum."""
+        scale = self.choose(self.choose([ORDINARY, EXTREME[x.dtype]]))
+        return self.matmul(self.apply(self.choose(["Mul", "Div"]), x, scale))
+
     def convolve(self, x: Value) -> Value:
         def correlate(signal: Array, filters: Array) -> Array:
             windows = np.lib.stride_tricks.sliding_window_view(np.pad(signal, [(0, 0), (0, 0), (1, 1)]), 3, -1)
@@ -357,6 +369,15 @@ class RandomArithmetic:
             return self.known(self.count(self.g.Equal(x.name, largest)), x, 1, x.shape[-1])
         picked = self.g.GatherElements(x.name, self.g.ArgMax(x.name, axis=-1), axis=-1)
         return self.known(self.count(self.g.Equal(picked, largest)), x, 1, 1)
+
+    def shifted(self, x: Value) -> Value:
+        """No comparison shows that the rounding matters."""
+        largest = self.g.ReduceMax(self.g.Sub(x.name, self.g.ReduceMax(x.name, [-1])), [-1])
+        return replace(self.known(largest, x, 0, 0), dtype=x.dtype)
+
+    def in_bfloat16(self, x: Value) -> Value:
+        narrow = self.g.Cast(x.name, to=TensorProto.BFLOAT16)
+        return self.maximum(replace(x, name=self.g.Mul(narrow, narrow), is_repeatable=False))
 
     def copy(self, x: Value) -> Value:
         order = self.numbers.permutation(x.shape[-1])
