@@ -198,6 +198,9 @@ void plan_precision(Graph& graph, const Uses& uses, const Widenings& widenings) 
     if (!is_matrix_product(node)) continue;
     sources[node.output] = loads_in({node.value}).empty() ? Source::kBareProduct : Source::kSomeProduct;
     Contract& product = *node.as<Contract>();
+    // A product's weight is rounded in any case, so a tied embedding needs no second copy.
+    if (const Expr& weight = product.rhs; weight.op() == Op::kLoad && graph.tensors[weight.id()].contents)
+      sources[weight.id()] = Source::kSomeProduct;
     if (product.half_operands) continue;  // They are the model's own.
 
     const Narrowing narrowing{Kind::kOperands, node.origins.back()};
