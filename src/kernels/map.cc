@@ -18,6 +18,8 @@ namespace {
 // lines and half of the vectors. So every read and every write covers whole 32-byte sectors.
 constexpr int64_t kTileLines = 32;
 constexpr int64_t kTileVectors = 8;
+// Where the lanes of a vector may take different branches, each gets its own copy of the code.
+constexpr int kMostDivergentBranches = 16;
 
 class MapKernel : public Kernel {
  public:
@@ -30,6 +32,7 @@ class MapKernel : public Kernel {
         widest_(map_.keeps_largest || !map_.condition.value_or(truth(true)).is_constant(1)
                     ? 1
                     : vector_width(target.graph.tensors[target.node.output])) {
+    if (widest_ > 1 && has_many_divergent_branches()) widest_ = 1;
     if (target.node.is_formula()) read_along_ = loop_that_reads_across();
     if (!read_along_) return;
     plane_ = extents_of({*read_along_, loops_.back()});
@@ -64,6 +67,22 @@ class MapKernel : public Kernel {
     return {.variant = fmt::format("map x{}{}", lanes, tiled ? " tiled" : ""),
             .write_shader = [this, lanes, tiled](IndexWidth width) { return write(lanes, tiled, width); },
             .groups = pumice::ceil_div(vectors, threads_)};
+  }
+
+  // As in a Concat of many pieces that do not end on whole vectors.
+  bool has_many_divergent_branches() const {
+    std::vector<Expr> branches = parts_of({target_.node.value});
+    std::erase_if(branches,
+                  [](const Expr& part) { return part.op() != Op::kBranch || part.operands()[0].op() != Op::kBelow; });
+    if (std::ssize(branches) <= kMostDivergentBranches) return false;
+    const Dim lane = Dim::variable(kMaxVariables - 1, widest_);
+    Rewriter loops;
+    loops.bind_flat(loops_, Dim::variable(kMaxVariables - 2, floor_div(count_, widest_)) * widest_ + lane);
+    const auto diverges = [&](const Expr& part) {
+      const Dim tested = loops(part.operands()[0].dims()[0]);
+      return tested.depends_on(lane) && !is_vector_access(tested, lane, widest_);
+    };
+    return std::ranges::count_if(branches, diverges) > kMostDivergentBranches;
   }
 
   // The loop that walks the main input's memory, if the innermost one, which walks the output's, jumps through it.

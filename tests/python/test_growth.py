@@ -3,6 +3,7 @@
 import pytest
 from graph_support import (
     EXACT,
+    INT64_MAX,
     Graph,
     Weight,
     assert_close,
@@ -12,6 +13,7 @@ from graph_support import (
     int64s,
     normal,
     on_cpu,
+    on_gpu,
     unoptimized,
     whole,
 )
@@ -106,6 +108,8 @@ def test_a_wide_concat_joins_its_pieces_in_groups(widths, free):
     pieces = [whole(2, widths[i % len(widths)], seed=i) for i in range(130)]
     program = run_once(g, g.Concat(*pieces, axis=1), free)
     assert 2 <= len(program["dispatches"]) <= 6
+    # Vectors would repeat the search for each lane, unless the pieces are known to be whole vectors.
+    assert program["dispatches"][0]["variant"] == ("map x4" if widths == [4] and not free else "map x1")
 
 
 CHUNK_BYTES = 4 << 20
