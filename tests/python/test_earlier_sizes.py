@@ -1,5 +1,6 @@
 """A program serves only the runs that a fresh session would have built it for, so earlier runs change no bit."""
 
+import numpy as np
 import pytest
 from graph_support import Graph, assert_runs_match, counted, normal, on_gpu, whole
 
