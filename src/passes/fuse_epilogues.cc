@@ -24,7 +24,7 @@ bool fuse_epilogues(Graph& graph) {
       if (!reader.is_formula() || producers[input] < 0 || consumers[input].size() != 1) continue;
       const Node& producer = graph.nodes[producers[input]];
       if (producer.as<Map>() || must_be_stored(graph, producer) || !run_together(graph, producer, reader)) continue;
-      if (auto fused = with_epilogue(graph, producer, reader)) {
+      if (auto fused = with_epilogue(graph, producer, reader); fused && !holds_too_much(graph, producer, *fused)) {
         reader = *std::move(fused);
         changed = true;
       }

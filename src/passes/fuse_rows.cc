@@ -70,7 +70,7 @@ bool fuse_rows(Graph& graph) {
     Node& reader = graph.nodes[consumers[source.output][0]];
     if ((!reader.is_formula() && !reader.as<Reduce>()) || !run_together(graph, source, reader)) continue;
     if (must_wait[reader.output]) continue;
-    if (auto fused = with_earlier_steps(source, reader)) {
+    if (auto fused = with_earlier_steps(source, reader); fused && !holds_too_much(graph, source, *fused)) {
       for (const TensorId input : join(source.inputs(), {source.output})) must_wait[input] = true;
       reader = *std::move(fused);
       changed = true;

@@ -1,5 +1,7 @@
 """Shaders and working memory grow no faster than the job."""
 
+import functools
+
 import pytest
 from graph_support import (
     EXACT,
@@ -123,6 +125,8 @@ SEARCHES = {
     "maxima": lambda g: stacked(g, lambda x: g.ReduceMax(x, [1])),
     "maxima_and_places": lambda g: stacked(g, lambda x: g.ReduceMax(x, [1]), lambda x: g.ArgMax(x, axis=1)),
     "first_columns": lambda g: stacked(g, lambda x: g.Slice(x, [0], [3], [1])),
+    "running_maximum": lambda g: lambda chunks: functools.reduce(g.Max, [g.ReduceMax(x, [1]) for x in chunks]),
+    "running_sum": lambda g: lambda chunks: g.ReduceMax(functools.reduce(g.Add, chunks), [1]),
 }
 
 
