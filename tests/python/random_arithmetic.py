@@ -101,7 +101,7 @@ class RandomArithmetic:
         return {name: x[:batch] for name, x in self.g.inputs.items()}
 
     def grow(self, steps: list[Callable[[Value], Value]], count: int) -> None:
-        meetings = [self.top_k, self.maximum, self.copy, self.argmax, self.shifted, self.in_bfloat16]
+        meetings = [*[self.top_k] * 3, self.maximum, self.copy, self.argmax, self.shifted, self.in_bfloat16]
         for _ in range(50 * count):
             x = self.values[-1] if self.chance(0.8) else self.choose(self.values)
             nodes, inputs, weights = len(self.g.nodes), dict(self.g.inputs), len(self.g.weights)
@@ -114,7 +114,7 @@ class RandomArithmetic:
                 self.g.inputs = inputs
                 continue
             self.values.append(y)
-            if self.chance(0.5 if y.dtype == "float16" else 0.2):
+            if self.chance(0.8 if y.dtype == "float16" else 0.2):
                 self.outputs.append(self.choose(meetings)(y))
             if (count := count - 1) == 0:
                 return
