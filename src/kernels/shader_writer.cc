@@ -28,8 +28,8 @@ std::string_view type_of(const Parameter& parameter) {
 
 uint64_t reciprocal_of(int64_t divisor) {
   const auto positive = static_cast<uint64_t>(std::clamp<int64_t>(divisor, 1, int64_t{1} << 31));
-  const uint64_t shift = 31 + std::bit_width(positive - 1);
-  return ((uint64_t{1} << shift) / positive + 1) | shift << 32;
+  const uint64_t shift = std::bit_width(positive - 1);
+  return ((uint64_t{1} << (31 + shift)) / positive + 1) | shift << 32;
 }
 
 std::string fill(std::string_view skeleton_file, const Holes& holes) {

@@ -22,6 +22,9 @@ namespace {
 constexpr int64_t kColumnMultiple = 8;
 constexpr size_t kMostSiblings = 8;
 constexpr double kLargestWeightRatio = 64;
+// More siblings than this are the chunks of a search, cut to save memory, unless their results are small.
+constexpr size_t kMostProjections = 4;
+constexpr int64_t kMostSmallElements = 1 << 18;
 
 struct Sibling {
   const Node* node = nullptr;
@@ -137,6 +140,11 @@ void merge_siblings(Graph& graph) {
     if (family.empty() || (family.size() < kMostSiblings && may_share_range_check(graph, *family[0].node, node)))
       family.push_back(*sibling);
   }
+  std::erase_if(families, [&](const auto& entry) {
+    const std::vector<Sibling>& family = entry.second;
+    return family.size() > kMostProjections &&
+           !proves_at_most(element_count(graph.tensors[family[0].node->output].shape), kMostSmallElements);
+  });
 
   Merger merger(graph);
   for (const Node& node : nodes) {

@@ -42,6 +42,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
   verify(graph);
+  run("share-shaders", share_shaders);
 }
 
 void fuse(ir::Graph& graph) {

@@ -78,4 +78,7 @@ void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_prec
 // Gives each folded tensor an identity, so that the programs of an ORT session share it.
 void identify_folded_tensors(ir::Graph& graph);
 
+// Gives nodes that differ only in constant offsets those offsets as parameters, and so one shader.
+void share_shaders(ir::Graph& graph);
+
 }  // namespace pumice::passes

@@ -1,7 +1,5 @@
 // Nodes that differ only in constant offsets, such as the pieces of a Split or the steps of an unrolled loop, get those
 // offsets as parameters, and so one shader. A literal offset is cheaper, so other nodes keep theirs.
-#include "passes/share_shaders.h"
-
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -10,6 +8,7 @@
 #include <unordered_map>
 
 #include "ir/rewrite.h"
+#include "passes/passes.h"
 
 namespace pumice::passes {
 

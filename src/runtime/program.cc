@@ -10,7 +10,6 @@
 #include "base/stats.h"
 #include "ir/print.h"
 #include "passes/schedule.h"
-#include "passes/share_shaders.h"
 #include "runtime/profiler.h"
 #include "runtime/temporary.h"
 
@@ -35,7 +34,6 @@ Program::Program(Session& session, ops::Lowered lowered, const Widener& widener,
       instances_(kCachedPlans, kCachedSteps) {
   if (dumping()) dump_guards(interface_);
   widener.optimize(graph_, session.profile(), session.options());
-  passes::share_shaders(graph_);
   of_each_size_ = tensors_of_each_size(graph_);
 
   const std::vector<int> levels = passes::schedule(graph_);

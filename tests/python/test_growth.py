@@ -59,6 +59,13 @@ def test_the_steps_of_an_unrolled_cell_share_their_shaders(free):
     assert run_once(g, h, free, (1e-4, 1e-5))["shaders"] <= 6
 
 
+def test_the_chunks_of_a_constant_table_are_not_merged():
+    g = Graph()
+    queries = g.name(whole(64, 2))
+    maxima = [g.ReduceMax(g.MatMul(queries, Weight(whole(2, CHUNK_BYTES // 4 // 64, seed=i))), [1]) for i in range(16)]
+    assert run_once(g, g.Concat(*maxima, axis=1), False)["arena_bytes"] < 4 * CHUNK_BYTES
+
+
 @fixed_and_free
 @pytest.mark.parametrize("reduction", ["none", "add"])
 def test_scatters_at_constant_places_share_a_shader(reduction, free):
@@ -137,6 +144,13 @@ def test_a_search_holds_only_a_few_of_its_chunks(search, free):
     queries, keys = g.name(whole(16 * 64, 2)), g.name(whole(2, CHUNK_BYTES // 4 // 64))
     chunks = [g.MatMul(g.Slice(queries, [64 * i], [64 * i + 64]), keys) for i in range(16)]
     assert run_once(g, SEARCHES[search](g)(chunks), free)["arena_bytes"] < 8 * CHUNK_BYTES
+
+
+def test_the_chunks_of_a_constant_table_are_not_merged():
+    g = Graph()
+    queries = g.name(whole(64, 2))
+    maxima = [g.ReduceMax(g.MatMul(queries, Weight(whole(2, CHUNK_BYTES // 4 // 64, seed=i))), [1]) for i in range(16)]
+    assert run_once(g, g.Concat(*maxima, axis=1), False)["arena_bytes"] < 4 * CHUNK_BYTES
 
 
 @fixed_and_free

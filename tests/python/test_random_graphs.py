@@ -11,13 +11,15 @@ from random_steps import STEPS
 
 # In these, a load in a branch that no thread takes has an address before its tensor. It crashed lavapipe.
 UNTAKEN_LOADS = [6277, 6349, 9309, 9453]
+# These take the parity of a quotient by a free size, which NVIDIA's driver miscompiled in about half of its attempts.
+PARITIES = [307, 2007]
 
 
 def seeds(default: int) -> range:
     return range(*map(int, os.environ.get("PUMICE_TEST_SEEDS", str(default)).split(":")))
 
 
-@pytest.mark.parametrize("seed", dict.fromkeys([*UNTAKEN_LOADS, *seeds(120)]))
+@pytest.mark.parametrize("seed", dict.fromkeys([*UNTAKEN_LOADS, *PARITIES, *seeds(120)]))
 def test_random_graph(seed: int) -> None:
     graph = RandomGraph(seed, STEPS if seed % 2 else ())
     source = graph.model()

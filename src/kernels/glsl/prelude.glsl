@@ -97,8 +97,13 @@ index_t quotient(index_t a, index_t divisor) { return index_t(divide(unsigned_in
 index_t modulo(index_t a, index_t divisor) { return a - quotient(a, divisor) * divisor; }
 index_t floor_quotient(index_t a, index_t divisor) { return a < 0 ? ~quotient(~a, divisor) : quotient(a, divisor); }
 
-// For a free size, the host turns the division into a multiplication and a shift.
-int quotient(int a, uvec2 reciprocal) { return int(uint64_t(uint(a)) * reciprocal.x >> reciprocal.y); }
+// For a free size, the host turns the division into a multiplication and a shift. This stays within 32 bits, because
+// NVIDIA's driver 580 miscompiles the parity of a value that was cut down from 64.
+int quotient(int a, uvec2 reciprocal) {
+  uint high, low;
+  umulExtended(uint(a) << 1, reciprocal.x, high, low);
+  return int(high >> reciprocal.y);
+}
 int floor_quotient(int a, uvec2 reciprocal) { return a < 0 ? ~quotient(~a, reciprocal) : quotient(a, reciprocal); }
 
 layout(buffer_reference, std430) buffer FaultRecord {
