@@ -23,6 +23,8 @@ namespace {
 
 class Importer {
  public:
+  explicit Importer(const LaterUses& later_uses) : later_uses_(later_uses) {}
+
   ImportedPartition import(const OrtGraph* graph, const OrtNode* fused_node,
                            const std::set<std::string, std::less<>>& model_inputs, SharedInitializers& shared) && {
     graph_ = graph;
@@ -71,6 +73,9 @@ class Importer {
       for (const Body& body : bodies_of(source)) node.attributes.emplace(body.attribute, import_body(body.graph));
       for (size_t i = 0; const OrtValueInfo* output : outputs_of(source)) {
         node.outputs[i++] = output != nullptr ? define(output, scopes_.back()) : "";
+        if (output == nullptr || node.op != "If") continue;
+        if (auto shape = declared_shape(tensor_info_of(output)))
+          model_.shapes_after_ifs[node.outputs[i - 1]] = *std::move(shape);
       }
       model.nodes.push_back(std::move(node));
     }
@@ -92,7 +97,9 @@ class Importer {
   std::string define(const OrtValueInfo* value, Scope& scope) {
     const std::string_view original = name_of(value);
     std::string name(original);
+    const auto use = later_uses_.find(name);
     while (!taken_.insert(name).second) name = fmt::format("{}#{}", original, ++renamed_);
+    if (use != later_uses_.end()) model_.later_uses[name] = use->second;
     return scope[original] = std::move(name);
   }
 
@@ -149,6 +156,7 @@ class Importer {
     };
   }
 
+  const LaterUses& later_uses_;
   const OrtGraph* graph_ = nullptr;
   ops::Model model_;
   std::vector<Weight> weights_;
@@ -176,8 +184,9 @@ std::optional<std::vector<ops::DeclaredAxis>> declared_shape(const OrtTensorType
 }
 
 ImportedPartition import_model(const OrtGraph* graph, const OrtNode* fused_node,
-                               const std::set<std::string, std::less<>>& model_inputs, SharedInitializers& shared) {
-  return Importer().import(graph, fused_node, model_inputs, shared);
+                               const std::set<std::string, std::less<>>& model_inputs, const LaterUses& later_uses,
+                               SharedInitializers& shared) {
+  return Importer(later_uses).import(graph, fused_node, model_inputs, shared);
 }
 
 }  // namespace pumice::ep

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ep/compiled_partition.h"
+#include "ep/later_uses.h"
 #include "ep/ort.h"
 #include "ep/shared_initializers.h"
 #include "ops/model.h"
@@ -20,6 +21,7 @@ std::optional<std::vector<ops::DeclaredAxis>> declared_shape(const OrtTensorType
 // ORT enforces the shapes of `model_inputs`. The constants borrow their bytes from ORT, until an Executable has been
 // made of the model.
 ImportedPartition import_model(const OrtGraph* graph, const OrtNode* fused_node,
-                               const std::set<std::string, std::less<>>& model_inputs, SharedInitializers& shared);
+                               const std::set<std::string, std::less<>>& model_inputs, const LaterUses& later_uses,
+                               SharedInitializers& shared);
 
 }  // namespace pumice::ep

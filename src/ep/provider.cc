@@ -116,6 +116,7 @@ void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
     has_partitions_ = true;
   }
 
+  if (state_.session->options().half_precision && !partitions.empty()) later_uses_ = find_later_uses(graph);
   is_in_body_ = parent_of(graph) != nullptr;
   if (is_in_body_) return;
   for (const OrtValueInfo* input : inputs_of(graph)) {
@@ -130,7 +131,8 @@ void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
 void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results) {
   std::vector<std::unique_ptr<FusedNode>> nodes(results.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
-    ImportedPartition partition = import_model(graphs[i], fused_nodes[i], model_inputs_, shared_initializers_);
+    ImportedPartition partition =
+        import_model(graphs[i], fused_nodes[i], model_inputs_, later_uses_, shared_initializers_);
     partition.is_in_body = is_in_body_;
     nodes[i] = std::make_unique<FusedNode>(state_, std::move(partition));
   }

@@ -9,6 +9,7 @@
 
 #include "base/options.h"
 #include "ep/host_kernel.h"
+#include "ep/later_uses.h"
 #include "ep/profiling_api.h"
 #include "ep/session_state.h"
 #include "ep/shared_initializers.h"
@@ -38,6 +39,7 @@ class Provider : public ProfilingEp {
   const OrtKernelRegistry* kernels_;
   const OrtLogger* process_logger_;
   bool is_in_body_ = false;  // The graph that was offered last, whose partitions ORT compiles next.
+  LaterUses later_uses_;     // In that graph.
   bool has_partitions_ = false;
   std::set<std::string, std::less<>> model_inputs_;
 };

@@ -14,6 +14,7 @@
 #include "ir/evaluate.h"
 #include "ir/expr.h"
 #include "ir/rewrite.h"
+#include "ir/use.h"
 
 namespace pumice::ir {
 
@@ -54,6 +55,7 @@ struct Tensor {
   DataType storage{};
   std::vector<int> axis_order;   // Outermost first.
   bool keeps_precision = false;  // Its lowering asks that it be never narrowed to fp16.
+  Use later_use;                 // Of an output: what later stages and partitions do with it.
   std::string_view why_wide;     // A literal, if `precision=fp16` may not narrow it.
   Narrowings narrowings;         // What is undone if a value that is stored here does not fit.
 

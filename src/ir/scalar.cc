@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -25,6 +26,13 @@ Scalar from_bits(DataType type, int64_t bits) { return {.type = type, .real = st
 
 Scalar boolean(bool value) { return Scalar::from_integer(DataType::kBool, value ? 1 : 0); }
 
+// As exact_logarithm in kernels/glsl/power.glsl.
+double logarithm(DataType type, double x) {
+  int exponent = 0;
+  const bool is_power_of_two = std::frexp(x, &exponent) == 0.5;
+  return type == DataType::kFloat32 && is_power_of_two ? (exponent - 1.0) * std::numbers::ln2_v<float> : std::log(x);
+}
+
 Scalar apply_real(Op op, DataType type, double a, double b) {
   const auto real = [&](double value) { return Scalar::from_real(type, value); };
   switch (op) {
@@ -35,7 +43,7 @@ Scalar apply_real(Op op, DataType type, double a, double b) {
     case Op::kExactSqrt: return real(std::sqrt(a));
     case Op::kExp: return real(std::exp(a));
     case Op::kLog:
-    case Op::kExactLog: return real(std::log(a));
+    case Op::kExactLog: return real(logarithm(type, a));
     case Op::kSin: return real(std::sin(a));
     case Op::kCos: return real(std::cos(a));
     case Op::kTanh: return real(std::tanh(a));

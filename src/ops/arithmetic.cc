@@ -13,8 +13,8 @@ Expr power(const Expr& base, const Expr& exponent) {
     const Expr is_negative = less(base, 0) & !equal(exponent / 2 * 2, exponent);
     return where(is_negative, -magnitude(in_base_type), in_base_type);
   }
-  // A whole power of an integer may have more digits than a float.
-  const Expr root = ir::apply(Op::kPow, {cast(base, DataType::kFloat32), cast(exponent, DataType::kFloat32)});
+  // An integer may have more digits than a float, and a whole power of it more than a double.
+  const Expr root = ir::apply(Op::kPow, {cast(base, DataType::kFloat64), cast(exponent, DataType::kFloat64)});
   return where(equal(exponent, ir::apply(Op::kFloor, {exponent})), in_base_type, cast(root, base.type()));
 }
 

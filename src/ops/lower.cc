@@ -169,6 +169,8 @@ class Lowerer {
                           {fmt::format("output '{}'", name)});
     }
     graph_.tensors[id].role = ir::Role::kOutput;
+    if (const auto use = stage_.model->later_uses.find(name); use != stage_.model->later_uses.end())
+      graph_.tensors[id].later_use = use->second;
     return id;
   }
 
@@ -186,11 +188,25 @@ class Lowerer {
     return names;
   }
 
-  // The tensors whose elements depend on a branch that data chose.
-  std::unordered_set<ir::TensorId> tensors_after_branches() const {
+  // Whether the If's other branch may give another size to an axis that this one fixes.
+  bool has_size_of_this_branch(const std::string& name, const Shape& shape) const {
+    const auto known = stage_.model->shapes_after_ifs.find(name);
+    const bool has_rank = known != stage_.model->shapes_after_ifs.end() && known->second.size() == shape.size();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis].constant() && !(has_rank && std::holds_alternative<int64_t>(known->second[axis]))) return true;
+    }
+    return false;
+  }
+
+  // The tensors whose elements, or whose fixed sizes, depend on a branch that data chose.
+  enum class Depends : bool { kElements, kSizes };
+  std::unordered_set<ir::TensorId> tensors_after_branches(Depends what) const {
     std::unordered_set<ir::TensorId> ids;
     for (const std::string& name : branching_.outputs()) {
-      if (const auto tensor = tensors_.find(name); tensor != tensors_.end()) ids.insert(tensor->second);
+      const auto tensor = tensors_.find(name);
+      if (tensor == tensors_.end()) continue;
+      if (what == Depends::kElements || has_size_of_this_branch(name, graph_.tensors[tensor->second].shape))
+        ids.insert(tensor->second);
     }
     if (ids.empty()) return ids;
     for (const ir::Node& node : graph_.nodes) {
@@ -203,7 +219,8 @@ class Lowerer {
   // All paths through the Ifs share the stage that follows, so it keeps no trace of which one this is.
   Stage split_off_waiting(std::vector<Result>& results) {
     ensure(progressed_, "a stage lowers at least one node");
-    const std::unordered_set<ir::TensorId> after_branches = tensors_after_branches();
+    const std::unordered_set<ir::TensorId> after_branches = tensors_after_branches(Depends::kElements);
+    const std::unordered_set<ir::TensorId> sized_by_branches = tensors_after_branches(Depends::kSizes);
     std::unordered_map<Digest, size_t> free_sizes;
     Stage next{.model = stage_.model};
     for (const std::string& name : names_to_hand_on()) {
@@ -227,7 +244,9 @@ class Lowerer {
       // Sizes that are the same expression here get the same name, and so the same symbol there.
       auto& shape = next.inputs.emplace_back(Input{name, tensor.type}).shape.emplace();
       for (const Dim& size : tensor.shape) {
-        if (size.constant()) {
+        if (sized_by_branches.contains(id)) {
+          shape.emplace_back("");
+        } else if (size.constant()) {
           shape.emplace_back(size.offset());
         } else {
           shape.emplace_back(std::to_string(free_sizes.emplace(size.hash(), free_sizes.size()).first->second));
@@ -251,16 +270,29 @@ class Lowerer {
   bool progressed_ = false;
 };
 
+// A run that answers an earlier pass's questions differently learns other merges, so a fresh session would build it
+// another program. Where the passes read different inputs, their symbols do not correspond.
+void inherit_guards(Interface& later, const Interface& earlier) {
+  if (later.host_inputs != earlier.host_inputs) return;
+  std::unordered_set<Digest> known;
+  for (const ir::Expr& guard : later.guards) known.insert(guard.hash());
+  std::ranges::copy_if(earlier.guards, std::back_inserter(later.guards),
+                       [&](const ir::Expr& guard) { return !known.contains(guard.hash()); });
+}
+
 }  // namespace
 
 Lowered lower(const Stage& stage, std::span<const std::vector<int64_t>> input_shapes, const InputReader& read_input) {
   // Tensors made before an operator revealed two symbols to be equal still use both. That is right, but hides
   // simplifications, so lowering starts over with what it learned.
+  Interface earlier;
   for (Merges merges;;) {
     Lowerer lowerer(stage, merges, read_input);
     Lowered lowered = lowerer.run(input_shapes);
+    inherit_guards(lowered.interface, earlier);
     if (lowerer.merges().size() == merges.size()) return lowered;
     merges = lowerer.merges();
+    earlier = std::move(lowered.interface);
   }
 }
 

@@ -12,6 +12,7 @@
 
 #include "ir/constant.h"
 #include "ir/data_type.h"
+#include "ir/use.h"
 
 namespace pumice::ops {
 
@@ -70,6 +71,11 @@ struct Model {
   std::map<std::string, ConstantPtr, std::less<>> constants;
   std::vector<Node> nodes;  // Producers come before their consumers.
   std::vector<std::string> outputs;
+
+  // These two cover its bodies too, and leave out the values of which nothing is known.
+  std::map<std::string, ir::Use, std::less<>> later_uses;
+  // Of the outputs of Ifs. An axis is fixed if both branches give it that size.
+  std::map<std::string, std::vector<DeclaredAxis>, std::less<>> shapes_after_ifs;
 };
 
 }  // namespace pumice::ops

@@ -129,7 +129,7 @@ Outputs lower_concat(Call& op) {
 }
 
 std::vector<Dim> split_sizes(Call& op, const Dim& size) {
-  if (op.has_input(1)) return op.host_sizes(1);
+  if (op.has_input(1) && element_count(op.input(1).shape) != Dim(0)) return op.host_sizes(1);
   if (const auto given = op.find<std::vector<int64_t>>("split")) return {given->begin(), given->end()};
   const int64_t count = std::ssize(op.node().outputs);
   std::vector<Dim> sizes(count, op.version() >= 18 ? ceil_div(size, count) : floor_div(size, count));

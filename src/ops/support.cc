@@ -49,6 +49,8 @@ std::optional<std::string> reason_to_decline(const Node& node, std::span<const D
   for (const DataType type : types) {
     if (!device_has(type, profile)) return fmt::format("{} cannot store {}", profile.name, name_of(type));
   }
+  if (node.op == "Pow" && types.size() > 1 && is_integer(types[0]) && is_float(types[1]) && !profile.float64)
+    return fmt::format("{} lacks float64, which an integer's root needs", profile.name);
   return row->objection ? row->objection(node) : std::nullopt;
 }
 

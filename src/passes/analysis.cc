@@ -56,9 +56,10 @@ bool is_compact(const Node& node) {
   const std::vector<Expr> parts = parts_of(node.expressions());
   return parts.size() <= kMaxExpressionSize && std::ranges::all_of(parts, [](const Expr& part) {
            return std::ranges::all_of(part.dims(), [](const Dim& dim) {
-             return std::ranges::all_of(split_uniform(dim).parts, [](const Affine::Part& term) {
-               return term.varying.weight() <= kMaxIndexWeight;
-             });
+             return dim.terms().size() <= kMaxIndexTerms &&
+                    std::ranges::all_of(split_uniform(dim).parts, [](const Affine::Part& term) {
+                      return term.varying.weight() <= kMaxIndexWeight;
+                    });
            });
          });
 }

@@ -10,6 +10,7 @@ namespace pumice::passes {
 // A fused node stays within these, which bounds compile time and register use.
 constexpr int kMaxExpressionSize = 192;
 constexpr int kMaxIndexWeight = 128;
+constexpr size_t kMaxIndexTerms = 64;
 
 // The number of operations and loads that a shader evaluates.
 int size_of(const std::vector<ir::Expr>& expressions);

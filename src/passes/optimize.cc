@@ -26,7 +26,7 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   }
   run("fold-constants", fold_constants);
   if (options.fuse) run("fuse", fuse);
-  if (options.half_precision) run("narrow", narrow_tensors, widenings);
+  if (options.half_precision) run("narrow", narrow_tensors, uses, widenings);
   run("stores", round_at_stores, profile);
   if (options.fuse) run("attention", match_attention, profile);
   run("layout", choose_layouts);

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "ir/rewrite.h"
+#include "ir/selection.h"
 #include "passes/analysis.h"
 
 namespace pumice::passes {
@@ -18,6 +20,7 @@ namespace {
 constexpr std::string_view kWhole = "it is a coordinate or an index, or is cut or matched as one is";
 constexpr std::string_view kAngle = "it is an angle";
 constexpr std::string_view kLogarithm = "it is on its way to a logarithm";
+constexpr std::string_view kUnseen = "it enters or leaves the body of a loop or a branch, so its use is out of sight";
 constexpr std::string_view kHugeConstant = "a constant beyond fp16's range reaches it";
 
 // An angle that comes out of a deeper convolution is an activation, as in a vocoder's Snake, and not a position.
@@ -85,6 +88,7 @@ bool is_deep_convolution(const Node& product) {
 std::string_view why_operands_stay_wide(const Node& product, const Use& result) {
   if (result.whole) return kWhole;
   if (result.angle && !is_deep_convolution(product)) return kAngle;
+  if (result.unseen) return kUnseen;
   return result.logarithm ? kLogarithm : std::string_view();
 }
 
@@ -95,6 +99,7 @@ std::string_view why_tensor_stays_wide(const Use& use, bool is_statistic, Source
   if (use.whole) return kWhole;
   if (use.angle) return kAngle;
   if (use.logarithm) return kLogarithm;
+  if (use.unseen) return kUnseen;
   if (use.compared) return "it is compared or quantised";
   if (use.exponent && source != Source::kBareProduct) return "it is a mask or a score, on its way to an exponential";
   if (use.divisor) return "it is a divisor";
@@ -115,19 +120,28 @@ bool takes_off_mean(const Node& node) {
          deviation.operands()[0] == norm->steps[0].term;
 }
 
+std::vector<Expr> rows_checked_by(const Node& node) {
+  return takes_off_mean(node) ? loads_in({node.as<Reduce>()->steps[0].term}) : std::vector<Expr>();
+}
+
 class Narrower {
  public:
-  Narrower(Graph& graph, const Widenings& widenings)
-      : graph_(graph), widenings_(widenings), feeds_(graph.tensors.size()), widened_(graph.tensors.size()) {}
+  Narrower(Graph& graph, const Uses& uses, const Widenings& widenings)
+      : graph_(graph), widenings_(widenings), feeds_(graph.tensors.size()), widened_(graph.tensors.size()) {
+    std::ranges::transform(uses.of_tensor, std::back_inserter(centred_unchecked_), &Use::centred);
+    centred_unchecked_.resize(graph.tensors.size());
+    for (const Node& node : graph.nodes) {
+      for (const Expr& row : rows_checked_by(node)) centred_unchecked_[row.id()] = false;
+    }
+  }
 
   void run() {
     for (const Tensor& tensor : graph_.tensors) huge_.push_back(tensor.contents && tensor.contents->exceeds_half());
     for (Node& node : graph_.nodes) settle_operands(node);
     for (Node& node : graph_.nodes) {
       settle_output(node);
-      if (!takes_off_mean(node)) continue;
-      for (const Expr& load : loads_in({node.as<Reduce>()->steps[0].term}))
-        node.narrowings = join(std::move(node.narrowings), graph_.tensors[load.id()].narrowings);
+      for (const Expr& row : rows_checked_by(node))
+        node.narrowings = join(std::move(node.narrowings), graph_.tensors[row.id()].narrowings);
     }
   }
 
@@ -138,17 +152,19 @@ class Narrower {
     HugeValues values(huge_, node);
     huge_[node.output] = values.is_huge(node.value) || (node.updated >= 0 && huge_[node.updated]);
     widened_[node.output] = reason_in(widenings_, {Kind::kResult, node.origins.back()});
+    // In a Concat, the other pieces would hide that this one vanishes again.
+    for (const Expr& source : candidates_of(node.value, node)) {
+      if (widened_[node.output].empty() && source.op() == Op::kLoad && !widened_[source.id()].empty())
+        widened_[node.output] = "a run showed that what it copies does not fit fp16";
+    }
     auto* product = node.as<Contract>();
     if (!product) return;
 
     const std::vector<Expr> loads = loads_in({product->lhs, product->rhs});
     if (!node.narrowings.empty()) {
       std::string_view reason = values.is_huge(product->lhs) || values.is_huge(product->rhs) ? kHugeConstant : "";
-      for (const Expr& operand : {product->lhs, product->rhs}) {
-        const std::vector<Expr> own = loads_in({operand});
-        if (own.size() == 1 && !widened_[own[0].id()].empty())
-          reason = "a run showed that an operand does not fit fp16";
-      }
+      if (std::ranges::any_of(loads, [&](const Expr& load) { return !widened_[load.id()].empty(); }))
+        reason = "a run showed that an operand does not fit fp16";
       // No run checks a product of constants, and it costs nothing.
       if (!reason.empty() || graph_.tensors[node.output].is_known()) product->half_operands = false;
       if (!reason.empty()) graph_.kept_wide.push_back({node.narrowings[0].node, reason});
@@ -170,6 +186,8 @@ class Narrower {
     const bool is_half_product = node.as<Contract>() && node.as<Contract>()->half_operands;
     if (huge_[id]) {
       output.why_wide = kHugeConstant;
+    } else if (centred_unchecked_[id]) {
+      output.why_wide = "its mean or its extreme is taken off it, which magnifies its rounding";
     } else if (feeds_[id] == Feeds::kWideProducts) {
       output.why_wide = "the products that read it are in fp32";
     } else if (feeds_[id] != Feeds::kHalfProduct && !is_half_product && std::ranges::none_of(node.inputs(), is_half)) {
@@ -184,6 +202,7 @@ class Narrower {
   const Widenings& widenings_;
   // For each tensor.
   std::vector<bool> huge_;
+  std::vector<bool> centred_unchecked_;
   std::vector<Feeds> feeds_;
   std::vector<std::string_view> widened_;
 };
@@ -222,7 +241,9 @@ void plan_precision(Graph& graph, const Uses& uses, const Widenings& widenings) 
   }
 }
 
-void narrow_tensors(Graph& graph, const Widenings& widenings) { Narrower(graph, widenings).run(); }
+void narrow_tensors(Graph& graph, const Uses& uses, const Widenings& widenings) {
+  Narrower(graph, uses, widenings).run();
+}
 
 void list_wide_tensors(Graph& graph) {
   for (const Node& node : graph.nodes) {

@@ -20,7 +20,7 @@ using Widenings = std::map<ir::Narrowing, std::string_view>;
 void plan_precision(ir::Graph& graph, const Uses& uses, const Widenings& widenings);
 
 // After fusion. Stores in fp16 the activations that are left in memory, and may be.
-void narrow_tensors(ir::Graph& graph, const Widenings& widenings);
+void narrow_tensors(ir::Graph& graph, const Uses& uses, const Widenings& widenings);
 
 // Adds to the graph's `kept_wide` the tensors that ended up stored in fp32.
 void list_wide_tensors(ir::Graph& graph);

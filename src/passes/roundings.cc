@@ -1,6 +1,7 @@
 // Arithmetic is in fp32, so a float16 or bfloat16 tensor is rounded when it is stored, and not when it is fused into a
 // reader. That is a gain in accuracy as long as all who see the value see the same. Where some might not, as when a
 // top-k threshold is compared with the scores that it came from, the rounding becomes part of the formula.
+#include <algorithm>
 #include <ranges>
 
 #include "ir/selection.h"
@@ -10,7 +11,31 @@ namespace pumice::passes {
 
 using namespace ir;
 
+namespace {
+
+// As a norm or a softmax does with its sum, which may be beyond the range of its type.
+bool changes_scale(const Node& node) {
+  return is_matrix_product(node) || std::ranges::any_of(parts_of(node.expressions()), [](const Expr& part) {
+           return part.op() == Op::kDiv || part.op() == Op::kSqrt || part.op() == Op::kPow || part.op() == Op::kLog;
+         });
+}
+
+// For each tensor, how many of its readers lead to a comparison that it reaches at its own scale.
+std::vector<int> count_comparing_readers(const Graph& graph, const Uses& uses) {
+  std::vector<int> counts(graph.tensors.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const std::vector<TensorId> inputs = node.inputs();
+    if (std::ranges::none_of(inputs, [&](TensorId id) { return uses.of_tensor[id].compared; })) continue;
+    if (!is_discontinuous(node) && (counts[node.output] == 0 || changes_scale(node))) continue;
+    for (const TensorId id : inputs) ++counts[id];
+  }
+  return counts;
+}
+
+}  // namespace
+
 void keep_roundings(Graph& graph, const Uses& uses) {
+  const std::vector<int> comparing_readers = count_comparing_readers(graph, uses);
   const std::vector<std::vector<int>> consumers = graph.consumers();
   std::vector<bool> has_shared_copy(graph.tensors.size());
   std::vector<bool> has_narrow_copy(graph.tensors.size());
@@ -22,8 +47,10 @@ void keep_roundings(Graph& graph, const Uses& uses) {
     const size_t readers = consumers[id].size() + (is_free ? 0 : 1);
     const bool must_agree = readers > 1 || has_shared_copy[id] || uses.of_tensor[id].compared;
 
-    // A statistic might overflow, so all of its readers see it unrounded, unless one would keep a rounded copy.
-    const bool stays_wide = uses.is_statistic[id] && is_free && !(must_agree && has_narrow_copy[id]);
+    // A statistic might overflow, so all of its readers see it unrounded. That will not do if one of them would keep a
+    // rounded copy, or if it may be compared with a rounded value that was made from it.
+    const bool meets_rounded_self = (must_agree && has_narrow_copy[id]) || comparing_readers[id] > 1;
+    const bool stays_wide = uses.is_statistic[id] && is_free && !meets_rounded_self;
     if (stays_wide) tensor.storage = DataType::kFloat32;
     if (is_copy(graph, node)) {
       for (const Expr& source : loads_in(candidates_of(node.value, node))) {

@@ -34,7 +34,13 @@ Constant::Lines lines_of(const Tensor& tensor, const Index& index, const Dim& co
   return {.length = divides ? static_cast<int64_t>(stride) : 1};
 }
 
-// Estimates the peaks of the columns of `weight`, on the host. Nothing if it has no simple form.
+Constant::Lines lines_across(const Tensor& tensor, const Constant::Lines& columns) {
+  if (columns.stride > 1) return {.length = columns.stride};
+  if (columns.length == 1) return columns;
+  return {.length = element_count(tensor.shape).offset() / columns.length, .stride = columns.length};
+}
+
+// Estimates the peaks of the rows and columns of `weight`, on the host. Nothing if it has no simple form.
 std::optional<Peaks> estimate_peaks(const Graph& graph, const Expr& weight, const Dim& column) {
   const auto of_operand = [&](size_t i) { return estimate_peaks(graph, weight.operands()[i], column); };
   switch (weight.op()) {
@@ -45,7 +51,10 @@ std::optional<Peaks> estimate_peaks(const Graph& graph, const Expr& weight, cons
     case Op::kLoad: {
       const Tensor& tensor = graph.tensors[weight.id()];
       if (!tensor.contents || (tensor.type != DataType::kFloat32 && tensor.type != DataType::kFloat16)) break;
-      return tensor.contents->peaks(lines_of(tensor, weight.dims(), column));
+      // A tiny row counts too, since the operand that meets it may be as much larger.
+      const Constant::Lines columns = lines_of(tensor, weight.dims(), column);
+      const Peaks peaks = tensor.contents->peaks(columns);
+      return Peaks{std::min(peaks.least, tensor.contents->peaks(lines_across(tensor, columns)).least), peaks.most};
     }
     case Op::kCast: {
       const auto codes = match_dequantization(weight);
@@ -96,7 +105,7 @@ bool rows_fit_half(const Tensor& table) {
 
 std::optional<double> peak_of_weight(const Graph& graph, const Node& product) {
   const auto peaks = estimate_peaks(graph, product.as<Contract>()->rhs, product.kept[2]);
-  return peaks ? std::optional(peaks->most) : std::nullopt;
+  return peaks && peaks->least >= kLeastNormalHalf ? std::optional(peaks->most) : std::nullopt;
 }
 
 ScaledWeight scale_to_half(Graph& graph, const Node& product, const Expr& weight) {

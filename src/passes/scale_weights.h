@@ -14,7 +14,8 @@ namespace pumice::passes {
 // Whether the peak of every row of a constant is a normal half, so that rounding it loses no more than usual.
 bool rows_fit_half(const ir::Tensor& table);
 
-// An estimate of the largest magnitude in the weight of a flattened product. Nothing if the host cannot tell.
+// An estimate of the largest magnitude in the weight of a flattened product. Nothing if the host cannot tell, or if
+// some row or column is tiny.
 std::optional<double> peak_of_weight(const ir::Graph& graph, const ir::Node& product);
 
 struct ScaledWeight {

@@ -1,5 +1,6 @@
 // Nodes that differ only in constant offsets, such as the pieces of a Split or the steps of an unrolled loop, get those
-// offsets as parameters, and so one shader. A literal offset is cheaper, so other nodes keep theirs.
+// offsets as parameters, and so one shader. The bits of a float literal, such as a step's entry in a table, count as an
+// offset. A literal is cheaper, so other nodes keep theirs.
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -23,6 +24,8 @@ constexpr int64_t kFarthestOffset = int64_t{1} << 60;
 
 using Offsets = std::vector<int64_t>;
 
+bool is_float_literal(const Expr& value) { return value.type() == DataType::kFloat32 && value.constant(); }
+
 // Adds `shift(index)` to each of the node's indices: where it loads, what it compares or uses as a value, and where it
 // stores. Nodes of one form give them in one order.
 void shift_indices(const Graph& graph, Node& node, const std::function<Dim(const Dim&)>& shift,
@@ -36,14 +39,21 @@ void shift_indices(const Graph& graph, Node& node, const std::function<Dim(const
   };
   Rewriter rewriter([&](const Expr& part) -> std::optional<Expr> {
     visit(part);
-    if (part.dims().empty() || part.op() == Op::kCheck) return std::nullopt;
+    if (part.op() == Op::kCheck) return std::nullopt;
     Expr::Parts parts = part.parts();
+    for (Expr& operand : parts.operands) {
+      if (!is_float_literal(operand)) continue;
+      const Dim bits = bit_cast(operand, DataType::kUint32).constant()->integer;
+      if (const Dim amount = shift(bits); amount != 0)
+        operand = bit_cast(cast(Expr::size(bits + amount), DataType::kUint32), DataType::kFloat32);
+    }
     if (part.op() == Op::kLoad) {
       shift_access(part.id(), parts.dims);
-    } else {
+    } else if (!parts.dims.empty()) {
       parts.dims[0] = parts.dims[0] + shift(parts.dims[0]);
     }
-    return parts.dims == part.dims() ? std::nullopt : std::optional(Expr::make(std::move(parts)));
+    const bool is_unchanged = parts.dims == part.dims() && parts.operands == part.operands();
+    return is_unchanged ? std::nullopt : std::optional(Expr::make(std::move(parts)));
   });
   node.rewrite(rewriter);
   shift_access(node.output, node.position);
@@ -93,7 +103,7 @@ class Form {
     add(part.op(), part.type());
     if (part.op() == Op::kLoad) add_tensor(part.id());
     for (const Expr& operand : part.operands()) {
-      if (operand.constant()) add(operand.hash());
+      if (operand.constant()) add(is_float_literal(operand) ? Digest() : operand.hash());
     }
   }
 

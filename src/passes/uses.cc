@@ -92,7 +92,9 @@ std::vector<bool> find_powers(const Graph& graph) {
 
 class UseFinder {
  public:
-  explicit UseFinder(const Graph& graph) : graph_(graph), powers_(find_powers(graph)), uses_(graph.tensors.size()) {}
+  explicit UseFinder(const Graph& graph) : graph_(graph), powers_(find_powers(graph)), producers_(graph.producers()) {
+    for (const Tensor& tensor : graph.tensors) uses_.push_back(tensor.later_use);
+  }
 
   std::vector<Use> find() && {
     for (const Node& node : std::views::reverse(graph_.nodes)) {
@@ -128,6 +130,8 @@ class UseFinder {
                                         {&Use::compared, true},
                                         {&Use::whole, !normalizes(node)},
                                         {&Use::angle, !normalizes(node)},
+                                        {&Use::unseen, !normalizes(node)},
+                                        {&Use::centred, node.as<Map>() != nullptr},
                                         {&Use::exponent, !normalizes(node)},
                                         {&Use::logarithm, !normalizes(node) && !exponentiates},
                                         {&Use::divisor, use.divisor && is_copy(graph_, node)}}) {
@@ -151,10 +155,28 @@ class UseFinder {
     if (value.op() == Op::kEqual) mark({value}, &Use::whole);
     if (value.op() == Op::kLog) mark(node.expressions(), &Use::logarithm);
     if (value.op() == Op::kDiv && value.operands()[1].op() == Op::kLoad) mark({value.operands()[1]}, &Use::divisor);
+    if (value.op() == Op::kSub && is_statistic_of(value.operands()[1], value.operands()[0]))
+      mark({value.operands()[0]}, &Use::centred);
+  }
+
+  bool is_statistic_of(const Expr& statistic, const Expr& value) const {
+    if (statistic.op() != Op::kLoad || value.op() != Op::kLoad) return false;
+    // A reduction may be in two parts, or be reshaped or scaled afterwards.
+    bool reduces = false;
+    for (TensorId id = statistic.id(); id != value.id();) {
+      if (producers_[id] < 0) return false;
+      const Node& node = graph_.nodes[producers_[id]];
+      const std::vector<TensorId> inputs = activations_of(graph_, node);
+      if (inputs.size() != 1 || inputs[0] >= id || inputs[0] < value.id() || node.as<Contract>()) return false;
+      reduces |= node.as<Reduce>() != nullptr;
+      id = inputs[0];
+    }
+    return reduces;
   }
 
   const Graph& graph_;
   std::vector<bool> powers_;
+  std::vector<int> producers_;
   std::vector<Use> uses_;
 };
 

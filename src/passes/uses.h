@@ -1,4 +1,4 @@
-// What each float of a lowered graph is used for, which decides how exactly it must be computed and stored.
+// What each float of a lowered graph is used for.
 //
 // It is worked out before fusion, while a node is still one operator. Tensors keep their numbers, so it holds after.
 #pragma once
@@ -6,25 +6,14 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/use.h"
 
 namespace pumice::passes {
-
-// Unless its comment says otherwise, a use reaches back to the matrix products that the value comes from.
-struct Use {
-  bool operand = false;    // Of a matrix product.
-  bool output = false;     // Reaches back only to a norm or a softmax.
-  bool compared = false;   // Or sorted, quantised or cut: the least change may change a result altogether.
-  bool whole = false;      // Cut to a whole number, or tested for equality. Reaches back only to a norm.
-  bool angle = false;      // Likewise.
-  bool exponent = false;   // As a score of a softmax is.
-  bool logarithm = false;  // Also reaches through a product of powers, such as a bank of mel filters.
-  bool divisor = false;    // Reaches back only through copies.
-};
 
 struct Uses {
   explicit Uses(const ir::Graph& graph);
 
-  std::vector<Use> of_tensor;
+  std::vector<ir::Use> of_tensor;
   // Sums over rows and powers, and what follows from one alone. They overflow where the values behind them do not.
   std::vector<bool> is_statistic;
 };

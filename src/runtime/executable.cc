@@ -165,9 +165,9 @@ bool Executable::widen(const Program& program, const DoesNotFitHalf& failure) {
   return true;
 }
 
-void Executable::run_until_all_fit(const ops::Stage& stage, std::span<const Argument> inputs, const auto& attempt) {
+void Executable::run_until_all_fit(const ops::Stage& stage, std::span<const Argument> inputs, bool& has_warned,
+                                   const auto& attempt) {
   const RunFacts facts = facts_of(session_->gpu().heap(), stage, inputs);
-  bool has_warned = false;
   // The narrower program lives until the wider one has been built, which so finds most of its weights on the device.
   for (Match match;;) {
     match = find_or_build(stage, facts);
@@ -188,9 +188,10 @@ void Executable::run_stages(std::span<const Argument> inputs, const OutputAlloca
   };
   std::shared_ptr<const ops::Stage> stage = first_stage_;
   Carried carried;
+  bool has_warned = false;
   for (size_t stages = 1;;) {
     std::shared_ptr<const ops::Stage> next;
-    run_until_all_fit(*stage, inputs, [&](Program& program, const Program::Instance& instance) {
+    run_until_all_fit(*stage, inputs, has_warned, [&](Program& program, const Program::Instance& instance) {
       next = program.next_stage();
       if (!next) return program.run(instance, inputs, allocate_once);
       carried = run_ahead(*session_, program, instance, inputs, carried.owners);

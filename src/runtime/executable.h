@@ -50,7 +50,8 @@ class Executable {
   Match find(const ops::Stage& stage, const RunFacts& facts);  // Its program is null if there is none.
   Match find_or_build(const ops::Stage& stage, const RunFacts& facts);
   // Calls `attempt` with the stage's program, and again with wider ones for as long as some value does not fit fp16.
-  void run_until_all_fit(const ops::Stage& stage, std::span<const Argument> inputs, const auto& attempt);
+  void run_until_all_fit(const ops::Stage& stage, std::span<const Argument> inputs, bool& has_warned,
+                         const auto& attempt);
   // Drops the programs that are too narrow. False if another thread has done so since `program` was built.
   bool widen(const Program& program, const DoesNotFitHalf& failure);
   void run_stages(std::span<const Argument> inputs, const OutputAllocator& allocate_output);

@@ -43,6 +43,13 @@ def test_sizes_that_are_both_1_are_equal_and_not_stretched(stretched):
     assert programs_for(source, *([whole(a), whole(b)] for a, b in [stretched, (1, 1)])) == 2
 
 
+def test_a_stretched_size_that_a_later_node_fixes():
+    g = Graph()
+    x = g.name(whole(2))
+    source = g.model([g.Add(x, whole(2)), g.Squeeze(x, [0])], True)
+    assert programs_for(source, *([whole(1), whole(n)] for n in (5, 1))) == 2
+
+
 def test_a_list_that_is_short_enough_for_the_host_to_read():
     """A long one is left to the device, which takes a second stage."""
     g = Graph()

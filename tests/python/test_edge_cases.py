@@ -42,6 +42,7 @@ AS_ON_THE_CPU = [
     Case("RoiAlign", whole(1, 2, 0, 3), REGION[:, 1:] + 2, int64s(0), expected=np.zeros((1, 2, 1, 1), np.float32)),
     Case("MaxRoiPool", whole(1, 2, 3, 0), REGION, pooled_shape=[2, 1]),
     Case("ArgMax", whole(0, 0), axis=1),
+    Case("Split", whole(4, 2), int64s(), outputs=2, opset=13),
     Case("NegativeLogLikelihoodLoss", whole(0, 5), int64s()),
     Case("Resize", SHORT, None, None, [1, 2, 2, 9], coordinate_transformation_mode="tf_crop_and_resize", mode="linear"),
     Case("DFT", whole(2, 0, 1)),

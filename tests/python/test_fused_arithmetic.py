@@ -22,6 +22,7 @@ INEXACT: dict[str, Step] = {
 PICKS: dict[str, Callable[[Graph, str], str]] = {
     "top-k": lambda g, a: g.Slice(g.TopK(a, [5], outputs=2)[0], [-1], [5], [1]),
     "maximum": lambda g, a: g.ReduceMax(a, [1]),
+    "masked maximum": lambda g, a: g.ReduceMax(g.Add(a, np.zeros(24, np.float16)), [1]),
     "gather": lambda g, a: g.GatherElements(a, g.ArgMin(a, axis=1), axis=1),
     "concat": lambda g, a: g.Neg(g.ReduceMin(g.Concat(g.Neg(a), g.Neg(a), axis=1), [1])),
 }
@@ -144,7 +145,8 @@ def test_powers_at_the_ends_of_the_range() -> None:
 
 def test_an_integer_to_a_fractional_power() -> None:
     squares = np.arange(2, 2000, dtype=np.int64) ** 2
-    Case("Pow", np.concatenate([squares, squares - 1]), 0.5).check()
+    Case("Pow", np.concatenate([squares, squares - 1, [20_000_001**2]]), 0.5).check()
+    Case("Pow", np.int32([257**2, 299**2]), 1.5, expected=np.int32([257**3, 299**3])).check()
 
 
 WHOLE = counting(1, 1999) + 1
@@ -154,7 +156,7 @@ EXACT_FUNCTIONS: dict[str, Callable[[Graph], str]] = {
     "length": lambda g: g.ReduceL2(WHOLE * np.float32([[3 / 4], [1]]), [0]),
     "sum of quotients": lambda g: g.ReduceSum(g.Div(WHOLE * np.float32([[41], [82]]), np.float32([[41]])), [0]),
     "direction": lambda g: g.LpNormalization(WHOLE, axis=0),
-    "octave": lambda g: g.Div(g.Log(np.float32(2 ** counting(1, 13))), float(np.log(2))),
+    "octave": lambda g: g.Div(g.Log(np.float32(2 ** counting(1, 31))), float(np.log(2))),
 }
 
 

@@ -59,11 +59,12 @@ def test_the_steps_of_an_unrolled_cell_share_their_shaders(free):
     assert run_once(g, h, free, (1e-4, 1e-5))["shaders"] <= 6
 
 
-def test_the_chunks_of_a_constant_table_are_not_merged():
+def test_steps_that_differ_in_a_literal_share_their_shaders():
     g = Graph()
-    queries = g.name(whole(64, 2))
-    maxima = [g.ReduceMax(g.MatMul(queries, Weight(whole(2, CHUNK_BYTES // 4 // 64, seed=i))), [1]) for i in range(16)]
-    assert run_once(g, g.Concat(*maxima, axis=1), False)["arena_bytes"] < 4 * CHUNK_BYTES
+    h, table, r = g.name(normal(5, 16)), g.name(Weight(normal(40))), g.name(Weight(normal(16, 16) / 8))
+    for t in range(40):
+        h = g.Tanh(g.Add(g.Mul(g.MatMul(h, r), 1 + t / 100), g.Gather(table, t)))
+    assert run_once(g, h, False, (1e-4, 1e-5))["shaders"] <= 6
 
 
 @fixed_and_free
@@ -92,7 +93,8 @@ def test_a_chain_of_slices_keeps_its_sizes_short(bounds, free):
     for start, end, step in map(bounds, range(200)):
         x = g.Slice(x, [start], [end], [0], [step])
     program = run_once(g, x, free)
-    assert len(program["dispatches"]) == 1
+    # Each turn backwards adds a term to the index, so such a chain is stored now and then.
+    assert len(program["dispatches"]) <= (4 if free and step < 0 else 1)
     assert all(len(guard) < 5000 for guard in program["guards"])
     if free:
         source = g.model(x, free)

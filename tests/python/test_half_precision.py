@@ -183,6 +183,22 @@ def test_a_tiny_channel_is_scaled(op: str, axis: int) -> None:
     precision_of(g, g.Div(g.add(op, normal(1, 8, 6, 6), Weight(weight), strides=[2, 2]), Weight(scales[:, None, None])))
 
 
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_tiny_rows_that_meet_large_features_are_scaled(transposed: int) -> None:
+    scales = np.repeat(np.float32([1, 1e-7]), 32)
+    weight = weights(64, 48).array * scales[:, None]
+    g = Graph()
+    product = g.Gemm(normal(8, 64) / scales / 1e3, Weight(weight.T if transposed else weight), transB=transposed)
+    assert precision_of(g, product) == (set(), ["float16"])
+
+
+@pytest.mark.parametrize("statistic", ["ReduceMean", "ReduceMin"])
+def test_a_row_that_is_centred(statistic: str) -> None:
+    g = Graph()
+    x = g.Add(g.MatMul(normal(16, 64), weights(64, 64)), Weight(np.full(64, 2000, "f")))
+    assert precision_of(g, g.MatMul(g.Sub(x, g.add(statistic, x, [1])), weights(64, 8)))[1] == ["float16"] * 2
+
+
 def test_a_weight_that_is_computed_is_scaled() -> None:
     g = Graph()
     weight = g.Mul(g.Sub(weights(32, 16), weights(32, 16, seed=1)), Weight(np.full(16, 6e4, "f")))

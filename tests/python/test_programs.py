@@ -44,6 +44,24 @@ def test_paths_share_what_follows_an_if(shape, size, tested):
 
 
 @needs_fused_if
+def test_paths_whose_branches_give_different_sizes():
+    count = 10
+    body = "".join(
+        f"""i{i} = Constant<value_int = {i}>() m{i} = Gather(x, i{i}) c{i} = Greater(m{i}, zero)
+            y{i} = If(c{i}) <then_branch = t () => (float[?] a) {{ a = Slice(x, start, two) }},
+                             else_branch = e () => (float[?] b) {{ b = Slice(x, start, three) }}>"""
+        for i in range(count)
+    )
+    source = model(f"""g (float[300] x) => (float[?] y)
+        <float zero = {{0}}, int64[1] start = {{0}}, int64[1] two = {{2}}, int64[1] three = {{3}}> {{
+            {body} y = Concat<axis = 0>({", ".join(f"y{i}" for i in range(count))})
+        }}""")
+    with counted() as growth:
+        assert_runs_match(on_gpu(source), source, *([normal(300, seed=seed)] for seed in range(60)))
+    assert growth["programs_built"] <= 2 * count + 1
+
+
+@needs_fused_if
 def test_ifs_on_one_condition_need_one_stage():
     branches = "".join(
         f"""x{i + 1} = If(c) <then_branch = t () => (float[3] a) {{ a = Sin(x{i}) }},

@@ -59,8 +59,17 @@ UNFIT: dict[str, Callable[[Graph, Array], str]] = {
             g.Gemm(x / 1e3, Weight(EYE), Weight(np.full(WIDTH, 3e3, "f"))), Weight(np.ones(WIDTH, "f"))
         ),
     ),
+    "row that rounds to a constant": lambda g, x: times(
+        g,
+        g.LayerNormalization(
+            g.Gemm(x / 1e6, Weight(EYE), Weight(np.full(WIDTH, 10, "f"))), Weight(np.ones(WIDTH, "f"))
+        ),
+    ),
     "values": attention,
     "vanishing input": lambda g, x: times(g, x / 1e11),
+    "vanishing piece": lambda g, x: g.MatMul(
+        g.Concat(times(g, x / 1e3), times(g, x / 1e3, 1e-8), axis=1), Weight(np.concatenate([EYE / 1e4, EYE * 1e4]))
+    ),
     "vanishing sibling": siblings,
     "vanishing result": lambda g, x: up_and_down(g, x / 1e6, 3e-5),
 }
@@ -119,6 +128,13 @@ def test_one_warning_names_the_node_and_the_rest_stays_narrow(capfd: pytest.Capt
         "float16"
     ] * 2
     assert {"node": "MatMul node 'grows'", "reason": "its result overflowed fp16 in a run"} in program["kept_wide"]
+
+
+def test_a_run_warns_once_for_all_of_its_stages(capfd: pytest.CaptureFixture[str]) -> None:
+    g = Graph()
+    source = g.model(times(g, g.Compress(times(g, 1e6 * normal(4, WIDTH)), np.ones(4, bool), axis=0)), False)
+    assert_near(pumice.session(source, precision="fp16").run(None, g.inputs), reference(source, g.inputs))
+    assert capfd.readouterr().err.count("repeated a run") == 1
 
 
 def test_many_overflows_are_found_together() -> None:

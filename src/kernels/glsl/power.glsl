@@ -65,7 +65,13 @@ Real pair_exponential(Pair x) {
   return times(ldexp(sum.x, n / 2), ldexp(Real(1), n - n / 2));
 }
 
-Real exact_logarithm(Real x) { return x > 0 && x < INFINITY ? pair_logarithm(x).x : logarithm(x); }
+// That of 2^n is n times the rounded ln 2, as on the CPU provider, so that the usual log(x) / log(2) gives n back.
+Real exact_logarithm(Real x) {
+  if (!(x > 0 && x < INFINITY)) return logarithm(x);
+  int e;
+  const bool is_power_of_two = frexp(x, e) == 0.5;
+  return ${is_double} == 0 && is_power_of_two ? times(Real(e - 1), LN2.x) : pair_logarithm(x).x;
+}
 
 Real power(Real base, Real exponent) {
   if (exponent == 0 || base == 1) return Real(1);

@@ -34,10 +34,10 @@ void main() {
   if (own_row >= ROWS) return;
 #ifdef MEAN_CHECK
   // A norm of halves, whose steps sum the row and its squared deviations. With a mean of 64 deviations, only 5 of their
-  // 11 bits tell the elements apart. A constant row, as from a blank image, is believed unless halves are coarse there.
+  // 11 bits tell the elements apart. A constant row counts too, since it may have been rounded to that.
   UNROLL for (int i = 0; i < RESULTS; ++i) {
     const float mean = abs(result0[i]) * (1.0 / float(ROW_LENGTH)), variance = result1[i] * (1.0 / float(ROW_LENGTH));
-    if (variance > 0.0 ? mean * mean > 4096.0 * variance : variance == 0.0 && mean > 16.0) raise_flag(MEAN_CHECK, CANCELLED);
+    if (mean * mean > 4096.0 * variance) raise_flag(MEAN_CHECK, CANCELLED);
   }
 #endif
 #if SPREADS
