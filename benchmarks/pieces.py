@@ -35,7 +35,7 @@ def equal_concat(b: PieceBuilder, count: int) -> list[str]:
 
 
 def unequal_concat(b: PieceBuilder, count: int) -> list[str]:
-    widths = np.random.default_rng(0).integers(2, 50, count)
+    widths = np.random.default_rng(0).integers(2, 50, count).tolist()
     return [b.node("Concat", *(b.input(2, width) for width in widths), axis=1)]
 
 
