@@ -101,6 +101,9 @@ Lanes CodeWriter::compute(const Expr& expr) {
   ensure(!expr.operands().empty(), "a skeleton provides every result");
   std::vector<Lanes> operands;
   for (const Expr& operand : expr.operands()) operands.push_back(evaluate(operand));
+  if (expr.op() == Op::kDiv && expr.type() == DataType::kFloat32 && expr.operands()[1].is_uniform())
+    return declare("float", operands,
+                   [](const auto& x) { return fmt::format("precise_quotient({}, {})", x[0], x[1]); });
   return declare(register_type(expr.type()), operands,
                  [&](const auto& x) { return operation(expr.op(), expr.operands().back().type(), expr.type(), x); });
 }

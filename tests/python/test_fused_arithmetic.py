@@ -81,6 +81,26 @@ def test_nodes_are_not_regrouped_or_contracted(dtype: str) -> None:
     g.check(list(formulas), list(formulas.values()), tolerance=EXACT)
 
 
+@pytest.mark.parametrize("is_output", [False, True])
+@pytest.mark.parametrize(("size", "first", "second"), [(1e36, 4e36, 1e12), (1e-30, 1e-35, 1e-20), (1e37, 3e38, 0.1)])
+def test_divisions_by_constants_are_not_merged(size: float, first: float, second: float, is_output: bool) -> None:
+    g = Graph()
+    y = g.Div(g.Div(counting(4, 8) * np.float32(size), first), second)
+    g.check(y if is_output else g.MatMul(y, Weight(np.eye(8, dtype="f"))), tolerance=(1e-6, 0))
+
+
+def test_quotients_of_tiny_and_huge_values_are_correctly_rounded() -> None:
+    a, b = np.meshgrid(*[np.float32(1.37 * 10.0 ** np.arange(-37, 38, 2))] * 2)
+    with np.errstate(all="ignore"):
+        is_normal = (a / b > 1e-30) & (a / b < 1e37)
+    Case("Div", a[is_normal], b[is_normal]).check(tolerance=EXACT)
+
+
+def test_a_division_is_not_merged_into_the_product_before_it() -> None:
+    g = Graph()
+    g.check(g.Div(g.MatMul(counting(12, 16), Weight(counting(16, 64) + 1)), 1e30), tolerance=(1e-6, 0))
+
+
 @pytest.mark.parametrize("op", ["Exp", "Sigmoid", "Tanh", "Erf"])
 def test_a_mask_is_not_merged_into_a_function(op: str) -> None:
     g = Graph()

@@ -27,6 +27,13 @@ float maximum(float a, float b) { return is_nan(b) || (a < b && (PRESERVES_NAN !
   T over(T a, T b) { precise T result = a / b; return result; }
 ARITHMETIC(float)
 
+// A driver may turn a division by a constant into a product that is no longer precise, and then merge it with a scale
+// before it, so that x / 1e36 / 1e12 is x * 0. This one is made of precise products. The reciprocal is kept normal.
+float precise_quotient(float a, float b) {
+  const float scale = abs(b) > 1e30 ? 1.0 / 4294967296.0 : abs(b) < 1e-30 ? 4294967296.0 : 1.0;
+  return times(times(a, over(1.0, times(b, scale))), scale);
+}
+
 bool has_sign_bit(float x) { return floatBitsToInt(x) < 0; }
 // The leading half of the digits. Such halves multiply exactly.
 float high_part(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0xfffff000u); }
@@ -41,16 +48,23 @@ float high_part(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0xfffff00
   }
 RESIDUAL(float)
 
+#define TWO_TO_64 18446744073709551616.0
+
 // These two correct the built-in's result by one step of Newton's method.
 float exact_quotient(float a, float b) {
-  const float near = over(a, b);
-  precise float corrected = near + residual(a, near, b) / b;
-  return near == 0.0 || is_nan(corrected) ? near : corrected;
+  // A tiny operand's residual would be subnormal.
+  const bool lifts_a = abs(a) < 1e-20, lifts_b = abs(b) < 1e-20;
+  a = times(a, lifts_a ? TWO_TO_64 : 1.0);
+  b = times(b, lifts_b ? TWO_TO_64 : 1.0);
+  const float near = precise_quotient(a, b);
+  precise float corrected = near + precise_quotient(residual(a, near, b), b);
+  const float undo = lifts_a == lifts_b ? 1.0 : lifts_b ? TWO_TO_64 : 1.0 / TWO_TO_64;
+  return times(near == 0.0 || is_nan(corrected) ? near : corrected, undo);
 }
 
 float exact_root(float x) {
   const bool is_tiny = x < 1e-18;  // Its residual would be subnormal.
-  const float square = is_tiny ? times(x, 18446744073709551616.0) : x, near = sqrt(square);
+  const float square = is_tiny ? times(x, TWO_TO_64) : x, near = sqrt(square);
   precise float corrected = near + residual(square, near, near) / (near + near);
   return times(near == 0.0 || is_nan(corrected) ? near : corrected, is_tiny ? 1.0 / 4294967296.0 : 1.0);
 }
