@@ -51,8 +51,7 @@ bool cuts_input_to_whole(const OrtNode* node, size_t input) {
 
 // ORT offers a body before the graph around it, so a partition may already have taken the place of the body's nodes.
 bool hides_its_nodes(const OrtNode* node) {
-  const bool is_partition = !domain_of(node).empty() && domain_of(node) == provider_of(node);
-  return is_partition || (op_of(node) != "If" && !bodies_of(node).empty());
+  return domain_of(node) == kProviderName || (op_of(node) != "If" && !bodies_of(node).empty());
 }
 
 class Finder {

@@ -106,9 +106,11 @@ class UseFinder {
   }
 
  private:
-  void mark(const std::vector<Expr>& values, bool Use::* use) {
-    for (const Expr& load : loads_in(values)) {
-      if (is_float(load.type())) uses_[load.id()].*use = true;
+  void mark(const std::vector<Expr>& values, bool Use::* use) { mark_loads_among(loads_in(values), use); }
+
+  void mark_loads_among(const std::vector<Expr>& parts, bool Use::* use) {
+    for (const Expr& part : parts) {
+      if (part.op() == Op::kLoad && is_float(part.type())) uses_[part.id()].*use = true;
     }
   }
 
@@ -124,7 +126,8 @@ class UseFinder {
       }
       sources = {node.value};
     }
-    const bool exponentiates = std::ranges::count(parts_of(sources), Op::kExp, &Expr::op) != 0;
+    const std::vector<Expr> parts = parts_of(sources);
+    const bool exponentiates = std::ranges::count(parts, Op::kExp, &Expr::op) != 0;
     for (const auto& [field, passes] : {std::pair(&Use::operand, true),
                                         {&Use::output, !normalizes(node)},
                                         {&Use::compared, true},
@@ -135,7 +138,7 @@ class UseFinder {
                                         {&Use::exponent, !normalizes(node)},
                                         {&Use::logarithm, !normalizes(node) && !exponentiates},
                                         {&Use::divisor, use.divisor && is_copy(graph_, node)}}) {
-      if (use.*field && passes) mark(sources, field);
+      if (use.*field && passes) mark_loads_among(parts, field);
     }
   }
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from . import console, kept_wide
-from .compare import Comparison, compare_all
+from .compare import Comparison, all_match, compare_all
 from .divergence import Divergence, Search
 from .evaluator import Evaluator, NotEvaluable, Rounding
 from .job import Job, Values, as_arrays, note_cpu_nodes, run, verb
@@ -45,7 +45,7 @@ def command(job: Job, as_json: bool, tolerance: float | None) -> int:
         ours, theirs = run(observed.session, job.feeds), run(reference, job.feeds)
         comparisons = compare_all(ours, theirs, tolerance)
         disputed = [name for name, comparison in comparisons.items() if comparison.problem]
-        if disputed and any(c.problem for c in compare_all(run(reference, job.feeds), theirs, tolerance).values()):
+        if disputed and not all_match(compare_all(run(reference, job.feeds), theirs, tolerance)):
             raise ValueError("the model is random: two runs on the CPU disagree, so there is nothing to compare with")
     cpu_nodes = note_cpu_nodes(observed.session)
     wide = kept_wide.by_reason(observed.read())

@@ -28,6 +28,10 @@ def compare_all(actual: Values, expected: Values, tolerance: float) -> dict[str,
     }
 
 
+def all_match(comparisons: dict[str, Comparison]) -> bool:
+    return not any(comparison.problem for comparison in comparisons.values())
+
+
 def distance(actual: Array, expected: Array) -> float:
     """The largest error, with integers measured as floats are."""
     if expected.dtype.kind not in "OSU":

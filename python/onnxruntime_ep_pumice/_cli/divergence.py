@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 
-from .compare import compare_all
+from .compare import all_match, compare_all
 from .job import Job, Values, run
 from .slices import Slicer, reads
 
@@ -97,7 +97,7 @@ class Search:
             return False
         expected = {name: value for name, value in self._expected.items() if name not in self._slicer.constants}
         comparisons = compare_all({name: values[name] for name in expected}, expected, self._tolerance)
-        return not any(comparison.problem for comparison in comparisons.values())
+        return all_match(comparisons)
 
     def _advance(self, values: Values, start: int, stop: int, run_part: Runner) -> Values:
         """The values that are live at `stop`, from those that are live at `start`."""

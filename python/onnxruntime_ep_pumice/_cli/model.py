@@ -13,6 +13,7 @@ import onnx
 import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
+from .._ort_format import is_ort_format
 from .._provider import CPU
 from .console import listed
 
@@ -59,7 +60,7 @@ def load(source: str) -> Model:
     if path.is_dir():
         models = sorted(file.name for file in path.iterdir() if file.suffix.lower() in (".onnx", ".ort"))
         raise ValueError(f"{path} is a directory; its models are {listed(models)}")
-    if checked_start(path)[4:8] == b"ORTM":
+    if is_ort_format(checked_start(path)):
         return _from_ort_format(path)
     proto = _parse(path)
     for location, size in _external_data(proto).items():

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import onnx
 
-from .compare import Comparison, compare_all, distance
+from .compare import Comparison, all_match, compare_all, distance
 from .evaluator import Evaluator, Rounding
 from .job import Job, Values, as_arrays
 from .model import element_types
@@ -48,13 +48,13 @@ def judge(job: Job, ours: Values, theirs: Values, disputed: Collection[str], tol
     # A float16 model has two right answers, since a provider may leave out the rounding between two nodes.
     evaluator, wide = evaluate(Rounding.WIDE)
     pumice, cpu = against(wide, ours), against(wide, theirs)
-    if _all_match(pumice):
+    if all_match(pumice):
         return Verdict(Off.CPU, pumice, cpu, evaluator.inexact_on_cpu)
     declared: Values | None = wide
     if element_types(job.model.proto) & {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}:
         narrow, values = evaluate(Rounding.DECLARED)
         declared = None if narrow.overflowed else values
-        if declared and _all_match(against(declared, ours)):
+        if declared and all_match(against(declared, ours)):
             pumice, cpu = against(declared, ours), against(declared, theirs)
             return Verdict(Off.CPU, pumice, cpu, evaluator.inexact_on_cpu, cpu_skips_roundings=True)
 
@@ -65,12 +65,8 @@ def judge(job: Job, ours: Values, theirs: Values, disputed: Collection[str], tol
     noise = {name: max(_distance(sample, wide, name) for sample in samples) for name in wrong}
     if all(_distance(ours, wide, name) <= _NOISE_MARGIN * noise[name] < math.inf for name in wrong):
         return Verdict(Off.NEITHER, pumice, cpu, evaluator.inexact_on_cpu, noise=max(noise.values()))
-    off = Off.PUMICE if _all_match(cpu) or (declared and _all_match(against(declared, theirs))) else Off.BOTH
+    off = Off.PUMICE if all_match(cpu) or (declared and all_match(against(declared, theirs))) else Off.BOTH
     return Verdict(off, pumice, cpu, evaluator.inexact_on_cpu, exact=declared)
-
-
-def _all_match(comparisons: dict[str, Comparison]) -> bool:
-    return not any(comparison.problem for comparison in comparisons.values())
 
 
 def _distance(actual: Values, exact: Values, name: str) -> float:
