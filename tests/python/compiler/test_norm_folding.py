@@ -1,0 +1,99 @@
+"""In fp16, on fragments of a known layout, a product does the work of the norm before it."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pytest
+
+from support.graphs import Graph, Weight, assert_close, normal, on_gpu, reference, whole
+
+Norm = Callable[[Graph, str, int], str]
+
+
+def gain(width: int) -> Weight:
+    return Weight(1 + normal(width, seed=1) / 4)
+
+
+def layer_norm(g: Graph, x: str, width: int) -> str:
+    return g.LayerNormalization(x, gain(width), Weight(normal(width, seed=2)), epsilon=1e-12)
+
+
+def rms_norm(g: Graph, x: str, width: int) -> str:
+    return g.RMSNormalization(x, gain(width))
+
+
+def spelled_out(g: Graph, x: str, width: int) -> str:
+    centred = g.Sub(x, g.ReduceMean(x, [-1]))
+    deviation = g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, 2.0), [-1]), 1e-5))
+    return g.Add(g.Mul(g.Div(centred, deviation), gain(width)), Weight(normal(width, seed=2)))
+
+
+def layer(norm: Norm, rows: int, width: int, is_residual: bool, offset: float = 3) -> tuple[Graph, list[str]]:
+    """What reaches the norm is exact in fp16, so only the norm and the last product round."""
+    g = Graph(opset=23)
+    x = g.MatMul(whole(1, rows, 8, most=1), Weight(whole(8, width)))
+    x = g.Add(x, Weight(np.full(width, offset, np.float32)))
+    if is_residual:
+        x = g.Add(x, g.MatMul(x, Weight(whole(width, width, most=1))))
+    y = norm(g, x, width)
+    product = g.MatMul(y, Weight(normal(width, width) / np.float32(width**0.5)))
+    return g, [product, y] if is_residual else [g.Relu(product)]
+
+
+def check(g: Graph, outputs: list[str], is_free: bool = False) -> None:
+    source = g.model(outputs, {name: [1, "rows", 8] for name in g.inputs} if is_free else False)
+    assert_close(on_gpu(source, precision="fp16").run(None, g.inputs), reference(source, g.inputs), (4e-3, 4e-3))
+
+
+@pytest.mark.parametrize("norm", [layer_norm, rms_norm, spelled_out])
+@pytest.mark.parametrize(("rows", "width"), [(1, 72), (37, 200), (700, 96)])
+@pytest.mark.parametrize("is_residual", [False, True])
+def test_layer(norm: Norm, rows: int, width: int, is_residual: bool) -> None:
+    check(*layer(norm, rows, width, is_residual), is_free=rows == 37)
+
+
+def test_a_mean_far_above_the_deviation() -> None:
+    check(*layer(layer_norm, 5, 256, False, offset=100))
+
+
+def test_a_constant_row_gives_the_bias() -> None:
+    g, outputs = layer(layer_norm, 2, 256, False, offset=7)
+    g.inputs["x0"][:] = 0
+    check(g, outputs)
+
+
+def test_a_half_model_keeps_its_own_roundings() -> None:
+    """Neighbouring halves far from 0, which only a norm of two passes tells apart."""
+    g = Graph()
+    x = g.MatMul(np.ones((2, 8), np.float16), Weight(np.tile(np.float16([125, 125.0625]), (8, 16))))
+    y = g.LayerNormalization(x, Weight(np.ones(32, np.float16)))
+    g.check(g.MatMul(y, Weight(np.eye(32, dtype=np.float16))), [np.tile(np.float16([-1, 1]), (2, 16))], free=[False])
+
+
+def test_a_long_formula_after_the_norm() -> None:
+    def doubled_and_halved(g: Graph, x: str, width: int) -> str:
+        y = rms_norm(g, x, width)
+        for _ in range(40):
+            y = g.Mul(g.Add(y, y), 0.5)
+        return y
+
+    check(*layer(doubled_and_halved, 3, 32, False))
+
+
+def test_rows_of_any_mean_and_weights_of_any_size() -> None:
+    for norm, mean, size in [
+        ("LayerNormalization", 3000, 1),
+        ("LayerNormalization", 0, 1e-3),
+        ("RMSNormalization", 0, 1e3),
+    ]:
+        g = Graph(opset=23)
+        x = g.MatMul(whole(6, 64) * 2 + np.float32([[0]] * 5 + [[mean]]), Weight(np.eye(64, dtype="f")))
+        y = g.add(norm, x, Weight(np.full(64, size, "f")))
+        check(g, [g.Div(g.MatMul(y, Weight(normal(64, 64) * np.float32(size / 8))), float(size**2))])
+
+
+def test_a_residual_that_overflows_only_once_it_is_summed() -> None:
+    g = Graph(opset=23)
+    x = g.MatMul(whole(4, 64) * 4096, Weight(np.eye(64, dtype="f")))
+    y = rms_norm(g, g.Add(x, g.MatMul(x, Weight(np.eye(64, dtype="f") * 5))), 64)
+    check(g, [g.MatMul(y, Weight(normal(64, 64) / 8))])
