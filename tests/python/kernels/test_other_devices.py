@@ -238,9 +238,11 @@ def narrow_types_are_declined() -> None:
 
 def script_of(checks: list) -> str:
     calls = "".join(f"tests.{check.__name__}()\n" for check in checks)
-    return f"import sys\nsys.path.append({str(Path(__file__).parents[1])!r})\nimport kernels.{__name__} as tests\n{calls}print('done')"
+    return (
         f"import sys\nsys.path.append({str(Path(__file__).parents[1])!r})\n"
         f"import kernels.{__name__} as tests\n{calls}print('done')"
+    )
+
 
 @pytest.mark.parametrize(
     ("restrictions", "checks"),
