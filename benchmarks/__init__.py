@@ -1,6 +1,1 @@
-"""Measures Pumice's speed, memory and accuracy.
-
-Run `python -m benchmarks.export` once, then `run`, `kernels`, `shapes`, `startup`, `memory`, `accuracy` or `quantized`.
-`chart` draws the results of `run`. `operators`, `decoding`, `soak` and `scaling` build their own graphs, and
-`applications` replays what `record` has saved.
-"""
+"""Measures Pumice's speed, memory and accuracy. `python -m benchmarks --help` lists what it can do."""

@@ -1,0 +1,1 @@
+"""How the benchmarks measure: providers, child processes, timing, reference results and tables."""

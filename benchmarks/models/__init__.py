@@ -1,0 +1,1 @@
+"""What the benchmarks run: the models, their inputs, and the files that hold them."""

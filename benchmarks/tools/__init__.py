@@ -1,0 +1,1 @@
+"""The verbs that measure nothing: they prepare the models, or draw the results."""

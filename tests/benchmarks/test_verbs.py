@@ -1,0 +1,227 @@
+"""Each verb of `python -m benchmarks`, on tiny models that are stored under the names of the real workloads.
+
+The limits on times are meant for large models on a GPU, so these tests look only at errors and counts.
+"""
+
+import subprocess
+import sys
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from onnx import numpy_helper
+
+from benchmarks.__main__ import VERBS, main
+from benchmarks.harness import results, timing
+from benchmarks.harness.contender import Measurement
+from benchmarks.harness.reference import ERROR_LIMITS
+from benchmarks.harness.results import Cell
+from benchmarks.models import files, stripped
+from benchmarks.models.recordings import Recorder
+from benchmarks.suites import decoding, operators, scaling
+from benchmarks.tools import chart
+
+CLASSIFIER = """
+classifier (float[1, 3, 224, 224] input) => (float[1, 16] output) <int64[2] flat = {1, 16}> {
+    features = Conv<strides = [8, 8]>(input, filters)
+    rectified = Relu(features)
+    pooled = GlobalAveragePool(rectified)
+    output = Reshape(pooled, flat)
+}"""
+ENCODER = """
+encoder (int64[b, n] input_ids, int64[b, n] attention_mask, int64[b, n] token_type_ids) => (float[b, n, 256] output) {
+    words = Gather(table, input_ids)
+    output = MatMul(words, projection)
+}"""
+LAYER = "layer (float[rows, 64] x) => (float[rows, 64] y) { y = MatMul(x, weight) }"
+
+
+def model_of(text: str, **shapes: tuple[int, ...]) -> onnx.ModelProto:
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {text}')
+    for name, shape in shapes.items():
+        model.graph.initializer.append(numpy_helper.from_array(stripped.noise(name, shape) / 8, name))
+    return onnx.shape_inference.infer_shapes(model)
+
+
+def encoder() -> onnx.ModelProto:
+    return model_of(ENCODER, table=(30522, 8), projection=(8, 256))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tiny_workloads(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(files.FOLDER_VARIABLE, str(tmp_path_factory.mktemp("benchmarks")))
+        for name, model in {
+            "resnet50": model_of(CLASSIFIER, filters=(16, 3, 8, 8)),
+            "hub-minilm": encoder(),
+            "whisper": model_of(LAYER, weight=(64, 64)),
+        }.items():
+            stripped.strip_trained(model)
+            files.save_stripped(name, model)
+        yield
+
+
+@pytest.fixture
+def table(capsys):
+    """Runs a verb, and gives the rows of all the tables that it prints. Each is a dict from a heading to a cell."""
+
+    def run(*argv: str) -> list[dict[str, str]]:
+        main(argv)
+        rows = []
+        for block in capsys.readouterr().out.split("\n\n"):
+            lines = [[cell.strip() for cell in line[1:-1].split("|")] for line in block.splitlines() if line[:1] == "|"]
+            rows += [dict(zip(lines[0], line, strict=True)) for line in lines[2:]]
+        assert rows
+        return rows
+
+    return run
+
+
+def verdicts(rows: list[dict[str, str]], *figures: str) -> list[str]:
+    """Of the rows whose figure starts with one of those words. A case that did not finish fails the test."""
+    assert all(row["Value"] for row in rows), rows
+    return [row["Result"] for row in rows if row["Figure"].startswith(figures)]
+
+
+def is_accurate(row: dict[str, str]) -> bool:
+    return float(row["error"]) < ERROR_LIMITS["fp32"]
+
+
+def test_the_help_lists_every_verb():
+    command = [sys.executable, "-m", "benchmarks", "--help"]
+    printed = subprocess.run(command, cwd=files.REPOSITORY, capture_output=True, text=True, check=True).stdout
+    assert set(VERBS) <= {line.split()[0] for line in printed.splitlines() if line.strip()}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_a_verb_describes_itself_without_its_optional_packages(verb, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([verb, "--help"])
+    assert f"python -m benchmarks {verb}" in capsys.readouterr().out
+
+
+def test_export_strips_a_model_from_the_hub(monkeypatch):
+    original = files.stored("original", encoder())
+    monkeypatch.setattr(files, "trained_minilm", lambda: original)
+    files.stripped_path("hub-minilm").unlink()
+    assert main(["export", "--workloads", "hub-minilm"]) == 0
+    assert files.stripped_path("hub-minilm").stat().st_size < original.stat().st_size / 100
+    for weight in onnx.load(files.filled_model("hub-minilm")).graph.initializer:
+        assert numpy_helper.to_array(weight).std() == pytest.approx(1 / 8, rel=0.1)
+
+
+def test_seeded_weights_come_back_although_the_exporter_transposed_and_scaled_them():
+    parameter = stripped.noise("linear.weight", (64, 64))
+    exported = (parameter * np.arange(1, 65, dtype=np.float32)[:, None]).T
+    model = model_of(LAYER)
+    model.graph.initializer.append(numpy_helper.from_array(exported, "weight"))
+    stripped.strip_seeded(model, {"linear.weight": parameter})
+    assert model.ByteSize() < exported.nbytes / 10
+    stripped.fill(model)
+    np.testing.assert_allclose(numpy_helper.to_array(model.graph.initializer[0]), exported, rtol=1e-5)
+
+
+def test_run(tmp_path):
+    file = tmp_path / "results.json"
+    assert main(["run", "--workloads", "resnet50", "--precision", "fp16", "--json", str(file)]) == 0
+    (cell,) = results.load(file)
+    assert (cell.workload, cell.column, cell.failure) == ("resnet50", "pumice fp16", None)
+    assert cell.measurement.median_ms > 0 and cell.measurement.details["waits_per_run"] == 1
+
+
+def test_run_fails_for_a_workload_that_was_not_exported(capsys):
+    assert main(["run", "--workloads", "upscaler", "--precision", "fp32"]) == 1
+    assert "python -m benchmarks export" in capsys.readouterr().out
+
+
+def test_chart_takes_the_geometric_mean():
+    times_ms = {
+        ("resnet50", "compiled"): 8,
+        ("resnet50", "pumice"): 2,
+        ("minilm", "compiled"): 1,
+        ("minilm", "pumice"): 1,
+    }
+    cells = [Cell(*key, "fp16", Measurement(ms, 0, {})) for key, ms in times_ms.items()]
+    assert chart.speeds_by_row(cells)["standard, geometric mean"] == {"pumice fp16": pytest.approx(2)}
+
+
+def test_chart_draws(tmp_path):
+    pytest.importorskip("matplotlib")
+    cells = [
+        Cell("resnet50", engine, "fp16", Measurement(ms, 0, {})) for engine, ms in [("compiled", 8), ("pumice", 2)]
+    ]
+    results.save(cells, tmp_path / "results.json")
+    assert main(["chart", str(tmp_path / "results.json"), str(tmp_path / "speed.svg")]) == 0
+    assert {"resnet50", "4.00"} <= set(ElementTree.parse(tmp_path / "speed.svg").getroot().itertext())
+
+
+def test_memory(table):
+    (row,) = table("memory", "--workloads", "resnet50", "--precision", "fp32")
+    assert is_accurate(row) and row["limit"] == "65" and int(row["peak"]) >= 1
+
+
+def test_startup(table):
+    rows = table("startup", "--workloads", "resnet50", "--precision", "fp32", "--external-data")
+    assert [row["Caches"] for row in rows] == ["", "none", "warm"] and all(map(is_accurate, rows))
+    assert int(rows[1]["shaders"]) > int(rows[2]["shaders"])
+
+
+def test_shapes(table):
+    rows = table("shapes", "--step", "200")
+    assert verdicts(rows, "worst error", "programs", "shaders") == ["ok"] * 12
+
+
+def test_accuracy(table):
+    assert verdicts(table("accuracy", "--precision", "fp16"), "fp16 error") == ["ok"] * 2
+
+
+def test_quantized(table):
+    assert verdicts(table("quantized", "--models", "resnet50-qdq", "minilm", "--batches", "2"), "error") == ["ok"] * 2
+
+
+def test_operators(table, monkeypatch):
+    monkeypatch.setattr(timing, "WARM_UP_MS", 0)
+    monkeypatch.setattr(timing, "MEASURE_MS", 0)
+    rows = table("operators", "--side", "32")
+    assert [row["Operator"] for row in rows] == [*operators.memory_bound(0), *operators.others(0)]
+    assert {row["Result"] for row in rows} <= {"ok", "SLOW"}
+
+
+def test_decoding(table, monkeypatch):
+    small = {"num_hidden_layers": 1, "vocab_size": 64, "hidden_size": 32, "intermediate_size": 32}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    for name, model in decoding.MODELS.items():
+        monkeypatch.setitem(decoding.MODELS, name, replace(model, config=model.config | small | heads))
+    rows = table("decoding", "--context", "8", "--tokens", "2", "--dtype", "float32")
+    assert verdicts(rows, "wrong tokens") == ["ok"] * 2
+
+
+def test_soak(table):
+    rows = table("soak", "--threads", "2", "--runs", "40", "--shapes", "3")
+    assert verdicts(rows, "wrong results") == ["ok"]
+
+
+def test_scaling(table, monkeypatch):
+    monkeypatch.setattr(scaling, "NODES", (2, 20))
+    monkeypatch.setattr(scaling, "COUNTS", (2, 20))
+    rows = table("scaling", "--blocks", "elementwise", "--pieces", "slices")
+    assert len(rows) == 3 and all(map(is_accurate, rows))
+
+
+def test_applications_replays_a_recording(table):
+    """The first run of each size takes an image, and the second takes the output of the first."""
+    recorder = Recorder()
+    for rows in (5, 6, 7):
+        x, y = stripped.noise("x", (rows, 64)), stripped.noise("y", (rows, 64))
+        recorder.add("whisper", {"x": x}, {"y": y})
+        recorder.add("whisper", {"x": y})
+        if rows == 5:
+            recorder.end_warm_up()
+    recorder.recording.save("whisper")
+    assert recorder.recording.runs[3].sources() == {"x": (2, "y")}
+    rows = table("applications", "--applications", "whisper", "--bind")
+    assert verdicts(rows, "worst error", "runs whose length", "runs that are not finite") == ["ok"] * 3
+    assert [row["Value"] for row in rows if row["Figure"] == "new sizes"] == ["2"]
