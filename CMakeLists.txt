@@ -13,23 +13,32 @@ enable_language(CXX)
 include(cmake/Dependencies.cmake)
 include(cmake/CompilerSettings.cmake)
 
+# The core needs no ONNX Runtime, so the C++ tests link it alone.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cc)
 file(GLOB_RECURSE ep_sources CONFIGURE_DEPENDS src/api/*.cc src/ep/*.cc)
-# These need no ONNX Runtime, so they go where the C++ tests reach them.
-list(FILTER ep_sources EXCLUDE REGEX "/(device_choice|partition|provider_options)\\.cc$")
 list(REMOVE_ITEM core_sources ${ep_sources})
 
-file(GLOB glsl_sources CONFIGURE_DEPENDS src/kernels/glsl/*.glsl)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS src/*.h)
+set(layers_checked ${PROJECT_BINARY_DIR}/generated/layers_checked)
+add_custom_command(
+  OUTPUT ${layers_checked}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR}/src -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch ${layers_checked}
+  DEPENDS ${core_sources} ${ep_sources} ${headers} cmake/CheckLayers.cmake
+  COMMENT "Checking the layers"
+  VERBATIM)
+
+file(GLOB_RECURSE glsl_sources CONFIGURE_DEPENDS src/*.glsl)
 set(embedded_glsl ${PROJECT_BINARY_DIR}/generated/embedded_glsl.cc)
 add_custom_command(
   OUTPUT ${embedded_glsl}
-  COMMAND ${CMAKE_COMMAND} "-DINPUTS=${glsl_sources}" -DOUTPUT=${embedded_glsl}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR}/src "-DINPUTS=${glsl_sources}" -DOUTPUT=${embedded_glsl}
           -P ${PROJECT_SOURCE_DIR}/cmake/EmbedGlsl.cmake
   DEPENDS ${glsl_sources} cmake/EmbedGlsl.cmake cmake/embedded_glsl.cc.in
   COMMENT "Embedding GLSL"
   VERBATIM)
 
-add_library(pumice_core OBJECT ${core_sources} ${embedded_glsl})
+add_library(pumice_core OBJECT ${core_sources} ${embedded_glsl} ${layers_checked})
 target_include_directories(pumice_core PUBLIC src include)
 target_link_libraries(pumice_core PUBLIC pumice::dependencies)
 target_precompile_headers(pumice_core PRIVATE cmake/precompiled.h)

@@ -14,8 +14,8 @@
 #include "base/error.h"
 #include "base/platform.h"
 #include "runtime/gpu.h"
+#include "vulkan/external_device.h"
 #include "vulkan/features.h"
-#include "vulkan/loan.h"
 
 using namespace pumice;
 
@@ -45,7 +45,7 @@ PumiceResult report(PumiceResult result, std::string_view message) {
 }
 
 template <typename Function>
-PumiceResult guarded(const Function& function) noexcept {
+PumiceResult catch_to_status(const Function& function) noexcept {
   try {
     function();
     return PUMICE_OK;
@@ -64,7 +64,7 @@ Pointer given(Pointer pointer, const char* name) {
   return pointer;
 }
 
-vulkan::Loan loan_of(const PumicePhysicalDevice* gpu) {
+vulkan::ExternalDevice external_device_of(const PumicePhysicalDevice* gpu) {
   given(gpu, "gpu");
   const auto instance = vulkan::Instance::load(given(gpu->get_instance_proc_addr, "get_instance_proc_addr"),
                                                given(gpu->instance, "instance"));
@@ -99,7 +99,7 @@ const PumicePathChar* PumiceLibraryPath() { return kLibraryPath.c_str(); }
 const char* PumiceLastError() { return last_error.data(); }
 
 PumiceResult PumiceGetCounter(const char* name, int64_t* value) {
-  return guarded([&] {
+  return catch_to_status([&] {
     const auto names = std::views::keys(api::kCounters);
     const auto found = std::ranges::find(names, std::string_view(given(name, "name")));
     if (found == names.end()) reject("Pumice has no counter '{}'; its counters are: {}", name, fmt::join(names, ", "));
@@ -108,10 +108,10 @@ PumiceResult PumiceGetCounter(const char* name, int64_t* value) {
 }
 
 PumiceResult PumiceGetRequirements(const PumicePhysicalDevice* gpu, PumiceRequirements** requirements) {
-  return guarded([&] {
+  return catch_to_status([&] {
     given(requirements, "requirements");
-    const vulkan::Loan loan = loan_of(gpu);
-    *requirements = new OwnedRequirements(vulkan::Capabilities(loan.instance, loan.physical_device));
+    const vulkan::ExternalDevice external = external_device_of(gpu);
+    *requirements = new OwnedRequirements(vulkan::Capabilities(external.instance, external.physical_device));
   });
 }
 
@@ -121,23 +121,23 @@ void PumiceReleaseRequirements(PumiceRequirements* requirements) {
 
 PumiceResult PumiceAttachDevice(const PumicePhysicalDevice* gpu, VkDevice device, const VkDeviceCreateInfo* create_info,
                                 uint32_t queue_family, VkQueue queue, uint32_t* device_id) {
-  return guarded([&] {
+  return catch_to_status([&] {
     given(device_id, "device_id");
-    vulkan::Loan loan = loan_of(gpu);
-    loan.device = given(device, "device");
-    loan.create_info = given(create_info, "create_info");
-    loan.queue_family = queue_family;
-    loan.queue = given(queue, "queue");
-    *device_id = static_cast<uint32_t>(runtime::Gpu::attach(loan));
+    vulkan::ExternalDevice external = external_device_of(gpu);
+    external.device = given(device, "device");
+    external.create_info = given(create_info, "create_info");
+    external.queue_family = queue_family;
+    external.queue = given(queue, "queue");
+    *device_id = static_cast<uint32_t>(runtime::Gpu::attach(external));
   });
 }
 
 PumiceResult PumiceDetachDevice(uint32_t device_id) {
-  return guarded([&] { runtime::Gpu::detach(device_id); });
+  return catch_to_status([&] { runtime::Gpu::detach(device_id); });
 }
 
 PumiceResult PumiceLockQueue(uint32_t device_id) {
-  return guarded([&] {
+  return catch_to_status([&] {
     if (locked_gpu) reject("this thread has locked a queue already");
     locked_gpu = runtime::Gpu::attached(device_id);
     locked_gpu->device().queue_mutex().lock();
@@ -145,7 +145,7 @@ PumiceResult PumiceLockQueue(uint32_t device_id) {
 }
 
 PumiceResult PumiceUnlockQueue(uint32_t device_id) {
-  return guarded([&] {
+  return catch_to_status([&] {
     if (locked_gpu != runtime::Gpu::attached(device_id)) reject("this thread has not locked that queue");
     locked_gpu->device().queue_mutex().unlock();
     locked_gpu.reset();
@@ -153,7 +153,7 @@ PumiceResult PumiceUnlockQueue(uint32_t device_id) {
 }
 
 PumiceResult PumiceWrapBuffer(uint32_t device_id, VkBuffer buffer, VkDeviceSize size, void** data) {
-  return guarded([&] {
+  return catch_to_status([&] {
     given(data, "data");
     const auto gpu = runtime::Gpu::attached(device_id);
     *data = reinterpret_cast<void*>(gpu->heap().wrap(given(buffer, "buffer"), static_cast<int64_t>(size)));
@@ -161,11 +161,11 @@ PumiceResult PumiceWrapBuffer(uint32_t device_id, VkBuffer buffer, VkDeviceSize 
 }
 
 PumiceResult PumiceUnwrapBuffer(void* data) {
-  return guarded([&] { heap_of(data).unwrap(reinterpret_cast<runtime::Handle>(data)); });
+  return catch_to_status([&] { heap_of(data).unwrap(reinterpret_cast<runtime::Handle>(data)); });
 }
 
 PumiceResult PumiceGetTensorBuffer(const void* data, VkBuffer* buffer, VkDeviceSize* offset) {
-  return guarded([&] {
+  return catch_to_status([&] {
     VkBuffer& its_buffer = *given(buffer, "buffer");
     VkDeviceSize& its_offset = *given(offset, "offset");
     const vulkan::Region region = heap_of(data).expose(reinterpret_cast<runtime::Handle>(data));

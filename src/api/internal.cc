@@ -11,10 +11,10 @@
 
 #include "api/counters.h"
 #include "base/error.h"
+#include "engine/device_choice.h"
+#include "engine/provider_options.h"
 #include "ep/data_transfer.h"
-#include "ep/device_choice.h"
-#include "ep/journals.h"
-#include "ep/provider_options.h"
+#include "ep/trace/traces.h"
 #include "runtime/gpu.h"
 #include "vulkan/adapter.h"
 

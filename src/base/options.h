@@ -4,16 +4,18 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 
 namespace pumice {
 
 struct Options {
   bool half_precision = false;          // Store a float32 model's weights and activations in fp16.
   bool fuse = true;                     // Off: every node stores its result.
-  bool matrix_units = true;             // Off: the plain Contract core.
+  bool matrix_units = true;             // Off: GEMMs and attention use plain multiply-adds.
   bool pool_tensors = true;             // Off: the memory of an input or output goes back as soon as it is freed.
   std::optional<bool> spin;             // Whether a thread spins while it waits for a run. Unset: only at first.
   std::optional<int64_t> memory_limit;  // Bytes of device memory that one ORT session may hold.
+  std::string forced_variant;           // For tests: each kernel that has a variant with this label uses it.
   std::optional<std::filesystem::path> cache_dir;  // Where compiled shaders are kept between processes.
 };
 

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "engine/session.h"
 #include "ep/ort.h"
-#include "runtime/session.h"
 
 namespace pumice::ep {
 

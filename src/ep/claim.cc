@@ -6,10 +6,10 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "ep/if_kernel.h"
-#include "ep/import_node.h"
+#include "engine/partition.h"
+#include "ep/execution/if_kernel.h"
+#include "ep/import/import_node.h"
 #include "ep/ort_graph.h"
-#include "ep/partition.h"
 #include "ops/support.h"
 
 namespace pumice::ep {

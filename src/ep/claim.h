@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/device_profile.h"
-#include "ep/host_kernel.h"
+#include "ep/execution/host_kernel.h"
+#include "ep/import/shared_initializers.h"
 #include "ep/ort.h"
-#include "ep/shared_initializers.h"
+#include "hardware/device_profile.h"
 
 namespace pumice::ep {
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "ep/allocator.h"
 #include "ep/ort_tensor.h"
-#include "runtime/tensor_heap.h"
+#include "runtime/memory/tensor_heap.h"
 
 namespace pumice::ep {
 namespace {
@@ -60,7 +60,7 @@ bool ORT_API_CALL can_copy(const OrtDataTransferImpl* /*self*/, const OrtMemoryD
 
 OrtStatus* ORT_API_CALL copy_tensors(OrtDataTransferImpl* /*self*/, const OrtValue** sources, OrtValue** targets,
                                      OrtSyncStream** /*streams*/, size_t count) noexcept {
-  return guarded([&] {
+  return catch_to_status([&] {
     vulkan::require_unforked();
     DownloadBatch batch;
     for (size_t i = 0; i < count; ++i) copy_tensor(sources[i], targets[i], batch);

@@ -17,7 +17,7 @@ PUMICE_EXPORT OrtStatus* CreateEpFactories(const char* /*registered_name*/, cons
                                            const OrtLogger* logger, OrtEpFactory** factories, size_t capacity,
                                            size_t* count) noexcept {
   if (!ep::connect(*base)) return base->GetApi(1)->CreateStatus(ORT_FAIL, "Pumice needs ONNX Runtime 1.24 or later");
-  return ep::guarded([&] {
+  return ep::catch_to_status([&] {
     ensure(capacity > 0, "ONNX Runtime has room for a factory");
     factories[0] = std::make_unique<ep::Factory>(*logger).release();
     *count = 1;

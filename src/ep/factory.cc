@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/device_choice.h"
+#include "engine/provider_options.h"
 #include "ep/allocator.h"
 #include "ep/data_transfer.h"
-#include "ep/device_choice.h"
-#include "ep/journals.h"
 #include "ep/provider.h"
-#include "ep/provider_options.h"
+#include "ep/trace/traces.h"
 #include "runtime/gpu.h"
 #include "vulkan/adapter.h"
 
@@ -83,13 +83,13 @@ Factory::Factory(const OrtLogger& logger)
   GetVersion = [](const OrtEpFactory*) noexcept -> const char* { return PUMICE_VERSION; };
   GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t, OrtEpDevice** results,
                            size_t capacity, size_t* count) noexcept {
-    return guarded([&] { *count = static_cast<Factory*>(self)->list_devices({results, capacity}); });
+    return catch_to_status([&] { *count = static_cast<Factory*>(self)->list_devices({results, capacity}); });
   };
 
   CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, const OrtKeyValuePairs* const*,
                 size_t count, const OrtSessionOptions* options, const OrtLogger* session_logger,
                 OrtEp** result) noexcept {
-    return guarded(
+    return catch_to_status(
         [&] { *result = static_cast<Factory*>(self)->create_provider({hardware, count}, options, *session_logger); });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
@@ -98,13 +98,13 @@ Factory::Factory(const OrtLogger& logger)
 
   CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
                        OrtAllocator** result) noexcept {
-    return guarded(
+    return catch_to_status(
         [&] { *result = std::make_unique<Allocator>(info, *static_cast<Factory*>(self)->logger_).release(); });
   };
   ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<Allocator*>(allocator); };
 
   CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** result) noexcept {
-    return guarded([&] { *result = data_transfer(); });
+    return catch_to_status([&] { *result = data_transfer(); });
   };
   IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
 }

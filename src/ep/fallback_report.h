@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "base/device_profile.h"
 #include "ep/ort.h"
-#include "runtime/journal.h"
+#include "hardware/device_profile.h"
+#include "runtime/trace/trace.h"
 
 namespace pumice::ep {
 

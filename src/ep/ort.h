@@ -68,7 +68,7 @@ OrtStatus* current_exception_status() noexcept;
 
 // Every callback that can fail runs inside this.
 template <typename Function>
-OrtStatus* guarded(Function&& function) noexcept {
+OrtStatus* catch_to_status(Function&& function) noexcept {
   try {
     std::forward<Function>(function)();
     return nullptr;

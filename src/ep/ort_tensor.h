@@ -8,7 +8,7 @@
 
 #include "ep/ort.h"
 #include "ir/data_type.h"
-#include "runtime/handle.h"
+#include "runtime/memory/handle.h"
 
 namespace pumice::ep {
 

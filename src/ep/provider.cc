@@ -6,19 +6,19 @@
 
 #include "ep/allocator.h"
 #include "ep/claim.h"
-#include "ep/fused_node.h"
-#include "ep/if_kernel.h"
-#include "ep/import_model.h"
-#include "ep/kernel_profiler.h"
+#include "ep/execution/fused_node.h"
+#include "ep/execution/if_kernel.h"
+#include "ep/import/import_model.h"
 #include "ep/ort_graph.h"
+#include "ep/trace/kernel_profiler.h"
 
 namespace pumice::ep {
 namespace {
 
-// As `guarded`, for a step in opening a session. `journal` may be null.
+// As `catch_to_status`, for a step in opening a session. `journal` may be null.
 template <typename Step>
 OrtStatus* timed(runtime::Journal* journal, const Step& step) noexcept {
-  return guarded([&] {
+  return catch_to_status([&] {
     const auto start = runtime::Journal::Clock::now();
     step();
     if (journal != nullptr) journal->add_opening_time(runtime::Journal::Clock::now() - start);
@@ -46,7 +46,7 @@ Owned<OrtKernelRegistry> Provider::make_kernel_registry() {
   Owned<OrtKernelRegistry> registry(get<OrtKernelRegistry*>(ep_api().CreateKernelRegistry));
   register_if_kernel(registry.get());
   register_host_kernels(registry.get(), [](void*, const OrtKernelInfo* info, OrtKernelImpl** kernel) {
-    return guarded([&] {
+    return catch_to_status([&] {
       auto& provider = *static_cast<Provider*>(const_cast<OrtEp*>(get<const OrtEp*>(ep_api().KernelInfo_GetEp, info)));
       *kernel = provider.host_kernels_.create(provider.state_, info);
     });
@@ -79,19 +79,19 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
   };
   CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* memory, OrtAllocator** result) noexcept {
     const auto& provider = *static_cast<Provider*>(self);
-    return guarded([&] {
+    return catch_to_status([&] {
       *result = std::make_unique<Allocator>(memory, *provider.process_logger_, provider.state_.session).release();
     });
   };
   CreateProfiler = [](OrtEp*, OrtEpProfilerImpl** result) noexcept {
-    return guarded([&] { *result = std::make_unique<KernelProfiler>().release(); });
+    return catch_to_status([&] { *result = std::make_unique<KernelProfiler>().release(); });
   };
   GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
-    return guarded([&] { *registry = static_cast<Provider*>(self)->kernels_; });
+    return catch_to_status([&] { *registry = static_cast<Provider*>(self)->kernels_; });
   };
   OnRunStart = [](OrtEp* self, const OrtRunOptions* run_options) noexcept {
     auto& provider = *static_cast<Provider*>(self);
-    return guarded([&] {
+    return catch_to_status([&] {
       // The last chance, for a model with no partition whose report looked as if it might change.
       provider.state_.report.publish();
       provider.state_.runs.begin(run_options);
@@ -100,7 +100,7 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
   };
   OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
     charge_this_thread_to({});
-    return guarded([&] { static_cast<Provider*>(self)->state_.runs.end(); });
+    return catch_to_status([&] { static_cast<Provider*>(self)->state_.runs.end(); });
   };
 }
 

@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "base/options.h"
-#include "ep/host_kernel.h"
-#include "ep/later_uses.h"
-#include "ep/profiling_api.h"
+#include "ep/execution/host_kernel.h"
+#include "ep/import/later_uses.h"
+#include "ep/import/shared_initializers.h"
 #include "ep/session_state.h"
-#include "ep/shared_initializers.h"
+#include "ep/trace/profiling_api.h"
 #include "runtime/gpu.h"
 
 namespace pumice::ep {

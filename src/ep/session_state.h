@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "ep/aliasing.h"
+#include "engine/session.h"
+#include "ep/execution/aliasing.h"
+#include "ep/execution/runs.h"
 #include "ep/fallback_report.h"
-#include "ep/runs.h"
-#include "runtime/journal.h"
-#include "runtime/session.h"
+#include "runtime/trace/trace.h"
 
 namespace pumice::ep {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -77,6 +78,15 @@ Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const st
       Digest::of_all(type, Digest::of(std::as_bytes(std::span(shape_))), Digest::of(std::as_bytes(std::span(hashes))));
   exceeds_half_ = exceeds;
   if (how == Bytes::kCopy) keep();
+}
+
+bool Constant::is_finite() const {
+  const std::scoped_lock lock(mutex_);
+  if (is_finite_) return *is_finite_;
+  bool all = true;
+  for (size_t at = 0; is_float(type_) && bit_size(type_) >= 8 && all && at < bytes_.size(); at += byte_size(type_))
+    all = std::isfinite(Scalar::read(type_, &bytes_[at]).real);
+  return is_finite_.emplace(all);
 }
 
 Constant::Peaks Constant::peaks(Lines lines) const {

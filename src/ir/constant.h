@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -35,6 +36,9 @@ class Constant {
   // Whether some finite element would become infinite in fp16.
   bool exceeds_half() const { return exceeds_half_; }
 
+  // Whether no element is an infinity or a NaN. The first call reads them all.
+  bool is_finite() const;
+
   // A line is `length` elements that lie `stride` apart, and its peak is its largest finite magnitude.
   struct Lines {
     int64_t length = 1;
@@ -57,6 +61,7 @@ class Constant {
   Digest identity_;
   bool exceeds_half_ = false;
   mutable std::mutex mutex_;
+  mutable std::optional<bool> is_finite_;
   mutable std::map<Lines, Peaks> peaks_;
 };
 

@@ -62,7 +62,7 @@ Dependence& Dependence::operator|=(const Dependence& other) {
   variables |= other.variables;
   symbols |= other.symbols;
   device |= other.device;
-  step |= other.step;
+  iteration |= other.iteration;
   return *this;
 }
 
@@ -70,7 +70,7 @@ Dim Dim::symbol(int id, Range range) {
   return finish({.kind = Atom::Kind::kSymbol,
                  .id = id,
                  .range = range,
-                 .dependence = {.symbols = true, .step = id == kStepSymbol}});
+                 .dependence = {.symbols = true, .iteration = id == kIterationSymbol}});
 }
 
 Dim Dim::variable(int id, const Dim& extent) {

@@ -31,14 +31,14 @@ struct Dependence {
   uint64_t variables = 0;  // One bit for each variable of a node.
   bool symbols = false;
   bool device = false;
-  bool step = false;  // Dim::step(), which is among the symbols too.
+  bool iteration = false;  // Dim::iteration(), which is among the symbols too.
 
   bool is_uniform() const { return variables == 0 && !device; }
   Dependence& operator|=(const Dependence& other);
 };
 constexpr int kMaxVariables = 64;
-constexpr int kStepSymbol = -1;
-constexpr int kMaxSteps = 1 << 20;
+constexpr int kIterationSymbol = -1;
+constexpr int kMaxIterations = 1 << 20;
 
 struct Term {
   int64_t coefficient = 0;
@@ -51,8 +51,8 @@ class Dim {
 
   // A number that is fixed during a run: the size of an input's axis, or an element of a small input.
   static Dim symbol(int id, Range range);
-  // The number of the step that a repeated node is in. It is uniform, but may not decide an extent.
-  static Dim step() { return symbol(kStepSymbol, {0, kMaxSteps}); }
+  // The number of the iteration that a repeated node is in. It is uniform, but may not decide an extent.
+  static Dim iteration() { return symbol(kIterationSymbol, {0, kMaxIterations}); }
   // A node's loop counter, in [0, extent). The constant 0 if that is its only value.
   static Dim variable(int id, const Dim& extent);
   // The value of an integer expression.

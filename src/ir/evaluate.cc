@@ -9,16 +9,16 @@ namespace pumice::ir {
 template <typename Value>
 Value Evaluator::Known<Value>::get(Digest hash, const auto& formula, const auto& compute) {
   if (const Value* known = always.find(hash)) return *known;
-  if (const Value* known = in_step.find(hash)) return *known;
+  if (const Value* known = in_iteration.find(hash)) return *known;
   const Value value = compute();
-  (formula.dependence().step ? in_step : always).insert(hash, value);
+  (formula.dependence().iteration ? in_iteration : always).insert(hash, value);
   return value;
 }
 
-void Evaluator::go_to_step(int64_t step) {
-  step_ = step;
-  sums_.in_step.clear();
-  exprs_.in_step.clear();
+void Evaluator::go_to_iteration(int64_t iteration) {
+  iteration_ = iteration;
+  sums_.in_iteration.clear();
+  exprs_.in_iteration.clear();
 }
 
 int64_t Evaluator::sum_of_terms(const Dim& dim) {
@@ -42,7 +42,7 @@ std::vector<int64_t> Evaluator::operator()(const Shape& shape) {
 
 int64_t Evaluator::value_of(const Atom& atom) {
   ensure(atom.dependence.is_uniform(), "the host evaluates only uniform values");
-  if (atom.kind == Atom::Kind::kSymbol) return atom.id == kStepSymbol ? step_ : symbols_[atom.id];
+  if (atom.kind == Atom::Kind::kSymbol) return atom.id == kIterationSymbol ? iteration_ : symbols_[atom.id];
   if (atom.computed) return (*this)(*atom.computed).integer;
 
   const int64_t a = (*this)(atom.left);

@@ -16,8 +16,8 @@ class Evaluator {
  public:
   // `symbols` is indexed by a symbol's id, and must outlive this.
   explicit Evaluator(std::span<const int64_t> symbols) : symbols_(symbols) {}
-  // Sets Dim::step(), and forgets what depended on it.
-  void go_to_step(int64_t step);
+  // Sets Dim::iteration(), and forgets what depended on it.
+  void go_to_iteration(int64_t iteration);
 
   int64_t operator()(const Dim& dim) { return wrapping_add(dim.constant() ? 0 : sum_of_terms(dim), dim.offset()); }
   std::vector<int64_t> operator()(const Shape& shape);
@@ -27,7 +27,7 @@ class Evaluator {
   template <typename Value>
   struct Known {
     Memo<Value> always;
-    Memo<Value> in_step;
+    Memo<Value> in_iteration;
 
     // `compute` may use this in turn.
     Value get(Digest hash, const auto& formula, const auto& compute);
@@ -38,7 +38,7 @@ class Evaluator {
   Scalar compute(const Expr& expr);
 
   std::span<const int64_t> symbols_;
-  int64_t step_ = 0;
+  int64_t iteration_ = 0;
   Known<int64_t> sums_;
   Known<Scalar> exprs_;
 };

@@ -178,7 +178,7 @@ Expr Expr::load(TensorId tensor, DataType type, Index index) {
   return make({.op = Op::kLoad, .type = evaluated_as(type), .dims = std::move(index), .id = tensor});
 }
 
-Expr Expr::result(int step, DataType type) { return make({.op = Op::kResult, .type = type, .id = step}); }
+Expr Expr::result(int number, DataType type) { return make({.op = Op::kResult, .type = type, .id = number}); }
 
 const Expr::Parts& Expr::parts() const { return node_->parts; }
 Dependence Expr::dependence() const { return node_->dependence; }

@@ -26,7 +26,7 @@ class Expr {
     DataType type{};
     std::vector<Expr> operands;
     std::vector<Dim> dims;  // A load's index; the Dim of kSize and kBelow; the extent of kCheck.
-    int id = 0;             // The tensor of kLoad; the step of kResult.
+    int id = 0;             // The tensor of kLoad; the number of kResult.
     Scalar value;           // Of kConstant.
     std::string site;       // The node that kCheck names when it fails.
     bool untyped = false;   // A literal that takes the type of whatever it meets.
@@ -39,7 +39,7 @@ class Expr {
   static Expr size(const Dim& value);
   // As a uint32, a tensor of bytes gives the four that start at an aligned index.
   static Expr load(TensorId tensor, DataType type, Index index);
-  static Expr result(int step, DataType type);
+  static Expr result(int number, DataType type);
 
   const Parts& parts() const;
   Op op() const { return parts().op; }

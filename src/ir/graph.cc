@@ -10,22 +10,27 @@
 namespace pumice::ir {
 namespace {
 
+// `Kind`, and const if the node is.
+template <typename NodeType, typename Kind>
+using Like = std::conditional_t<std::is_const_v<NodeType>, const Kind, Kind>;
+
 // Serves both the const and the mutable walk.
 template <typename NodeType, typename Visit>
 void for_each_expression(NodeType& node, Visit visit) {
-  if (auto* map = node.template as<Map>(); map && map->condition) visit(*map->condition);
-  if (auto* reduce = node.template as<Reduce>()) {
-    for (auto& step : reduce->steps) visit(step.term);
-  }
-  if (auto* contract = node.template as<Contract>()) {
-    visit(contract->lhs);
-    visit(contract->rhs);
-  }
-  if (auto* attention = node.template as<Attention>()) {
-    for (auto* expr : {&attention->query, &attention->key, &attention->score, &attention->values}) visit(*expr);
-  }
-  if (auto* scan = node.template as<Scan>()) visit(scan->element);
-  if (auto* sort = node.template as<Sort>()) visit(sort->key);
+  node.visit(
+      [&](Like<NodeType, Map>& map) {
+        if (map.condition) visit(*map.condition);
+      },
+      [&](Like<NodeType, Reduce>& reduce) {
+        for (auto& reduction : reduce.reductions) visit(reduction.term);
+      },
+      [&](Like<NodeType, Contract>& contract) {
+        for (auto* expr : {&contract.lhs, &contract.rhs}) visit(*expr);
+      },
+      [&](Like<NodeType, Attention>& attention) {
+        for (auto* expr : {&attention.query, &attention.key, &attention.score, &attention.values}) visit(*expr);
+      },
+      [&](Like<NodeType, Scan>& scan) { visit(scan.element); }, [&](Like<NodeType, Sort>& sort) { visit(sort.key); });
   visit(node.value);
 }
 
@@ -150,12 +155,6 @@ std::vector<std::vector<int>> Graph::consumers() const {
     for (const TensorId input : nodes[place].inputs()) places[input].push_back(place);
   }
   return places;
-}
-
-Scalar identity_of(Op combine, DataType type) {
-  if (combine == Op::kMin) return highest(type);
-  if (combine == Op::kMax) return lowest(type);
-  return Scalar::from_integer(type, combine == Op::kMul ? 1 : 0);
 }
 
 }  // namespace pumice::ir

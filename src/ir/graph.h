@@ -9,10 +9,11 @@
 #include <variant>
 #include <vector>
 
-#include "base/device_profile.h"
+#include "base/overloaded.h"
 #include "ir/constant.h"
 #include "ir/evaluate.h"
 #include "ir/expr.h"
+#include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/use.h"
 
@@ -74,113 +75,37 @@ struct Tensor {
   int64_t bytes(Evaluator& sizes) const;
 };
 
-// One value for each point.
-struct Map {
-  // Where set, only some points store, and `position` may come from data: a scatter.
-  std::optional<Expr> condition;
-  // Points may store at one position, and the largest uint32 stays, of theirs and the one that was there.
-  bool keeps_largest = false;
-};
-
-// Reductions over the reduced variables, one after another.
-struct Reduce {
-  struct Step {
-    Op combine{};  // kAdd, kMul, kMin or kMax.
-    Expr term;     // May use the results of earlier steps.
-    // The term is a product within one operator, so it is added by fused multiply-adds, without being rounded.
-    bool is_dot_product = false;
-  };
-  std::vector<Step> steps;
-  // Whether the node stores at every reduced point too, as Softmax does.
-  bool spreads = false;
-};
-
-// A packed weight that stays quantised: (code - zero point) * scale. kernels/glsl/packed_weights.glsl has the layouts.
-struct PackedCodes {
-  int bits = 0;       // 4 or 8. Codes and zero points are unsigned.
-  int64_t block = 0;  // How many depths share a scale and a zero point: a multiple of 8.
-  TensorId codes = -1;
-  TensorId scales = -1;
-  TensorId zero_points = -1;
-  int zero_point = 0;  // Of all, if there is no such tensor.
-};
-
-// Result 0 is the sum of lhs * rhs over the reduced variables. A kept variable that only lhs uses is a row, one that
-// only rhs uses is a column, and one that both use is a batch.
-struct Contract {
-  // Both are fp32, both int32 or both int8. Those end as uint32s that hold four each. A sum of integers is an int32.
-  Expr lhs;
-  Expr rhs;
-  bool half_operands = false;  // They may be rounded to fp16.
-  bool rhs_fits_half = false;  // It is a weight that is known to, so kernels need not check it.
-  bool packed_rhs = false;     // rhs loads a packed weight, which holds zeros past the last column and depth.
-  std::optional<PackedCodes> packed_codes;  // What it loads, if that is not the weight's values.
-  bool sums_rows = false;  // Results 1 and 2 are the sums of lhs and of its squares. Needs quads and a packed weight.
-  bool in_thirds = false;  // fp32 goes to the matrix units, as three bfloat16s. Needs the same.
-
-  DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
-  bool has_words() const { return lhs.type() == DataType::kUint32; }
-  // Whether rhs is packed in the order of the registers.
-  bool uses_quads(const DeviceProfile& profile) const {
-    return packed_rhs && (half_operands || in_thirds) && profile.has_quads();
-  }
-  // Of the matrix units that can take it, if any.
-  std::optional<MatrixShape> matrix_shape(const DeviceProfile& profile) const {
-    return half_operands || in_thirds ? profile.matrix : has_words() ? profile.word_matrix : std::nullopt;
-  }
-};
-
-// Softmax(score) times values, without storing a score. It loops over (batch, query, column) and (key, depth).
-// Result 0 is the sum of query * key over the depth, for `score` to use. Result 1 is the output.
-struct Attention {
-  Expr query;
-  Expr key;
-  Expr score;
-  Expr values;
-  bool nan_rows_are_zero = false;  // The model replaces the NaNs of a softmax whose keys are all masked.
-  bool half_operands = false;      // They and the weights are rounded to fp16, for the matrix units.
-};
-
-// Result 0 combines `element` over the reduced points up to this one. The node stores at each.
-struct Scan {
-  Op combine{};  // As in Reduce.
-  Expr element;
-};
-
-// Result 0, an int32, is the number of the reduced point that comes to this one when they are ordered by `key`, and
-// equal keys by their number. The node stores at each.
-struct Sort {
-  static constexpr int64_t kLongestRow = 1024;  // Fits the least shared memory that a device may have.
-  Expr key;                                     // A uint32 or a uint64.
-};
-
-// Consecutive nodes that run again and again, with Dim::step() counting. A step hands on its results by updates: what
-// the loop reads from the tensor that it updates is what the earlier steps have left there.
+// Consecutive nodes that run again and again, with Dim::iteration() counting. An iteration hands on its
+// results by updates: the tensor that the loop updates holds what the earlier iterations have left there.
 struct Loop {
-  Dim steps;
+  Dim iterations;
 };
 
 // For each point of its variables, stores `value` at `position` in `output`.
 struct Node {
   std::vector<std::string> origins;  // The ONNX nodes that it came from.
   Narrowings narrowings;             // Of its operands, and of a norm that is folded into it.
-  Index kept;                        // Variables, outermost first.
+  Index kept;                        // The variables of its loops, outermost first. ir/loops.h names them.
   Index reduced;
-  std::variant<Map, Reduce, Contract, Attention, Scan, Sort> primitive;
+  Primitive primitive;
   TensorId output = -1;
   Index position;
   Expr value;
   TensorId updated = -1;  // If set, the output is that tensor wherever the node does not store.
   int loop = -1;          // Its place among the graph's loops, if it is repeated.
 
-  template <typename Primitive>
-  const Primitive* as() const {
-    return std::get_if<Primitive>(&primitive);
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&primitive);
   }
-  template <typename Primitive>
-  Primitive* as() {
-    return std::get_if<Primitive>(&primitive);
+  template <typename Kind>
+  Kind* as() {
+    return std::get_if<Kind>(&primitive);
   }
+
+  // Calls the one of `cases` that takes its primitive. It does not compile unless every primitive has one.
+  auto visit(auto... cases) const { return std::visit(Overloaded{cases...}, primitive); }
+  auto visit(auto... cases) { return std::visit(Overloaded{cases...}, primitive); }
 
   // A Map that defines every element of its output by a formula, which a reader can take in place of a load.
   bool is_formula() const;
@@ -200,7 +125,16 @@ struct Node {
   void absorb_origins(const Node& other);
 };
 
+// How far the passes have brought a graph. Each phase adds rules, which ir/verify.h checks.
+enum class Phase : uint8_t {
+  kLowered,    // Every tensor is row-major.
+  kLaidOut,    // Intermediate tensors have the order of axes that they are stored in.
+  kFlattened,  // Every Contract has the loops of a GEMM, and no operand is an int8.
+  kPacked,     // Weights are packed. Every node is ready to become a kernel.
+};
+
 struct Graph {
+  Phase phase = Phase::kLowered;
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;  // Producers come first, and a tensor has at most one.
   std::vector<Loop> loops;
@@ -226,8 +160,5 @@ struct Graph {
   // For each tensor, the places in `nodes` of those that read it, in order.
   std::vector<std::vector<int>> consumers() const;
 };
-
-// The value that combining changes nothing with.
-Scalar identity_of(Op combine, DataType type);
 
 }  // namespace pumice::ir

@@ -53,32 +53,29 @@ class Printer {
 
   std::string text(const Node& node) {
     std::string lines = name_shared_parts(node);
-    std::string_view primitive = "map";
-    if (const auto* map = node.as<Map>(); map && map->condition) lines += line("only if", *map->condition);
-    if (const auto* reduce = node.as<Reduce>()) {
-      primitive = "reduce";
-      for (size_t i = 0; i < reduce->steps.size(); ++i) {
-        lines += line(fmt::format("result{} = {} over", i, name_of(reduce->steps[i].combine)), reduce->steps[i].term);
-      }
-    }
-    if (const auto* contract = node.as<Contract>()) {
-      primitive = contract->half_operands ? "contract.half" : contract->in_thirds ? "contract.thirds" : "contract";
-      lines += line("lhs =", contract->lhs) + line("rhs =", contract->rhs);
-      if (contract->sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
-    }
-    if (const auto* attention = node.as<Attention>()) {
-      primitive = attention->half_operands ? "attention.half" : "attention";
-      lines += line("query =", attention->query) + line("key =", attention->key) + line("score =", attention->score) +
-               line("values =", attention->values);
-    }
-    if (const auto* scan = node.as<Scan>()) {
-      primitive = "scan";
-      lines += line(fmt::format("result0 = running {} of", name_of(scan->combine)), scan->element);
-    }
-    if (const auto* sort = node.as<Sort>()) {
-      primitive = "sort";
-      lines += line("key =", sort->key);
-    }
+    std::string primitive(name_of(node.primitive));
+    node.visit(
+        [&](const Map& map) {
+          if (map.condition) lines += line("only if", *map.condition);
+        },
+        [&](const Reduce& reduce) {
+          for (int i = 0; const Reduction& reduction : reduce.reductions)
+            lines += line(fmt::format("result{} = {} over", i++, name_of(reduction.combine)), reduction.term);
+        },
+        [&](const Contract& contract) {
+          if (contract.half_operands) primitive += ".half";
+          lines += line("lhs =", contract.lhs) + line("rhs =", contract.rhs);
+          if (contract.sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
+        },
+        [&](const Attention& attention) {
+          if (attention.half_operands) primitive += ".half";
+          lines += line("query =", attention.query) + line("key =", attention.key) + line("score =", attention.score) +
+                   line("values =", attention.values);
+        },
+        [&](const Scan& scan) {
+          lines += line(fmt::format("result0 = running {} of", name_of(scan.combine)), scan.element);
+        },
+        [&](const Sort& sort) { lines += line("key =", sort.key); });
     if (node.updated >= 0) lines += fmt::format("  t{} updates t{}\n", node.output, node.updated);
     lines += line(fmt::format("t{}[{}] =", node.output, list(node.position)), node.value);
     return fmt::format("{} ({}) over ({}) from {}\n{}", primitive, loops(node.kept), loops(node.reduced), node.origins,
@@ -91,7 +88,7 @@ class Printer {
       return dim.constant() || dim.as_atom() ? text(dim) : fmt::format("({})", text(dim));
     };
     switch (atom.kind) {
-      case Atom::Kind::kSymbol: return atom.id == kStepSymbol ? "step" : fmt::format("s{}", atom.id);
+      case Atom::Kind::kSymbol: return atom.id == kIterationSymbol ? "iteration" : fmt::format("s{}", atom.id);
       case Atom::Kind::kVariable: return fmt::format("i{}", atom.id);
       case Atom::Kind::kFloorDiv: return fmt::format("({} / {})", operand(atom.left), operand(atom.right));
       case Atom::Kind::kMod: return fmt::format("({} % {})", operand(atom.left), operand(atom.right));
@@ -153,7 +150,7 @@ std::string to_string(const Graph& graph) {
       if (declared.insert(id).second) text += declaration(id, graph.tensors[id]);
     }
     if (node.loop >= 0)
-      text += fmt::format("in loop {}, for step < {}: ", node.loop, to_string(graph.loops[node.loop].steps));
+      text += fmt::format("in loop {}, for iteration < {}: ", node.loop, to_string(graph.loops[node.loop].iterations));
     text += Printer().text(node) + "\n";
   }
   return text;

@@ -142,9 +142,9 @@ std::vector<Expr> certain_parts(const std::vector<Expr>& roots, const std::funct
   return found;
 }
 
-bool is_vector_access(const Dim& offset, const Dim& lane, int width) {
-  const Dim first = offset - lane;
-  return !first.depends_on(lane) && exact_div(first, width).has_value();
+bool is_vector_access(const Dim& offset, const Dim& component, int width) {
+  const Dim first = offset - component;
+  return !first.depends_on(component) && exact_div(first, width).has_value();
 }
 
 }  // namespace pumice::ir

@@ -49,7 +49,7 @@ std::vector<Expr> loads_in(const std::vector<Expr>& roots);
 // The largest parts that depend on device data and that `is_wanted` picks, leaving out what a branch may skip.
 std::vector<Expr> certain_parts(const std::vector<Expr>& roots, const std::function<bool(const Expr&)>& is_wanted);
 
-// Whether the `width` values of `lane` take `offset` through one aligned vector.
-bool is_vector_access(const Dim& offset, const Dim& lane, int width);
+// Whether the `width` values of `component` take `offset` through one aligned vector.
+bool is_vector_access(const Dim& offset, const Dim& component, int width);
 
 }  // namespace pumice::ir

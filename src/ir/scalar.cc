@@ -26,7 +26,7 @@ Scalar from_bits(DataType type, int64_t bits) { return {.type = type, .real = st
 
 Scalar boolean(bool value) { return Scalar::from_integer(DataType::kBool, value ? 1 : 0); }
 
-// As exact_logarithm in kernels/glsl/power.glsl.
+// As exact_logarithm in power.glsl.
 double logarithm(DataType type, double x) {
   int exponent = 0;
   const bool is_power_of_two = std::frexp(x, &exponent) == 0.5;

@@ -19,8 +19,8 @@ std::vector<Expr> candidates_of(const Expr& value, const Node& node) {
       pending.insert(pending.end(), part.operands().begin() + 1, part.operands().end());
     } else if (picks(op) || op == Op::kNeg || op == Op::kAbs) {
       pending.insert(pending.end(), part.operands().begin(), part.operands().end());
-    } else if (op == Op::kResult && reduce && picks(reduce->steps[part.id()].combine)) {
-      pending.push_back(reduce->steps[part.id()].term);
+    } else if (op == Op::kResult && reduce && picks(reduce->reductions[part.id()].combine)) {
+      pending.push_back(reduce->reductions[part.id()].term);
     } else {
       candidates.push_back(part);
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/loops.h"
 #include "ir/rewrite.h"
 
 namespace pumice::ir {
@@ -12,45 +13,14 @@ namespace {
 
 class NodeVerifier {
  public:
-  NodeVerifier(const Graph& graph, const Node& node, const std::vector<bool>& written)
-      : graph_(graph), node_(node), written_(written) {}
+  NodeVerifier(const Graph& graph, const Node& node, const std::vector<bool>& written, std::string_view after)
+      : graph_(graph), node_(node), written_(written), after_(after) {}
 
   void verify() const {
     const uint64_t kept = mask_of(node_.kept);
     const uint64_t reduced = mask_of(node_.reduced);
     require((kept & reduced) == 0, "no variable is both kept and reduced");
-    Scope inner{.variables = kept | reduced};
-    Scope final{.variables = kept, .results = 1};
-
-    if (const auto* map = node_.as<Map>()) {
-      require(reduced == 0, "a Map reduces nothing");
-      final.results = 0;
-      if (map->condition) check(*map->condition, final);
-      require(!node_.is_formula() || node_.position == variables_over(output().shape),
-              "a formula stores at its own index");
-    } else if (const auto* reduce = node_.as<Reduce>()) {
-      for (const Reduce::Step& step : reduce->steps) {
-        check(step.term, inner);
-        ++inner.results;
-      }
-      final = reduce->spreads ? inner : Scope{.variables = kept, .results = inner.results};
-    } else if (const auto* contract = node_.as<Contract>()) {
-      check(contract->lhs, inner);
-      check(contract->rhs, inner);
-      require(contract->lhs.type() == contract->rhs.type(), "the operands of a Contract have one type");
-      if (contract->sums_rows) final.results = 3;
-    } else if (const auto* attention = node_.as<Attention>()) {
-      require(node_.kept.size() == 3 && node_.reduced.size() == 2, "Attention has five loops");
-      for (const Expr& operand : {attention->query, attention->key, attention->values}) check(operand, inner);
-      check(attention->score, {.variables = inner.variables, .results = 1});
-      final.results = 2;
-    } else if (const auto* scan = node_.as<Scan>()) {
-      check(scan->element, inner);
-      final.variables = inner.variables;
-    } else if (const auto* sort = node_.as<Sort>()) {
-      check(sort->key, inner);
-      final.variables = inner.variables;
-    }
+    const Scope final = node_.visit([&](const auto& primitive) { return verify(primitive, kept, kept | reduced); });
     check(node_.value, final);
     for (const Dim& coordinate : node_.position) check(Expr::size(coordinate), final);
 
@@ -59,6 +29,8 @@ class NodeVerifier {
     require(node_.value.type() == evaluated_as(output().type), "a store has its tensor's type");
     require(std::ranges::is_permutation(output().axis_order, iota(output().shape.size())),
             "a layout orders every axis");
+    require(graph_.phase >= Phase::kLaidOut || std::ranges::is_sorted(output().axis_order),
+            "a tensor is row-major until layouts are chosen");
     if (node_.updated >= 0) {
       const Tensor& before = graph_.tensors[node_.updated];
       require(written_[node_.updated] && before.becomes == node_.output,
@@ -78,10 +50,60 @@ class NodeVerifier {
     int results = 0;
   };
 
+  // Each checks a primitive, given the variables of the kept loops and of all, and returns the scope of the store.
+  Scope verify(const Map& map, uint64_t kept, uint64_t all) const {
+    require(all == kept, "a Map reduces nothing");
+    if (map.condition) check(*map.condition, {kept});
+    require(!node_.is_formula() || node_.position == variables_over(output().shape),
+            "a formula stores at its own index");
+    return {kept};
+  }
+
+  Scope verify(const Reduce& reduce, uint64_t kept, uint64_t all) const {
+    int results = 0;
+    for (const Reduction& reduction : reduce.reductions) check(reduction.term, {all, results++});
+    return {reduce.spreads ? all : kept, results};
+  }
+
+  Scope verify(const Contract& contract, uint64_t kept, uint64_t all) const {
+    check(contract.lhs, {all});
+    check(contract.rhs, {all});
+    require(contract.lhs.type() == contract.rhs.type(), "the operands of a Contract have one type");
+    if (graph_.phase >= Phase::kFlattened) {
+      require(node_.kept.size() == 3 && node_.reduced.size() == 1, "a flattened Contract has the loops of a GEMM");
+      const GemmLoops loops = GemmLoops::of(node_);
+      require(!contract.lhs.depends_on(loops.n) && !contract.rhs.depends_on(loops.m),
+              "only lhs runs along M, and only rhs along N");
+      require(contract.lhs.type() != DataType::kInt8, "a flattened Contract takes its int8s in words");
+    }
+    require(!contract.packed_rhs || graph_.phase >= Phase::kPacked, "weights are packed last");
+    require(contract.packed_rhs || !contract.packed_codes, "packed codes are a packed weight");
+    return {kept, contract.sums_rows ? Contract::kResults : Contract::kSum + 1};
+  }
+
+  Scope verify(const Attention& attention, uint64_t kept, uint64_t all) const {
+    require(node_.kept.size() == 3 && node_.reduced.size() == 2, "Attention has five loops");
+    for (const Expr& operand : {attention.query, attention.key, attention.values}) check(operand, {all});
+    check(attention.score, {all, Attention::kProduct + 1});
+    return {kept, Attention::kOutput + 1};
+  }
+
+  Scope verify(const Scan& scan, uint64_t /*kept*/, uint64_t all) const {
+    check(scan.element, {all});
+    return {all, 1};
+  }
+
+  Scope verify(const Sort& sort, uint64_t /*kept*/, uint64_t all) const {
+    check(sort.key, {all});
+    return {all, 1};
+  }
+
   const Tensor& output() const { return graph_.tensors[node_.output]; }
 
   void require(bool condition, const char* rule) const {
-    if (!condition) fail(Fault::kInternal, "internal error in Pumice at {}: {}", fmt::join(node_.origins, ", "), rule);
+    if (!condition)
+      fail(Fault::kInternal, "internal error in Pumice at {}, after {}: {}", fmt::join(node_.origins, ", "), after_,
+           rule);
   }
 
   uint64_t mask_of(const Index& variables) const {
@@ -111,18 +133,19 @@ class NodeVerifier {
   const Graph& graph_;
   const Node& node_;
   const std::vector<bool>& written_;
+  std::string_view after_;
 };
 
 }  // namespace
 
-void verify(const Graph& graph) {
+void verify(const Graph& graph, std::string_view after) {
   std::vector<bool> written;
   written.reserve(graph.tensors.size());
   for (const Tensor& tensor : graph.tensors) {
     written.push_back(tensor.role == Role::kInput || tensor.role == Role::kConstant);
   }
   for (const Node& node : graph.nodes) {
-    NodeVerifier(graph, node, written).verify();
+    NodeVerifier(graph, node, written, after).verify();
     written[node.output] = true;
   }
 }

@@ -6,6 +6,7 @@
 namespace pumice::ir {
 
 // Throws an internal error that names the node and the broken rule.
-void verify(const Graph& graph);
+// `after` names the pass that left the graph so, for the error.
+void verify(const Graph& graph, std::string_view after);
 
 }  // namespace pumice::ir

@@ -25,8 +25,8 @@ Range operator*(Range a, Range b) {
 // A sum or a product may overflow on its way, since it wraps back.
 class Intervals {
  public:
-  Intervals(Evaluator& sizes, Dim steps, int64_t longest_axis)
-      : sizes_(sizes), steps_(std::move(steps)), longest_axis_(static_cast<double>(longest_axis)) {}
+  Intervals(Evaluator& sizes, Dim iterations, int64_t longest_axis)
+      : sizes_(sizes), iterations_(std::move(iterations)), longest_axis_(static_cast<double>(longest_axis)) {}
 
   double largest() const { return largest_; }
 
@@ -51,9 +51,9 @@ class Intervals {
   }
 
   Range compute(const AtomPtr& atom) {
-    if (atom->dependence.is_uniform() && !atom->dependence.step) return point(sizes_(Dim::of(atom)));
+    if (atom->dependence.is_uniform() && !atom->dependence.iteration) return point(sizes_(Dim::of(atom)));
     const auto up_to = [&](const Dim& extent) { return Range{0, std::max(of(extent).high - 1, 0.0)}; };
-    if (atom->kind == Atom::Kind::kSymbol) return up_to(steps_);  // Dim::step().
+    if (atom->kind == Atom::Kind::kSymbol) return up_to(iterations_);  // Dim::iteration().
     if (atom->kind == Atom::Kind::kVariable) return up_to(atom->left);
     if (atom->computed && atom->computed->op() == Op::kCheck) return up_to(atom->computed->dims()[0]);
     if (atom->computed) return {-longest_axis_, longest_axis_};
@@ -68,7 +68,7 @@ class Intervals {
   }
 
   Evaluator& sizes_;
-  Dim steps_;
+  Dim iterations_;
   double longest_axis_;
   double largest_ = 0;
   std::unordered_map<Digest, Range> atoms_;
@@ -85,7 +85,7 @@ IndexWidth index_width(const Graph& graph, const Node& node, Evaluator& sizes, i
   for (const TensorId id : join(node.inputs(), {node.output})) {
     if (!has_narrow_indices(graph.tensors[id], sizes)) return IndexWidth::k64;
   }
-  Intervals intervals(sizes, node.loop < 0 ? 1 : graph.loops[node.loop].steps, longest_axis);
+  Intervals intervals(sizes, node.loop < 0 ? 1 : graph.loops[node.loop].iterations, longest_axis);
   // Kernels count through several loops with one index.
   for (const Index& loops : {node.kept, node.reduced}) intervals.of(element_count(extents_of(loops)));
   for (const Dim& coordinate : node.position) intervals.of(coordinate);

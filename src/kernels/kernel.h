@@ -1,19 +1,22 @@
-// Turns a fused node into dispatches.
+// Turns a fused node into a shader and a grid.
 //
-// Tile, vector width and index width depend on the sizes, but are not guards: a kernel chooses them each time new
-// sizes are recorded, from a few variants whose shaders are written on demand.
+// Tiles, vector widths and the width of indices depend on the sizes, but are not guards: a kernel chooses them anew for
+// each set of sizes, from a few variants whose shaders are written on demand.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "base/device_profile.h"
+#include "hardware/device_profile.h"
 #include "ir/evaluate.h"
 #include "ir/graph.h"
-#include "kernels/shader.h"
+#include "kernels/variant.h"
+#include "program/shader.h"
 
 namespace pumice::kernels {
 
@@ -22,48 +25,50 @@ struct Target {
   const ir::Graph& graph;
   const ir::Node& node;
   const DeviceProfile& profile;
+
+  const Architecture& architecture() const { return *profile.architecture; }
 };
 
 enum class IndexWidth : uint8_t { k32, k64 };
 
+// What a variant needs at one set of sizes.
 struct Dispatch {
-  std::string variant;  // Names the choices that the shader depends on.
-  std::function<Shader(IndexWidth)> write_shader;
-  int64_t groups = 0;
+  Variant variant;
+  int64_t groups = 0;  // Workgroups.
   int64_t scratch_bytes = 0;
   int64_t counters = 0;
 };
 
-// Evaluates extents as if the free ones were so many times larger.
-struct Scaled {
-  ir::Evaluator* sizes = nullptr;
-  double factor = 1;
-
-  int64_t operator()(const ir::Dim& extent) const;
+// What a fitted cost model makes of a variant.
+struct Cost {
+  std::string_view model;                                   // Names the table of rates.
+  double estimate = 0;                                      // Roughly microseconds.
+  std::vector<std::pair<std::string_view, double>> counts;  // What each rate is multiplied by.
 };
-std::vector<Scaled> nearby(ir::Evaluator& sizes);
 
+// It has no state beside its Target, so any number of threads may use it, and it can be made again from the node.
 class Kernel {
  public:
   virtual ~Kernel() = default;
-  // Takes microseconds. Any number of threads may call it.
-  virtual Dispatch plan(ir::Evaluator& sizes) const = 0;
-  // What `plan` would choose at other sizes near these, for compiling ahead. Only the shaders mean anything.
-  virtual std::vector<Dispatch> neighbours(ir::Evaluator& /*sizes*/) const { return {}; }
-  // The dispatches that `plan` chooses among, for measuring how well it chooses.
-  virtual std::vector<Dispatch> alternatives(ir::Evaluator& sizes) const { return {plan(sizes)}; }
+
+  // The variant that should be fastest. Takes microseconds.
+  virtual Variant choose(ir::Evaluator& sizes) const = 0;
+  // What `choose` would give at other sizes near these, for compiling ahead. May repeat itself.
+  virtual std::vector<Variant> neighbours(ir::Evaluator& /*sizes*/) const { return {}; }
+  // Every variant that gives the right result at these sizes, for testing and timing. The most promising come first.
+  virtual std::vector<Variant> variants(ir::Evaluator& sizes) const { return {choose(sizes)}; }
+
+  // Each takes a variant that one of the above gave.
+  virtual Dispatch dispatch(const Variant& variant, ir::Evaluator& sizes) const = 0;
+  virtual Shader write(const Variant& variant, IndexWidth width) const = 0;
+  // For people. No two variants of a kernel have the same.
+  virtual std::string label(const Variant& variant) const = 0;
+  // For fitting the rates of an architecture. Nothing unless a fitted model chooses the variant.
+  virtual std::optional<Cost> cost(const Variant& /*variant*/, ir::Evaluator& /*sizes*/) const { return {}; }
+
+  Dispatch plan(ir::Evaluator& sizes) const { return dispatch(choose(sizes), sizes); }
 };
 
 std::unique_ptr<Kernel> make_kernel(const Target& target);
-
-std::unique_ptr<Kernel> make_map_kernel(const Target& target);
-std::unique_ptr<Kernel> make_reduce_kernel(const Target& target);
-std::unique_ptr<Kernel> make_contract_kernel(const Target& target);
-std::unique_ptr<Kernel> make_attention_kernel(const Target& target);
-std::unique_ptr<Kernel> make_scan_kernel(const Target& target);
-std::unique_ptr<Kernel> make_sort_kernel(const Target& target);
-
-// The elements in 16 bytes of a tensor's storage, but from 4 to 8.
-int vector_width(const ir::Tensor& tensor);
 
 }  // namespace pumice::kernels

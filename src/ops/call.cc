@@ -168,11 +168,11 @@ Value Call::continued(const Value& past, const Shape& shape, const Formula& form
 
 void Call::repeat(const Dim& steps, const std::function<void(const Dim&)>& body) {
   ensure(loop_ < 0, "loops do not nest");
-  require(at_most(steps, ir::kMaxSteps), "it would take {} steps, above the limit of {}", value_of(steps),
-          ir::kMaxSteps);
+  require(at_most(steps, ir::kMaxIterations), "it would take {} steps, above the limit of {}", value_of(steps),
+          ir::kMaxIterations);
   loop_ = static_cast<int>(graph_.loops.size());
   graph_.loops.push_back({steps});
-  body(Dim::step());
+  body(Dim::iteration());
   loop_ = -1;
 }
 

@@ -85,12 +85,12 @@ Expr HostFolder::input_element(TensorId tensor, const Index& index) {
 Expr HostFolder::unrolled(const Node& node, const Index& index) {
   const auto* reduce = node.as<Reduce>();
   const auto count = element_count(extents_of(node.reduced)).constant();
-  if (!reduce || reduce->spreads || reduce->steps.size() != 1 || !count || *count > kMaxUnrolled ||
+  if (!reduce || reduce->spreads || reduce->reductions.size() != 1 || !count || *count > kMaxUnrolled ||
       !node.stores_at_variables()) {
     throw NeedsDevice();
   }
-  const Op combine = reduce->steps[0].combine;
-  const Expr& term = reduce->steps[0].term;
+  const Op combine = reduce->reductions[0].combine;
+  const Expr& term = reduce->reductions[0].term;
   Expr total = identity_of(combine, term.type());
   for (int64_t i = 0; i < *count; ++i) {
     total = apply(combine, {total, Rewriter(node.position, index).bind_flat(node.reduced, i)(term)});

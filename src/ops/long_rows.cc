@@ -90,7 +90,7 @@ Value reduce_step(Call& op, const ir::Node& node, Op combine, const Expr& term) 
 bool has_long_rows(Call& op, const ir::Node& node) {
   const auto* reduce = node.as<ir::Reduce>();
   if (!reduce) return false;
-  const bool is_simple = reduce->steps.size() == 1 && !reduce->spreads;
+  const bool is_simple = reduce->reductions.size() == 1 && !reduce->spreads;
   const Expr length = Expr::size(element_count(extents_of(node.reduced)));
   const Expr rows = Expr::size(element_count(extents_of(node.kept)));
   return op.holds(less_equal(is_simple ? kLongRow : kLongRowOfSteps, length) &
@@ -104,7 +104,7 @@ Value reduce_in_parts(Call& op, const ir::Node& node, DataType type, const Shape
         [&](const Expr& part) { return part.op() == Op::kResult ? std::optional(results[part.id()]) : std::nullopt; });
   };
   const ir::Reduce& reduce = *node.as<ir::Reduce>();
-  for (const ir::Reduce::Step& step : reduce.steps) {
+  for (const ir::Reduction& step : reduce.reductions) {
     results.push_back(reduce_step(op, node, step.combine, with_results()(step.term))(node.kept));
   }
 

@@ -31,9 +31,9 @@ Expr NodeBuilder::count(DataType type) const {
 
 Expr NodeBuilder::combine(Op combine, const Expr& term) {
   if (!node_.as<ir::Reduce>()) node_.primitive = ir::Reduce{};
-  auto& steps = node_.as<ir::Reduce>()->steps;
-  steps.push_back({combine, term, combine == Op::kAdd && term.op() == Op::kMul && is_float(term.type())});
-  return Expr::result(static_cast<int>(steps.size()) - 1, term.type());
+  auto& reductions = node_.as<ir::Reduce>()->reductions;
+  reductions.push_back({combine, term, combine == Op::kAdd && term.op() == Op::kMul && is_float(term.type())});
+  return Expr::result(static_cast<int>(reductions.size()) - 1, term.type());
 }
 
 Expr NodeBuilder::contract(const Expr& lhs, const Expr& rhs, DataType operand_type) {

@@ -105,12 +105,12 @@ class Recurrence {
 
   // The rest is for cells. A gate is numbered as in W.
   Expr state(const Unit& at, int part = 0) const {
-    return history_({Dim::step(), part, at.direction, at.sequence, at.unit});
+    return history_({Dim::iteration(), part, at.direction, at.sequence, at.unit});
   }
 
   // Past its own end a sequence repeats some input, and nothing reads the result.
   Expr input_term(const Unit& at, int gate) const {
-    const Dim time = max(time_of(at.direction, at.sequence, Dim::step()), 0);
+    const Dim time = max(time_of(at.direction, at.sequence, Dim::iteration()), 0);
     return inputs_({time, at.sequence, at.direction * op_.input(1).shape[1] + gate * units_ + at.unit});
   }
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "base/device_profile.h"
+#include "hardware/device_profile.h"
 #include "ops/model.h"
 
 namespace pumice::ops {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/loops.h"
 #include "ir/rewrite.h"
 
 namespace pumice::passes {
@@ -92,6 +93,11 @@ bool is_weight(const Graph& graph, const Expr& operand) {
   const std::vector<Expr> loads = loads_in({operand});
   const auto is_known = [&](const Expr& load) { return graph.tensors[load.id()].is_known(); };
   return !loads.empty() && std::ranges::all_of(loads, is_known) && !operand.dependence().symbols;
+}
+
+bool has_fixed_weight(const ir::Graph& graph, const ir::Node& gemm) {
+  return is_weight(graph, gemm.as<ir::Contract>()->rhs) &&
+         ir::is_static(ir::extents_of(ir::GemmLoops::of(gemm).of_rhs()));
 }
 
 bool must_be_stored(const Graph& graph, const Node& node) {

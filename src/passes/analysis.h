@@ -31,6 +31,9 @@ bool is_windowed(const ir::Expr& load, const ir::Node& node);
 // Whether `operand` reads constants and nothing else, so that it can be computed once.
 bool is_weight(const ir::Graph& graph, const ir::Expr& operand);
 
+// Whether a flattened Contract's rhs is such a weight, and none of its sizes is free.
+bool has_fixed_weight(const ir::Graph& graph, const ir::Node& gemm);
+
 // Whether the node's output is needed in memory, whoever reads it.
 bool must_be_stored(const ir::Graph& graph, const ir::Node& node);
 

@@ -1,5 +1,6 @@
 #include "passes/edits.h"
 #include "passes/passes.h"
+#include "passes/quantized/int8_words.h"
 
 namespace pumice::passes {
 
@@ -8,16 +9,15 @@ void flatten_contractions(ir::Graph& graph) {
     const auto* contract = node.as<ir::Contract>();
     if (!contract) continue;
     ir::Index batch;
-    ir::Index rows;
-    ir::Index columns;
+    ir::Index m;
+    ir::Index n;
     for (const ir::Dim& variable : node.kept) {
-      (!contract->rhs.depends_on(variable)  ? rows
-       : contract->lhs.depends_on(variable) ? batch
-                                            : columns)
-          .push_back(variable);
+      (!contract->rhs.depends_on(variable) ? m : contract->lhs.depends_on(variable) ? batch : n).push_back(variable);
     }
-    merge_loops(node, {batch, rows, columns}, {node.reduced});
+    merge_loops(node, {batch, m, n}, {node.reduced});
+    if (contract->lhs.type() == ir::DataType::kInt8) group_int8s(graph, node);
   }
+  graph.phase = ir::Phase::kFlattened;
 }
 
 }  // namespace pumice::passes

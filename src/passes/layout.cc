@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/numbers.h"
+#include "ir/loops.h"
 #include "ir/rewrite.h"
 #include "ir/strides.h"
+#include "kernels/gemm/strategy.h"
 #include "passes/analysis.h"
+#include "passes/channels_last.h"
 #include "passes/passes.h"
 
 namespace pumice::passes {
@@ -76,12 +78,12 @@ class LayoutChooser {
     Contract& contract = *node.as<Contract>();
     if (is_weight(graph_, contract.lhs) && !is_weight(graph_, contract.rhs)) std::swap(contract.lhs, contract.rhs);
     if (const auto load = main_load(graph_, loads_in({contract.lhs}))) {
-      const Index depth = node.reduced;
+      const Index as_lowered = node.reduced;
       sort_by_stride(node.reduced, graph_.offset_of(*load));
       // A folded node runs before any intermediate exists.
       if (!graph_.tensors[node.output].is_known() && node.loop < 0 && is_windowed(*load, node) &&
           !reads_vectors(node, *load)) {
-        stage_channels_last(node, *load, depth);
+        copy_channels_last(graph_, node, *load, as_lowered);
       }
     }
     Index loops = node.kept;
@@ -90,56 +92,10 @@ class LayoutChooser {
     return loops;
   }
 
-  static int vector_width(const Node& node) { return node.as<Contract>()->half_operands ? 8 : 4; }
-
   bool reads_vectors(const Node& node, const Expr& load) const {
-    const int width = vector_width(node);
-    const Dim lane = Dim::variable(kMaxVariables - 1, width);
-    const Dim vector = Dim::variable(kMaxVariables - 2, ceil_div(element_count(extents_of(node.reduced)), width));
-    return is_vector_access(Rewriter().bind_flat(node.reduced, vector * width + lane)(graph_.offset_of(load)), lane,
-                            width);
-  }
-
-  // A convolution reads each pixel many times, so it pays to copy an awkward input once: channels last, and padded
-  // with zeros to whole vectors. `depth` is the reduced loops with the channel last.
-  void stage_channels_last(Node& node, const Expr& load, Index depth) {
-    Contract& contract = *node.as<Contract>();
-    const Dim channel = depth.back();
-    const auto channels = extents_of({channel})[0].constant();
-    const auto at = std::ranges::find(load.dims(), channel);
-    const bool only_pads =
-        contract.lhs == load || (contract.lhs.op() == Op::kBranch && contract.lhs.operands()[1] == load &&
-                                 contract.lhs.operands()[2].is_constant(0));
-    // Whatever a padded channel of integers turns into, it is finite, and the weights there are 0.
-    const bool only_decodes = is_integer(load.type()) && is_integer(contract.lhs.type()) &&
-                              std::ranges::none_of(loads_in({contract.lhs}), [&](const Expr& other) {
-                                return other != load && other.depends_on(channel);
-                              });
-    const auto moves_with_channel = [&](const Dim& coordinate) { return coordinate.depends_on(channel); };
-    if (channel == 0 || !channels || at == load.dims().end() || !(only_pads || only_decodes) ||
-        std::ranges::count_if(load.dims(), moves_with_channel) != 1)
-      return;
-    const auto axis = static_cast<int>(at - load.dims().begin());
-
-    Shape shape = graph_.tensors[load.id()].shape;
-    // Fewer than the loop covers, if a Concat has added channels of zeros.
-    const Dim stored_channels = min(shape[axis], *channels);
-    shape[axis] = round_up(*channels, vector_width(node));
-    const Index index = variables_over(shape);
-    const TensorId staged =
-        graph_.add_map(graph_.tensors[load.id()].type, shape,
-                       branch(below(index[axis], stored_channels), graph_.load(load.id(), index), 0), node.origins);
-    Tensor& tensor = graph_.tensors[staged];
-    if (contract.half_operands) tensor.storage = DataType::kFloat16;
-    tensor.narrowings = node.narrowings;
-    std::rotate(tensor.axis_order.begin() + axis, tensor.axis_order.begin() + axis + 1, tensor.axis_order.end());
-    graph_.nodes.back().kept = select(index, tensor.axis_order);
-
-    depth.back() = Dim::variable(channel.as_atom()->id, shape[axis]);
-    Rewriter widen({channel}, {depth.back()});
-    contract.lhs = widen(replace(contract.lhs, load, graph_.load(staged, load.dims())));
-    contract.rhs = branch(below(depth.back(), *channels), widen(contract.rhs), 0);
-    node.reduced = std::move(depth);
+    const int width = kernels::gemm::k_alignment(*node.as<Contract>());
+    const StripMined k(ceil_div(element_count(extents_of(node.reduced)), width), width);
+    return is_vector_access(Rewriter().bind_flat(node.reduced, k.index)(graph_.offset_of(load)), k.inner, width);
   }
 
   Graph& graph_;
@@ -148,6 +104,7 @@ class LayoutChooser {
 }  // namespace
 
 void choose_layouts(Graph& graph) {
+  graph.phase = Phase::kLaidOut;
   LayoutChooser chooser(graph);
   for (Node& node : std::exchange(graph.nodes, {})) chooser.place(std::move(node));
 }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/dump.h"
+#include "base/platform.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
@@ -8,11 +9,11 @@
 namespace pumice::passes {
 
 void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options, const Widenings& widenings) {
+  static const bool verifies_each_pass = platform::environment_variable("PUMICE_VERIFY") == "1";
   const auto run = [&](const char* name, auto pass, const auto&... arguments) {
     pass(graph, arguments...);
-    if (!dumping()) return;
-    dump(fmt::format("{}.ir", name), to_string(graph));
-    verify(graph);
+    if (dumping()) dump(fmt::format("{}.ir", name), to_string(graph));
+    if (verifies_each_pass) verify(graph, name);
   };
   run("lowered", remove_dead_nodes);
   const Uses uses(graph);
@@ -21,17 +22,16 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   run("exact-functions", make_functions_exact, uses);
   if (options.fuse) {
     run("inline-views", inline_views);
-    run("bytes", multiply_bytes);
+    run("int8", multiply_int8s);
     run("hoist-scales", hoist_scales, uses);
   }
   run("fold-constants", fold_constants);
-  if (options.fuse) run("fuse", fuse);
+  if (options.fuse) run("fuse", fuse, profile);
   if (options.half_precision) run("narrow", narrow_tensors, uses, widenings);
   run("stores", round_at_stores, profile);
   if (options.fuse) run("attention", match_attention, profile);
   run("layout", choose_layouts);
   run("flatten", flatten_contractions);
-  run("words", pack_bytes);
   if (options.half_precision) measure_weights(graph);
   if (options.fuse) run("siblings", merge_siblings);
   if (options.half_precision) {
@@ -41,13 +41,14 @@ void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& opt
   }
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
-  verify(graph);
+  verify(graph, "all passes");  // Always, since an error is better than a wrong answer.
   run("share-shaders", share_shaders);
 }
 
-void fuse(ir::Graph& graph) {
+void fuse(ir::Graph& graph, const DeviceProfile& profile) {
   // In order of preference: duplicating a formula would deny it a place in an epilogue.
-  while (inline_into_reader(graph) || fuse_epilogues(graph) || fuse_rows(graph) || duplicate_cheap_formulas(graph)) {
+  while (inline_into_reader(graph) || fuse_epilogues(graph) || fuse_rows(graph, profile) ||
+         duplicate_cheap_formulas(graph)) {
     remove_dead_nodes(graph);
   }
 }

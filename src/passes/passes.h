@@ -1,15 +1,15 @@
 // The passes from a lowered graph to one whose every node is a kernel, in the order that they run.
 #pragma once
 
-#include "base/device_profile.h"
 #include "base/options.h"
+#include "hardware/device_profile.h"
 #include "ir/graph.h"
-#include "passes/precision.h"
-#include "passes/uses.h"
+#include "passes/precision/precision.h"
+#include "passes/precision/uses.h"
 
 namespace pumice::passes {
 
-// Runs them all. Under PUMICE_DUMP it writes the graph after each.
+// Runs them all. After each, PUMICE_DUMP writes the graph and PUMICE_VERIFY checks it.
 void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options, const Widenings& widenings = {});
 
 // Drops the nodes that no output depends on, such as the shape arithmetic that the host has taken over.
@@ -25,7 +25,7 @@ void make_functions_exact(ir::Graph& graph, const Uses& uses);
 void inline_views(ir::Graph& graph);
 
 // Makes a Contract of two dequantised tensors one of int8s.
-void multiply_bytes(ir::Graph& graph);
+void multiply_int8s(ir::Graph& graph);
 
 // Moves a constant factor from attention's queries or keys to their product.
 void hoist_scales(ir::Graph& graph, const Uses& uses);
@@ -34,7 +34,7 @@ void hoist_scales(ir::Graph& graph, const Uses& uses);
 void fold_constants(ir::Graph& graph);
 
 // Applies the four fusions below until none applies. Each returns whether it changed the graph.
-void fuse(ir::Graph& graph);
+void fuse(ir::Graph& graph, const DeviceProfile& profile);
 // A formula moves into its only reader, if that reads each element once.
 bool inline_into_reader(ir::Graph& graph);
 // A formula moves into the store of the reduction or product that it reads.
@@ -42,7 +42,7 @@ bool fuse_epilogues(ir::Graph& graph);
 // A cheap formula moves into all of its readers.
 bool duplicate_cheap_formulas(ir::Graph& graph);
 // A reduction moves into a reader that walks the same rows, which makes one kernel of a spelled-out norm or softmax.
-bool fuse_rows(ir::Graph& graph);
+bool fuse_rows(ir::Graph& graph, const DeviceProfile& profile);
 
 // Leaves a node's last rounding to its store, where that does the same for nothing.
 void round_at_stores(ir::Graph& graph, const DeviceProfile& profile);
@@ -53,11 +53,8 @@ void match_attention(ir::Graph& graph, const DeviceProfile& profile);
 // Orders each node's loops to follow its input's memory, and its output's axes to follow its loops.
 void choose_layouts(ir::Graph& graph);
 
-// Gives each Contract exactly the loops (batch, row, column) and (depth).
+// Gives each Contract the loops of a GEMM: batch, M, N and K. Int8s become words of four.
 void flatten_contractions(ir::Graph& graph);
-
-// Makes a Contract of int8s one of words, with four neighbours along the depth in each.
-void pack_bytes(ir::Graph& graph);
 
 // Reads the weights that will be rounded, on all cores. Each remembers its peaks, which later passes ask for.
 void measure_weights(const ir::Graph& graph);

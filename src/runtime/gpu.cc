@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "runtime/quad_probe.h"
-#include "runtime/session.h"
+#include "engine/session.h"
+#include "vulkan/mma_probe.h"
 
 namespace pumice::runtime {
 namespace {
@@ -23,7 +23,7 @@ Opened& opened() {
   return gpus;
 }
 
-bool is_attached(const std::shared_ptr<Gpu>& gpu) { return gpu && gpu->device().is_on_loan(); }
+bool is_attached(const std::shared_ptr<Gpu>& gpu) { return gpu && gpu->device().is_external(); }
 
 void require_attached(const std::shared_ptr<Gpu>& gpu, size_t adapter_index) {
   if (!is_attached(gpu)) reject("no device is attached as device_id {}", adapter_index);
@@ -58,9 +58,9 @@ std::shared_ptr<Gpu> Gpu::shared(size_t adapter_index) {
   return gpu;
 }
 
-size_t Gpu::attach(const vulkan::Loan& loan) {
+size_t Gpu::attach(const vulkan::ExternalDevice& external) {
   const std::scoped_lock lock(opened().mutex);
-  auto lent = std::make_shared<Gpu>(loan);
+  auto lent = std::make_shared<Gpu>(external);
   const std::vector<vulkan::Adapter>& adapters = vulkan::adapters();
   const auto adapter = std::ranges::find(adapters, lent->device().adapter().uuid, &vulkan::Adapter::uuid);
   if (adapter == adapters.end()) {
@@ -93,7 +93,7 @@ void Gpu::detach(size_t adapter_index) {
 
 const DeviceProfile& Gpu::profile() {
   const std::scoped_lock lock(profile_mutex_);
-  if (!profile_) profile_ = probed_profile(device_);
+  if (!profile_) profile_ = vulkan::probed_profile(device_);
   return *profile_;
 }
 

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/pipeline_cache.h"
-#include "runtime/tensor_heap.h"
+#include "runtime/memory/tensor_heap.h"
+#include "runtime/shaders/pipeline_cache.h"
 #include "vulkan/adapter.h"
 #include "vulkan/device.h"
 
@@ -25,13 +25,13 @@ class Gpu {
   static std::shared_ptr<Gpu> shared(size_t adapter_index);
 
   // Makes the application's device the one for its adapter, and returns that adapter's index.
-  static size_t attach(const vulkan::Loan& loan);
+  static size_t attach(const vulkan::ExternalDevice& external);
   // These reject an adapter that has no device attached.
   static std::shared_ptr<Gpu> attached(size_t adapter_index);
   static void detach(size_t adapter_index);
 
   explicit Gpu(const vulkan::Adapter& adapter) : device_(adapter, [this] { drop_caches(); }) {}
-  explicit Gpu(const vulkan::Loan& loan) : device_(loan, [this] { drop_caches(); }) {}
+  explicit Gpu(const vulkan::ExternalDevice& external) : device_(external, [this] { drop_caches(); }) {}
 
   vulkan::Device& device() { return device_; }
   // The device's, with what only running a shader can tell. The first call runs it.

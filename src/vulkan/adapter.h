@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/device_profile.h"
+#include "hardware/device_profile.h"
 
 struct VkPhysicalDevice_T;
 
@@ -42,9 +42,5 @@ Adapter usable_adapter(const Capabilities& device);
 
 // What is missing and how to get it. Empty if there is an adapter.
 std::string why_no_adapter();
-
-// Takes capabilities away, so that one machine can test the paths of others. `restrictions` is a comma list, as
-// `adapters()` takes it from PUMICE_NARROW_PROFILE. docs/architecture.md has the names.
-DeviceProfile narrowed(DeviceProfile profile, std::string_view restrictions);
 
 }  // namespace pumice::vulkan

@@ -8,7 +8,7 @@
 #include "base/stats.h"
 #include "vulkan/capabilities.h"
 #include "vulkan/context.h"
-#include "vulkan/guard.h"
+#include "vulkan/guard_bytes.h"
 #include "vulkan/vma.h"
 
 namespace pumice::vulkan {

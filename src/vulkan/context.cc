@@ -1,8 +1,8 @@
 #include "vulkan/context.h"
 
 #include "base/error.h"
+#include "vulkan/external_device.h"
 #include "vulkan/features.h"
-#include "vulkan/loan.h"
 #include "vulkan/vma.h"
 
 namespace pumice::vulkan {
@@ -61,16 +61,16 @@ void Context::open() {
   finish_opening(capabilities);
 }
 
-void Context::borrow(const Loan& loan, const Capabilities& capabilities) {
-  is_on_loan = true;
-  queue_family = loan.queue_family;
-  queue = loan.queue;
-  device = loan.device;
+void Context::borrow(const ExternalDevice& external, const Capabilities& capabilities) {
+  is_external = true;
+  queue_family = external.queue_family;
+  queue = external.queue;
+  device = external.device;
   vk = DeviceFunctions::load(instance, device);
   if (vk.vkGetBufferDeviceAddress == nullptr)
     reject("the VkInstance must be created with an apiVersion of 1.2 or later");
   finish_opening(capabilities);
-  record_border();
+  record_interop_barrier();
 }
 
 void Context::finish_opening(const Capabilities& capabilities) {
@@ -86,14 +86,14 @@ void Context::finish_opening(const Capabilities& capabilities) {
   pipeline_layout = create(vk.vkCreatePipelineLayout, layout, "create the pipeline layout");
 }
 
-void Context::record_border() {
-  border_pool = create(vk.vkCreateCommandPool,
-                       {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = queue_family},
-                       "create a command pool");
+void Context::record_interop_barrier() {
+  interop_barrier_pool = create(vk.vkCreateCommandPool,
+                                {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = queue_family},
+                                "create a command pool");
   const VkCommandBufferAllocateInfo one{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                        .commandPool = border_pool.get(),
+                                        .commandPool = interop_barrier_pool.get(),
                                         .commandBufferCount = 1};
-  check(vk.vkAllocateCommandBuffers(device, &one, &border), "create a command buffer");
+  check(vk.vkAllocateCommandBuffers(device, &one, &interop_barrier), "create a command buffer");
 
   const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                        .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
@@ -101,17 +101,17 @@ void Context::record_border() {
                                 .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
                                 .dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
   constexpr VkPipelineStageFlags kAll = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-  check(vk.vkBeginCommandBuffer(border, &begin), "begin a recording");
-  vk.vkCmdPipelineBarrier(border, kAll, kAll, 0, 1, &barrier, 0, nullptr, 0, nullptr);
-  check(vk.vkEndCommandBuffer(border), "finish a recording");
+  check(vk.vkBeginCommandBuffer(interop_barrier, &begin), "begin a recording");
+  vk.vkCmdPipelineBarrier(interop_barrier, kAll, kAll, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+  check(vk.vkEndCommandBuffer(interop_barrier), "finish a recording");
 }
 
 Context::~Context() {
   if (device == VK_NULL_HANDLE || is_forked()) return;
-  border_pool.reset();
+  interop_barrier_pool.reset();
   pipeline_layout.reset();
   vmaDestroyAllocator(allocator);
-  if (!is_on_loan) vk.vkDestroyDevice(device, nullptr);
+  if (!is_external) vk.vkDestroyDevice(device, nullptr);
 }
 
 void Context::require_usable() const {

@@ -16,7 +16,7 @@ struct VmaAllocator_T;
 namespace pumice::vulkan {
 
 struct Capabilities;
-struct Loan;
+struct ExternalDevice;
 
 struct Context {
   Context(const Instance& home, Adapter chosen) : instance(home), adapter(std::move(chosen)) {}
@@ -24,7 +24,7 @@ struct Context {
 
   // These are apart from the constructor, so that a failure halfway is cleaned up.
   void open();
-  void borrow(const Loan& loan, const Capabilities& capabilities);
+  void borrow(const ExternalDevice& external, const Capabilities& capabilities);
 
   // Fails if the device is lost, or this is a forked child.
   void require_usable() const;
@@ -49,7 +49,7 @@ struct Context {
   const Adapter adapter;
 
   VkDevice device = VK_NULL_HANDLE;
-  bool is_on_loan = false;
+  bool is_external = false;
   DeviceFunctions vk;
   VmaAllocator_T* allocator = nullptr;
   Owned<VkPipelineLayout_T> pipeline_layout;  // Of every pipeline.
@@ -57,9 +57,9 @@ struct Context {
   uint32_t queue_family = 0;
   VkQueue queue = VK_NULL_HANDLE;
   std::mutex queue_mutex;
-  // On a queue that is on loan, this surrounds each submission: the application may use any stage.
-  Owned<VkCommandPool_T> border_pool;
-  VkCommandBuffer border = VK_NULL_HANDLE;
+  // On the application's queue, this surrounds each submission: the application may use any stage.
+  Owned<VkCommandPool_T> interop_barrier_pool;
+  VkCommandBuffer interop_barrier = VK_NULL_HANDLE;
 
   uint32_t timestamp_bits = 0;  // 0 if the queue has no clock.
   double nanoseconds_per_tick = 0;
@@ -68,7 +68,7 @@ struct Context {
 
  private:
   void finish_opening(const Capabilities& capabilities);
-  void record_border();
+  void record_interop_barrier();
 };
 
 }  // namespace pumice::vulkan

@@ -12,9 +12,9 @@
 #include "base/stats.h"
 #include "vulkan/commands.h"
 #include "vulkan/context.h"
+#include "vulkan/external_device.h"
 #include "vulkan/features.h"
-#include "vulkan/guard.h"
-#include "vulkan/loan.h"
+#include "vulkan/guard_bytes.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -43,17 +43,17 @@ VkResult wait_on(const Context& context, VkFence fence, std::optional<bool> spin
 }
 
 // What the physical device can do, less what the application left out.
-Capabilities capabilities_of(const Loan& loan) {
-  Capabilities device(loan.instance, loan.physical_device);
-  device.features = features_enabled_by(*loan.create_info);
+Capabilities capabilities_of(const ExternalDevice& external) {
+  Capabilities device(external.instance, external.physical_device);
+  device.features = features_enabled_by(*external.create_info);
   if (!device.features.matrix.cooperativeMatrix) device.matrices.clear();
   if (device.features.v12.vulkanMemoryModel && !device.features.v12.vulkanMemoryModelDeviceScope) {
     fail(Fault::kUnsupported, "a device with vulkanMemoryModel also needs vulkanMemoryModelDeviceScope");
   }
   if (device.v10.apiVersion >= kApiVersion &&
-      (loan.queue_family >= device.families.size() ||
-       (device.families[loan.queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0)) {
-    reject("{} has no compute queue in family {}", device.v10.deviceName, loan.queue_family);
+      (external.queue_family >= device.families.size() ||
+       (device.families[external.queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0)) {
+    reject("{} has no compute queue in family {}", device.v10.deviceName, external.queue_family);
   }
   return device;
 }
@@ -65,10 +65,11 @@ Device::Device(const Adapter& adapter, std::function<void()> drop_caches)
   context_->open();
 }
 
-Device::Device(const Loan& loan, std::function<void()> drop_caches) : drop_caches_(std::move(drop_caches)) {
-  const Capabilities capabilities = capabilities_of(loan);
-  context_ = std::make_unique<Context>(loan.instance, usable_adapter(capabilities));
-  context_->borrow(loan, capabilities);
+Device::Device(const ExternalDevice& external, std::function<void()> drop_caches)
+    : drop_caches_(std::move(drop_caches)) {
+  const Capabilities capabilities = capabilities_of(external);
+  context_ = std::make_unique<Context>(external.instance, usable_adapter(capabilities));
+  context_->borrow(external, capabilities);
 }
 
 Device::~Device() = default;
@@ -81,7 +82,7 @@ bool Device::lost() const { return context_->lost; }
 
 void Device::require_usable() const { context_->require_usable(); }
 
-bool Device::is_on_loan() const { return context_->is_on_loan; }
+bool Device::is_external() const { return context_->is_external; }
 
 std::mutex& Device::queue_mutex() { return context_->queue_mutex; }
 
@@ -95,9 +96,9 @@ void Device::submit(std::span<const CommandBuffer* const> commands, Fence& fence
 
   std::vector<VkCommandBuffer> handles(commands.size());
   std::ranges::transform(commands, handles.begin(), &CommandBuffer::handle);
-  if (context_->is_on_loan) {
-    handles.insert(handles.begin(), context_->border);
-    handles.push_back(context_->border);
+  if (context_->is_external) {
+    handles.insert(handles.begin(), context_->interop_barrier);
+    handles.push_back(context_->interop_barrier);
   }
   const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                           .commandBufferCount = static_cast<uint32_t>(handles.size()),

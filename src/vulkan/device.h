@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "base/device_profile.h"
+#include "hardware/device_profile.h"
 #include "vulkan/adapter.h"
 #include "vulkan/fork.h"
 #include "vulkan/owned.h"
@@ -16,7 +16,7 @@ namespace pumice::vulkan {
 
 class CommandBuffer;
 class Fence;
-struct Loan;
+struct ExternalDevice;
 
 // Thread-safe. It must outlive everything that is made from it.
 class Device {
@@ -24,7 +24,7 @@ class Device {
   // `drop_caches` is tried before a buffer fails for lack of memory.
   explicit Device(const Adapter& adapter, std::function<void()> drop_caches = [] {});
   // Its profile has only what the application enabled.
-  Device(const Loan& loan, std::function<void()> drop_caches);
+  Device(const ExternalDevice& external, std::function<void()> drop_caches);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
@@ -37,7 +37,7 @@ class Device {
   // Fails if it is lost, or this is a forked child.
   void require_usable() const;
 
-  bool is_on_loan() const;
+  bool is_external() const;
   std::mutex& queue_mutex();
   void drop_caches() const { drop_caches_(); }
 

@@ -40,13 +40,13 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
     chain(features.v10, features.matrix);
     features.matrix.cooperativeMatrix = VK_TRUE;
   }
-  if (profile.fast_bfloat16 && profile.fragment_layout != FragmentLayout::kEmulatedQuads) {
+  if (profile.fast_bfloat16 && profile.fragment_layout != FragmentLayout::kEmulatedMma) {
     extensions.push_back(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
     chain(features.v10, features.bfloat16);
     features.bfloat16.shaderBFloat16Type = VK_TRUE;
     features.bfloat16.shaderBFloat16CooperativeMatrix = VK_TRUE;
   }
-  if (profile.byte_dots) {
+  if (profile.int8_dot_product) {
     extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
     chain(features.v10, features.dots);
     features.dots.shaderIntegerDotProduct = VK_TRUE;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/device_profile.h"
+#include "hardware/device_profile.h"
 #include "vulkan/capabilities.h"
 
 namespace pumice::vulkan {

@@ -4,9 +4,8 @@
 #include <glslang/Public/resource_limits_c.h>
 #include <glslang/build_info.h>
 
-#include <cstdlib>
+#include <iomanip>
 #include <memory>
-#include <set>
 #include <sstream>
 
 #include "base/error.h"
@@ -16,20 +15,20 @@ namespace {
 
 constexpr auto kMessages = static_cast<glslang_messages_t>(GLSLANG_MSG_SPV_RULES_BIT | GLSLANG_MSG_VULKAN_RULES_BIT);
 
-// The lines of `source` that glslang's log blames, each with its neighbours.
+// The lines of `source` that glslang's log blames. Both name them by the #line directives that `source` has.
 std::string blamed_lines(const std::string& source, const std::string& log) {
-  constexpr std::string_view kPrefix = "ERROR: 0:";
-  std::set<long> blamed;
-  for (size_t at = log.find(kPrefix); at != std::string::npos; at = log.find(kPrefix, at + 1)) {
-    blamed.insert(std::strtol(log.c_str() + at + kPrefix.size(), nullptr, 10));
-  }
-
   std::string excerpt;
-  std::istringstream lines(source);
+  std::string file = "0";  // glslang's name for a source without any.
   long number = 1;
-  for (std::string line; std::getline(lines, line); ++number) {
-    if (blamed.lower_bound(number - 2) == blamed.upper_bound(number + 2)) continue;
-    excerpt += fmt::format("{} {:4} | {}\n", blamed.contains(number) ? '>' : ' ', number, line);
+  std::istringstream lines(source);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line);
+    if (std::string word; words >> word && word == "#line") {
+      words >> number >> std::quoted(file);
+      continue;
+    }
+    const std::string place = fmt::format("{}:{}:", file, number++);
+    if (log.find("ERROR: " + place) != std::string::npos) excerpt += fmt::format("{} | {}\n", place, line);
   }
   return excerpt;
 }

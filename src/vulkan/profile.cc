@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/platform.h"
+#include "hardware/architecture.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -19,17 +20,17 @@ Signed saturated(uint64_t limit) {
   return static_cast<Signed>(std::min<uint64_t>(limit, std::numeric_limits<Signed>::max()));
 }
 
-int subgroup_size(const Capabilities& device) {
+int subgroup_size(const Capabilities& device, uint32_t wanted) {
   constexpr VkSubgroupFeatureFlags kOperations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   const VkShaderStageFlags stages = device.v11.subgroupSupportedStages & device.subgroups.requiredSubgroupSizeStages;
   const bool usable = device.features.subgroups.subgroupSizeControl && device.features.subgroups.computeFullSubgroups &&
                       (device.v11.subgroupSupportedOperations & kOperations) == kOperations &&
                       (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
   if (!usable) return 0;
-  return static_cast<int>(std::clamp(32U, device.subgroups.minSubgroupSize, device.subgroups.maxSubgroupSize));
+  return static_cast<int>(std::clamp(wanted, device.subgroups.minSubgroupSize, device.subgroups.maxSubgroupSize));
 }
 
-// Where the matrix instructions are slower than the plain core. Lavapipe is left out: it is there to test them.
+// Where the matrix instructions are slower than plain multiply-adds. Lavapipe is left out: it is there to test them.
 bool emulates_matrices(const Capabilities& device) {
   // Before Xe2, which raised the least subgroup size to 16.
   if (device.v10.vendorID == kIntel) return device.subgroups.minSubgroupSize < 16;
@@ -53,7 +54,7 @@ bool has_matrix_units(const Capabilities& device) {
 std::optional<MatrixShape> matrix_shape(const Capabilities& device, VkComponentTypeKHR operands,
                                         VkComponentTypeKHR sums, int tuned_depth) {
   const auto merit = [&](MatrixShape s) {
-    return std::pair(s.rows == 16 && s.columns == 16 && s.depth == tuned_depth, s.rows * s.columns * s.depth);
+    return std::pair(s.m == 16 && s.n == 16 && s.k == tuned_depth, s.m * s.n * s.k);
   };
   std::optional<MatrixShape> best;
   for (const VkCooperativeMatrixPropertiesKHR& m : device.matrices) {
@@ -66,10 +67,10 @@ std::optional<MatrixShape> matrix_shape(const Capabilities& device, VkComponentT
   return best;
 }
 
-std::optional<MatrixShape> word_matrix_shape(const Capabilities& device) {
+std::optional<MatrixShape> int8_matrix_shape(const Capabilities& device) {
   auto shape = matrix_shape(device, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
   if (!shape || !device.features.v12.shaderInt8) return std::nullopt;
-  shape->depth /= 4;
+  shape->k /= 4;
   return shape;
 }
 
@@ -78,16 +79,18 @@ VkPhysicalDeviceShaderSMBuiltinsPropertiesNV multiprocessors(const Capabilities&
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME);
 }
 
-bool is_16_cubed(const std::optional<MatrixShape>& shape) {
-  return shape && shape->rows == 16 && shape->columns == 16 && shape->depth == 16;
+bool is_16_cubed(const std::optional<MatrixShape>& shape) { return shape == MatrixShape{16, 16, 16}; }
+
+// NVIDIA's chips whose multiprocessors hold 64 warps, and that have matrix units, are the data-centre ones.
+const Architecture& architecture_of(const Capabilities& device) {
+  const bool is_data_centre = multiprocessors(device).shaderWarpsPerSM >= 64 && !device.matrices.empty();
+  return is_data_centre ? hopper_architecture() : generic_architecture();
 }
 
-// Vulkan states no rates. By NVIDIA's own figures the matrix units are 8 or more times as fast as fp32 in the chips
-// whose multiprocessors hold 64 warps (A100, H100, B200), and only 2 to 4 times in the others.
-bool has_fast_bfloat16(const Capabilities& device) {
+bool has_bfloat16_matrices(const Capabilities& device) {
   const Features& features = device.features;
-  return multiprocessors(device).shaderWarpsPerSM >= 64 && features.v10.features.shaderInt16 &&
-         features.bfloat16.shaderBFloat16Type && features.bfloat16.shaderBFloat16CooperativeMatrix &&
+  return features.v10.features.shaderInt16 && features.bfloat16.shaderBFloat16Type &&
+         features.bfloat16.shaderBFloat16CooperativeMatrix &&
          is_16_cubed(matrix_shape(device, VK_COMPONENT_TYPE_BFLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16));
 }
 
@@ -131,11 +134,12 @@ DeviceProfile profile_of(const Capabilities& device) {
 
   DeviceProfile profile;
   profile.name = device.v10.deviceName;
+  profile.architecture = &architecture_of(device);
   profile.storage8 = features.v12.storageBuffer8BitAccess;
   profile.storage16 = features.v11.storageBuffer16BitAccess;
   profile.float16 = profile.storage16 && features.v12.shaderFloat16;
   profile.float64 = features.v10.features.shaderFloat64;
-  profile.byte_dots = features.dots.shaderIntegerDotProduct;
+  profile.int8_dot_product = features.dots.shaderIntegerDotProduct;
   profile.preserves_nan = device.v12.shaderSignedZeroInfNanPreserveFloat32;
   // Without independence, a shader could not ask this of fp16 alone.
   profile.rounds_half_to_even = profile.float16 && device.v12.shaderRoundingModeRTEFloat16 &&
@@ -143,13 +147,13 @@ DeviceProfile profile_of(const Capabilities& device) {
 
   profile.makes_untaken_loads = device.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;  // Seen in Mesa 26.2.
 
-  profile.subgroup_size = subgroup_size(device);
+  profile.subgroup_size = subgroup_size(device, profile.architecture->subgroup_size);
   if (profile.subgroup_size != 0 && profile.float16 && has_matrix_units(device))
     profile.matrix = matrix_shape(device, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);
-  if (profile.matrix) profile.word_matrix = word_matrix_shape(device);
+  if (profile.matrix) profile.int8_matrix = int8_matrix_shape(device);
   if (is_16_cubed(profile.matrix) && profile.subgroup_size == 32) {
     profile.fragment_layout = FragmentLayout::kWorthProbing;
-    profile.fast_bfloat16 = has_fast_bfloat16(device);
+    profile.fast_bfloat16 = profile.architecture->has_fast_matrix_units && has_bfloat16_matrices(device);
   }
 
   uint64_t threads = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);

@@ -1,7 +1,7 @@
 // Reads a device's capabilities into the profile that the compiler sees. No other file tests for a vendor.
 #pragma once
 
-#include "base/device_profile.h"
+#include "hardware/device_profile.h"
 #include "vulkan/capabilities.h"
 
 namespace pumice::vulkan {

@@ -56,7 +56,7 @@ class Fusion : public testing::TestWithParam<bool> {
     std::vector<std::string> names;
     for (const ir::Node& node : graph.nodes) {
       if (graph.tensors[node.output].is_known()) continue;
-      names.emplace_back(std::array{"map", "reduce", "contract", "attention", "scan"}.at(node.primitive.index()));
+      names.emplace_back(name_of(node.primitive));
     }
     return names;
   }

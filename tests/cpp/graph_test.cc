@@ -25,18 +25,34 @@ class SmallGraph : public testing::Test {
                            .output = graph.add_tensor(DataType::kFloat32, {shape[0]}, Role::kOutput),
                            .position = {i[0]},
                            .value = Expr::result(0, DataType::kFloat32) / 4});
-    verify(graph);
+    verify(graph, "the test");
   }
 
   Node& total() { return graph.nodes[1]; }
-  Expr& term() { return total().as<Reduce>()->steps[0].term; }
+  Expr& term() { return total().as<Reduce>()->reductions[0].term; }
   void expect_broken(const char* rule) const {
-    EXPECT_THAT([&] { verify(graph); },
+    EXPECT_THAT([&] { verify(graph, "the test"); },
                 testing::ThrowsMessage<Error>(testing::AllOf(testing::HasSubstr("total"), testing::HasSubstr(rule))));
   }
 
   Graph graph;
 };
+
+TEST_F(SmallGraph, EachPhaseHasItsRules) {
+  total().primitive = Contract{term(), term()};
+  verify(graph, "the test");
+  graph.phase = Phase::kFlattened;
+  expect_broken("the loops of a GEMM");
+
+  const Dim row = total().kept[0];
+  total().kept = {0, row, 0};
+  expect_broken("only lhs runs along M");
+  total().kept = {row, 0, 0};
+  verify(graph, "the test");
+
+  total().as<Contract>()->packed_rhs = true;
+  expect_broken("packed last");
+}
 
 TEST_F(SmallGraph, Prints) {
   EXPECT_EQ(to_string(graph), R"(input t0: float32[s0, 4]

@@ -1,8 +1,8 @@
+#include "base/lru_cache.h"
+#include "engine/executable.h"
+#include "engine/session.h"
 #include "gpu_fixture.h"
-#include "runtime/executable.h"
-#include "runtime/recent.h"
-#include "runtime/session.h"
-#include "vulkan/guard.h"
+#include "vulkan/guard_bytes.h"
 
 namespace pumice::test {
 namespace {
@@ -18,7 +18,7 @@ TEST_F(Limits, AGraphOfTooManyNodesIsRefusedBeforeItIsLowered) {
 }
 
 TEST_F(Limits, ACacheIsBoundedByCountAndByWeight) {
-  runtime::Recent<int, int> cache(3, 10);
+  LruCache<int, int> cache(3, 10);
   for (const int key : {1, 2, 3, 1, 4}) cache.insert(key, -key, 1);
   EXPECT_EQ(cache.find(2), nullptr);
   cache.insert(5, -5, 9);

@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "passes/schedule.h"
+#include "compiler/schedule.h"
 
 namespace pumice::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "ep/partition.h"
+#include "engine/partition.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "runtime/pipeline_cache.h"
+#include "runtime/shaders/pipeline_cache.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/stats.h"
 #include "gpu_fixture.h"
-#include "runtime/shader_store.h"
+#include "runtime/shaders/shader_store.h"
 
 namespace pumice::test {
 namespace {

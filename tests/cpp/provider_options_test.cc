@@ -1,4 +1,4 @@
-#include "ep/provider_options.h"
+#include "engine/provider_options.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "runtime/tensor_heap.h"
+#include "runtime/memory/tensor_heap.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,8 +7,8 @@
 
 #include "base/stats.h"
 #include "gpu_fixture.h"
-#include "runtime/transfers.h"
-#include "runtime/uploader.h"
+#include "runtime/memory/transfers.h"
+#include "runtime/memory/uploader.h"
 
 namespace pumice::test {
 namespace {

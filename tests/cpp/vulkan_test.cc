@@ -8,8 +8,9 @@
 #include "base/parallel.h"
 #include "base/stats.h"
 #include "gpu_fixture.h"
+#include "hardware/restrictions.h"
 #include "vulkan/glsl.h"
-#include "vulkan/guard.h"
+#include "vulkan/guard_bytes.h"
 
 #ifndef _WIN32
 #include <sys/wait.h>
@@ -79,17 +80,17 @@ TEST_F(Vulkan, DescribesItsAdapter) {
 TEST_F(Vulkan, NarrowingRemovesWhatBuildsOnACapability) {
   const DeviceProfile rich{
       .float16 = true, .storage16 = true, .subgroup_size = 32, .matrix = MatrixShape{16, 16, 16}, .max_threads = 1024};
-  EXPECT_TRUE(vulkan::narrowed(rich, "").matrix);
+  EXPECT_TRUE(restricted(rich, "").matrix);
   for (const char* restriction : {"no_matrix", "no_float16", "no_storage16", "no_subgroups"}) {
-    EXPECT_FALSE(vulkan::narrowed(rich, restriction).matrix) << restriction;
+    EXPECT_FALSE(restricted(rich, restriction).matrix) << restriction;
   }
-  EXPECT_EQ(vulkan::narrowed(rich, "no_matrix,minimum_limits").max_threads, 128);
-  EXPECT_THAT([&] { vulkan::narrowed(rich, "no_fun"); }, fails_with(Fault::kInvalidArgument, "no_matrix"));
+  EXPECT_EQ(restricted(rich, "no_matrix,minimum_limits").max_threads, 128);
+  EXPECT_THAT([&] { restricted(rich, "no_fun"); }, fails_with(Fault::kInvalidArgument, "no_matrix"));
 }
 
 TEST_F(Vulkan, OpensANarrowedDevice) {
   vulkan::Adapter adapter = device.adapter();
-  adapter.profile = vulkan::narrowed(adapter.profile, "no_subgroups,no_storage16,minimum_limits");
+  adapter.profile = restricted(adapter.profile, "no_subgroups,no_storage16,minimum_limits");
   runtime::Gpu lesser(adapter);
   EXPECT_NE(lesser.pipelines().get(kAddIndex, {}, std::nullopt), nullptr);
 }
@@ -186,7 +187,7 @@ TEST_F(Vulkan, TimesItsWork) {
 
 TEST(Glsl, QuotesTheLineThatIsWrong) {
   EXPECT_THAT([] { vulkan::compile_glsl("#version 460\nvoid main() {\n  int x = missing;\n}\n"); },
-              fails_with(Fault::kInternal, ">    3 |   int x = missing;"));
+              fails_with(Fault::kInternal, "0:3: |   int x = missing;"));
   EXPECT_THAT([] { vulkan::compile_glsl("#version 460\n"); }, fails_with(Fault::kInternal, "entry point"));
 }
 

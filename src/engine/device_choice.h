@@ -1,0 +1,21 @@
+// Which adapter the options device_id, performance_preference and device_filter ask for.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "engine/provider_options.h"
+#include "vulkan/adapter.h"
+
+namespace pumice::ep {
+
+// An index into `adapters`, which are fastest first. An id overrides the rest of the request. No match is an error.
+size_t choose_device(const DeviceRequest& request, std::span<const vulkan::Adapter> adapters);
+
+// ORT picks a device before the plugin sees any option. This rejects a request that disagrees with its pick.
+void check_pick(size_t picked, const DeviceRequest& request, std::span<const vulkan::Adapter> adapters);
+
+// Rejects options that the device cannot honour.
+void check_capabilities(const Options& options, const DeviceProfile& profile);
+
+}  // namespace pumice::ep

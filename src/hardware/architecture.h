@@ -1,0 +1,157 @@
+// How a family of GPUs performs. Every number that was tuned for some hardware is in one of these tables, which live in
+// architectures/. They change speed, and the order of sums, but never whether a result is right.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "hardware/device_profile.h"
+
+namespace pumice {
+
+// What decides occupancy: how many workgroups are resident on one compute unit (an SM, CU or Xe core) at a time.
+struct ComputeUnit {
+  int registers = 0;  // Of 32 bits.
+  int threads = 0;
+  std::optional<int> shared_bytes;  // Unset: as many as one workgroup may use.
+  int fp32_lanes = 0;               // Multiply-adds in one cycle.
+  int busy_threads = 0;             // Enough resident threads to hide the latency of memory.
+
+  int max_thread_registers = 0;
+  int address_registers = 0;  // What a thread of a GEMM keeps beside its operands and sums.
+  // A kernel spills once its estimate passes this. Near the limit, compilers keep less in flight than is estimated.
+  int registers_before_spilling = 0;
+  int spills_that_double_time = 0;
+};
+
+// How a workgroup's tile of a GEMM is cut up. kernels/gemm/strategy.h has a picture.
+struct GemmTile {
+  MatrixShape fragments;  // In one subtile.
+  MatrixShape subtiles;   // In the tile. More than one along K is sliced-K: they add up their sums at the end.
+  // For the strategies that work in registers: lhs passes through shared memory, so it is fetched only once.
+  bool shares_lhs = false;
+
+  auto operator<=>(const GemmTile&) const = default;
+};
+
+// The coefficients of the cost model in kernels/gemm/cost.h, in roughly microseconds. Only their ratios matter.
+struct GemmRates {
+  double multiply_add = 0;
+  double fetched_byte = 0;       // From the L2 cache.
+  double private_byte = 0;       // Of lhs, where each subtile fetches its own.
+  double converted_element = 0;  // From fp32 to bf16x3.
+  double summed_element = 0;     // Of lhs, in a GEMM that also sums its rows.
+  double finished_sum = 0;       // In the epilogue.
+  double sliced_sum = 0;         // Handed between the subtiles of sliced-K.
+  double split_sum = 0;          // Handed between the workgroups of split-K.
+  double wave_latency = 0;       // A wave is the workgroups that are resident together.
+  double k_tile_latency = 0;
+  double split_latency = 0;
+  double idleness = 0;  // How much longer work takes with only one resident thread for each fp32 lane.
+};
+
+struct GemmTuning {
+  struct Entry {
+    GemmTile tile;
+    // Free sizes choose among these alone, since each choice is another shader. Keep them few.
+    bool for_free_sizes = false;
+  };
+  // One of them must fit the least limits that Vulkan allows. Of two with the same cost, the earlier is chosen.
+  std::vector<Entry> tiles;
+  GemmRates rates;
+  int64_t min_k_to_split = 0;
+};
+
+struct Architecture {
+  std::string_view name;
+  ComputeUnit unit;
+  int subgroup_size = 0;  // What to ask for, where the driver offers a choice.
+  // Whether the matrix units are eight or more times as fast as fp32 arithmetic, which makes bf16x3 pay.
+  bool has_fast_matrix_units = false;
+
+  struct Gemm {
+    GemmTuning simt, coopmat, mma, bf16x3;  // For each strategy.
+    std::vector<int> split_k;               // The numbers of workgroups that may share a tile.
+    int64_t max_gemv_rows = 0;              // With no more rows, an unpacked rhs is reduced straight from memory.
+
+    // These are for the strategies that work in registers.
+    int max_early_loads = 0;         // Of the epilogue's, which are all in flight before its first store.
+    int max_prefetched_vectors = 0;  // A thread with no more to store makes those loads before the main loop.
+    int max_unrolled_fragments = 0;  // A main loop that multiplies no more is unrolled whole.
+    int sliced_k_bytes = 0;          // The shared memory through which the subtiles of sliced-K add up their sums.
+  } gemm;
+
+  // kernels/attention/tiling.cc says how each is used.
+  struct Attention {
+    int max_head_size = 0;             // A head is held in registers.
+    int max_head_size_per_lane = 0;    // Without matrix units.
+    int max_small_heads = 0;           // The sizes of a key and a value together that leave room for long key blocks.
+    int max_heads_for_four_lanes = 0;  // The same that four lanes can hold, without matrix units.
+    int subgroups = 0;                 // In a usual workgroup.
+    int key_fragments = 0;             // In its block of keys.
+    int max_resident_workgroups = 0;   // More on a unit gain nothing.
+    int min_long_key_blocks = 0;       // A sequence of this many doubled blocks is long enough to gain from them.
+
+    // For flash-decoding.
+    int max_decoding_queries = 0;
+    int decoding_subgroups = 0;
+    int decoding_keys_per_thread = 0;
+    int key_blocks_per_split = 0;
+    int max_key_splits = 0;
+
+    // Without matrix units. The first block, and the one for many queries, must fit any device.
+    struct SimtBlock {
+      int threads = 0;
+      int key_slices = 0;
+    };
+    std::vector<SimtBlock> simt_blocks;
+    SimtBlock simt_for_many_queries, simt_for_few_queries;  // Free sizes choose between these two.
+    int simt_key_runs = 0;  // In a block of keys, with small heads. Larger ones get half as many.
+    // For the estimate of their time.
+    double fetch_instructions = 0;     // For each element of a key or a value.
+    double softmax_instructions = 0;   // For each key.
+    double epilogue_instructions = 0;  // For each element of the head that the thread holds.
+    double idleness = 0;  // The latency that no other thread hides, as so many more threads on each fp32 lane.
+  } attention;
+
+  struct Reduce {
+    int threads = 0;              // In a workgroup that holds several rows.
+    int many_threads = 0;         // The most in such a workgroup, and in a row that only needs them for coalescing.
+    int max_threads = 0;          // In a row that has a workgroup to itself.
+    int min_thread_vectors = 0;   // Of its row, that a thread should have to itself.
+    int max_unrolled = 0;         // Iterations of a thread's loop over its row.
+    int max_cached_values = 0;    // Of a row, that a thread keeps in registers between reductions.
+    int64_t max_fused_row = 0;    // The reader of a longer row's result is better spread over the whole device.
+    int64_t max_folded_norm = 0;  // In elements. Folding a larger norm into a GEMM costs more than its dispatch.
+  } reduce;
+
+  // A workgroup takes a whole row, so a few long rows would leave most of the GPU idle. They are cut into parts.
+  struct LongRows {
+    struct Threshold {
+      int64_t min_length = 0;
+      int64_t max_rows = 0;
+    };
+    Threshold one_reduction;
+    Threshold several_reductions;  // Each then reads the row again, in two dispatches, so rows must be longer to gain.
+    int64_t wanted_parts = 0;      // Of all the rows together.
+    int64_t min_part = 0;
+    int64_t part_alignment = 0;
+    int64_t max_scan_row = 0;  // A longer scan is cut into blocks.
+    int64_t scan_block = 0;
+  } long_rows;
+
+  int elementwise_threads = 0;  // In a workgroup of a Map, a Scan or a Sort.
+};
+
+// NVIDIA's data-centre GPUs.
+const Architecture& hopper_architecture();
+
+std::span<const Architecture* const> architectures();
+
+// Rejects a name that no table has.
+const Architecture& architecture_named(std::string_view name);
+
+}  // namespace pumice

@@ -1,0 +1,72 @@
+// What the compiler knows about a GPU: what it can do, and which architecture's table says how it performs.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace pumice {
+
+struct Architecture;
+
+// The table for a GPU that has none of its own.
+const Architecture& generic_architecture();
+
+// The sizes of a matrix product: [m, k] times [k, n].
+struct MatrixShape {
+  int m = 0;
+  int n = 0;
+  int k = 0;
+
+  auto operator<=>(const MatrixShape&) const = default;
+};
+
+// Which lane of a subgroup holds which element of a cooperative matrix. Vulkan does not say, but a kernel that knows
+// can load operands straight into registers.
+enum class FragmentLayout : uint8_t {
+  kOpaque,
+  kWorthProbing,  // It may be kMma. A probe shader settles that when the device is first used.
+  kMma,           // That of NVIDIA's mma.sync instruction, as kernels/codegen/mma.glsl describes it.
+  kEmulatedMma,   // The same through shared memory, for testing those kernels on any device.
+};
+
+// The defaults are the least that Pumice accepts.
+struct DeviceProfile {
+  std::string name;
+  const Architecture* architecture = &generic_architecture();
+
+  bool float16 = false;  // Conversions in shaders, and 16-bit storage.
+  bool float64 = false;
+  bool storage8 = false;
+  bool storage16 = false;
+  bool int8_dot_product = false;     // DP4A: one instruction multiplies four pairs of int8s, and adds the products.
+  bool preserves_nan = false;        // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
+  bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
+  // A quirk: a load whose address all threads share is made even in a branch that none takes.
+  bool makes_untaken_loads = false;
+
+  // Set if pipelines can require full subgroups of this size, with shuffles. Otherwise 0, and
+  // kernels use no subgroup operation.
+  int subgroup_size = 0;
+  // One instruction of the matrix units (tensor cores), for fp16 summed in fp32. Absent also where the driver only
+  // emulates them.
+  std::optional<MatrixShape> matrix;
+  // The same for int8 summed in int32, and only beside `matrix`. Its K counts 32-bit words of four int8s.
+  std::optional<MatrixShape> int8_matrix;
+  // The matrix units take bfloat16, and six such products take less time than one in fp32 without them.
+  bool fast_bfloat16 = false;
+  FragmentLayout fragment_layout = FragmentLayout::kOpaque;
+  bool has_mma_layout() const { return matrix && fragment_layout >= FragmentLayout::kMma; }
+
+  int compute_units = 16;  // Multiprocessors; an estimate where the driver does not say.
+  int max_threads = 128;   // In a workgroup.
+  int shared_bytes = 16384;
+  int push_constant_bytes = 128;
+  int64_t max_groups = 65535;  // Workgroups on each axis of a dispatch.
+  int64_t max_buffer_bytes = int64_t{1} << 30;
+  // The work, in floating-point operations, that one submission may hold and still end long before a watchdog fires.
+  int64_t max_submission_work = int64_t{1} << 35;
+};
+
+}  // namespace pumice

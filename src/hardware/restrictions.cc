@@ -1,0 +1,79 @@
+#include "hardware/restrictions.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <sstream>
+#include <vector>
+
+#include "base/error.h"
+
+namespace pumice {
+namespace {
+
+struct Restriction {
+  std::string_view name;
+  void (*apply)(DeviceProfile&);
+};
+
+void apply_minimum_limits(DeviceProfile& profile) {
+  const DeviceProfile least;
+  profile.max_threads = least.max_threads;
+  profile.shared_bytes = least.shared_bytes;
+  profile.push_constant_bytes = least.push_constant_bytes;
+  profile.max_groups = least.max_groups;
+  profile.max_buffer_bytes = least.max_buffer_bytes;
+}
+
+void emulate_mma(DeviceProfile& profile) {
+  profile.fragment_layout = FragmentLayout::kEmulatedMma;
+  profile.fast_bfloat16 = true;
+}
+
+constexpr auto kRestrictions = std::to_array<Restriction>({
+    {"no_matrix", [](DeviceProfile& p) { p.matrix.reset(); }},
+    {"no_mma_layout", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kOpaque; }},
+    {"emulated_mma", emulate_mma},
+    {"no_bfloat16", [](DeviceProfile& p) { p.fast_bfloat16 = false; }},
+    {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
+    {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},
+    {"no_float64", [](DeviceProfile& p) { p.float64 = false; }},
+    {"no_storage8", [](DeviceProfile& p) { p.storage8 = false; }},
+    {"no_storage16", [](DeviceProfile& p) { p.storage16 = false; }},
+    {"no_int8_dot_product", [](DeviceProfile& p) { p.int8_dot_product = false; }},
+    {"no_float_controls", [](DeviceProfile& p) { p.preserves_nan = p.rounds_half_to_even = false; }},
+    {"minimum_limits", apply_minimum_limits},
+    {"few_units", [](DeviceProfile& p) { p.compute_units = 2; }},
+    {"many_units", [](DeviceProfile& p) { p.compute_units = 128; }},
+    {"short_submissions", [](DeviceProfile& p) { p.max_submission_work = 1 << 16; }},
+});
+
+}  // namespace
+
+DeviceProfile restricted(DeviceProfile profile, std::string_view restrictions) {
+  std::istringstream list{std::string(restrictions)};
+  for (std::string name; std::getline(list, name, ',');) {
+    const auto restriction = std::ranges::find(kRestrictions, name, &Restriction::name);
+    if (restriction == kRestrictions.end()) {
+      std::vector<std::string_view> valid;
+      std::ranges::transform(kRestrictions, std::back_inserter(valid), &Restriction::name);
+      reject("no restriction of a device is named '{}'; there are {}", name, fmt::join(valid, ", "));
+    }
+    restriction->apply(profile);
+  }
+
+  // What builds on a capability goes with it.
+  profile.float16 = profile.float16 && profile.storage16;
+  profile.rounds_half_to_even = profile.rounds_half_to_even && profile.float16;
+  if (!profile.float16 || profile.subgroup_size == 0) profile.matrix.reset();
+  if (!profile.matrix) {
+    profile.int8_matrix.reset();
+    profile.fast_bfloat16 = false;
+    profile.fragment_layout = FragmentLayout::kOpaque;
+  }
+  return profile;
+}
+
+}  // namespace pumice

@@ -1,0 +1,104 @@
+// The six things that a node can do inside its loops. Each says what its results are: the values that the node's
+// `value` may use, as Expr::result(number).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace pumice::ir {
+
+// One value for each point of the kept loops. It has no results.
+struct Map {
+  // Where set, only some points store, and `position` may come from data: a scatter.
+  std::optional<Expr> condition;
+  // Several points may store at one position. The largest uint32 stays, of theirs and the one that was there.
+  bool keeps_largest = false;
+};
+
+struct Reduction {
+  Op combine{};  // kAdd, kMul, kMin or kMax.
+  Expr term;     // May use the results of earlier reductions.
+  // The term is a product within one operator, so it is added by fused multiply-adds, without being rounded.
+  bool is_dot_product = false;
+};
+
+// Reductions over the reduced loops, one after another. Result n is that of reduction n.
+struct Reduce {
+  std::vector<Reduction> reductions;
+  // Whether the node stores at every reduced point too, as Softmax does.
+  bool spreads = false;
+};
+
+// The tensors of a packed weight that stays quantised, as (code - zero point) * scale.
+struct PackedCodes {
+  int bits = 0;       // 4 or 8. Codes and zero points are unsigned.
+  int64_t block = 0;  // How many codes along K share a scale and a zero point: a multiple of 8.
+  TensorId codes = -1;
+  TensorId scales = -1;
+  TensorId zero_points = -1;
+  int zero_point = 0;  // Of all, if there is no such tensor.
+};
+
+// A tensor contraction: the sum of lhs * rhs over the reduced loops. It becomes a GEMM, whose M is the kept loops that
+// rhs does not use, whose N is those that only rhs uses, and whose batch is those that both use.
+struct Contract {
+  enum Result : uint8_t { kSum, kRowSum, kRowSumOfSquares, kResults };
+
+  // Both are fp32, both int32 or both int8. From Phase::kFlattened on, four int8s along K are one uint32.
+  Expr lhs;
+  Expr rhs;
+  bool half_operands = false;  // They may be rounded to fp16.
+  bool rhs_fits_half = false;  // It is a weight that is known to, so kernels need not check it.
+  // rhs loads a copy of a weight in the order that its kernel wants, with zeros past the ends of N and K.
+  bool packed_rhs = false;
+  std::optional<PackedCodes> packed_codes;  // What it loads, if that is not the weight's values.
+  bool sums_rows = false;                   // It also has the sums of lhs, and of its squares, along K.
+
+  DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
+  bool has_int8_words() const { return lhs.type() == DataType::kUint32; }
+  Expr result(Result which = kSum) const { return Expr::result(which, sum_type()); }
+};
+
+// Softmax(score) times values, without storing a score. ir/loops.h names its loops.
+struct Attention {
+  // The product of a query and a key, which only `score` may use, and the output, which only `value` may.
+  enum Result : uint8_t { kProduct, kOutput };
+
+  Expr query;
+  Expr key;
+  Expr score;
+  Expr values;
+  bool nan_rows_are_zero = false;  // The model replaces the NaNs of a fully masked row.
+  bool half_operands = false;      // They and the softmax's weights are rounded to fp16, for the matrix units.
+
+  static Expr result(Result which) { return Expr::result(which, DataType::kFloat32); }
+};
+
+// An inclusive prefix scan. Its result combines `element` over the reduced points up to this one, and the node stores
+// at each.
+struct Scan {
+  Op combine{};  // As in Reduction.
+  Expr element;
+};
+
+// A stable argsort. Its result, an int32, is the number of the reduced point that comes to this one when they are
+// ordered by `key`, and the node stores at each.
+struct Sort {
+  static constexpr int64_t kLongestRow = 1024;  // Fits the least shared memory that a device may have.
+  Expr key;                                     // A uint32 or a uint64.
+};
+
+using Primitive = std::variant<Map, Reduce, Contract, Attention, Scan, Sort>;
+
+// "map", "reduce" and so on.
+std::string_view name_of(const Primitive& primitive);
+
+// The value that combining changes nothing with.
+Scalar identity_of(Op combine, DataType type);
+
+}  // namespace pumice::ir

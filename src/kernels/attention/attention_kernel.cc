@@ -1,0 +1,211 @@
+// The kernel for Attention: FlashAttention in three forms, and flash-decoding. online_softmax.glsl has the method.
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/numbers.h"
+#include "ir/loops.h"
+#include "kernels/attention/tiling.h"
+#include "kernels/codegen/operand.h"
+#include "kernels/families.h"
+
+namespace pumice::kernels {
+
+using namespace ir;
+using namespace attention;
+
+namespace {
+
+using Kind = AttentionVariant::Kind;
+
+// What online_softmax.glsl needs to know of the skeleton that includes it.
+struct Skeleton {
+  std::string_view path;
+  struct {
+    int threads, queries, channels;
+  } query_fetch;         // What is fetched together, and by how many threads.
+  int scores = kKeyRun;  // That a thread computes at a time.
+  int outputs = 4;       // That it stores at a time.
+};
+
+void define_blocks(ShaderWriter& shader, const Layout& layout) {
+  shader.define({{"KEY_PITCH", layout.key_pitch},
+                 {"VALUE_PITCH", layout.value_pitch},
+                 {"VALUE_START", layout.value_start},
+                 {"SHARED_CHUNKS", layout.chunks}});
+}
+
+class AttentionKernel : public Kernel {
+ public:
+  explicit AttentionKernel(const Target& target)
+      : target_(target),
+        attention_(*target.node.as<Attention>()),
+        loops_(AttentionLoops::of(target.node)),
+        extents_(loops_.extents()),
+        heads_{.key_size = extents_.key_channel.offset(),
+               .value_size = extents_.value_channel.offset(),
+               .is_fixed = is_static({extents_.batch, extents_.query, extents_.key}),
+               .is_self_attention = extents_.key == extents_.query,
+               .half_operands = attention_.half_operands} {}
+
+  Variant choose(Evaluator& sizes) const override { return tiling_for(sizes).best(); }
+
+  std::vector<Variant> neighbours(Evaluator& sizes) const override {
+    std::vector<Variant> all;
+    for (const ScaledSizes& scaled : nearby(sizes)) all.emplace_back(tiling_for(scaled).best());
+    return all;
+  }
+
+  std::vector<Variant> variants(Evaluator& sizes) const override {
+    const std::vector<AttentionVariant> all = tiling_for(sizes).candidates();
+    return {all.begin(), all.end()};
+  }
+
+  Dispatch dispatch(const Variant& variant, Evaluator& sizes) const override {
+    const auto& own = std::get<AttentionVariant>(variant);
+    const Tiling tiling = tiling_for(sizes);
+    const int64_t blocks = tiling.query_blocks(own);
+    if (own.kind != Kind::kDecoding) return {.variant = variant, .groups = blocks};
+    const int64_t groups = blocks * sizes(key_splits(own));
+    return {variant, groups, groups * tiling.layout(own).part_bytes, blocks};
+  }
+
+  std::string label(const Variant& variant) const override {
+    constexpr std::array kKinds{"coopmat", "mma", "simt", "decoding"};
+    const auto& [kind, threads, queries, keys, key_slices, query_lanes] = std::get<AttentionVariant>(variant);
+    std::string text = fmt::format("attention {} queries={} keys={} threads={}", kKinds.at(static_cast<size_t>(kind)),
+                                   queries, keys, threads);
+    if (key_slices > 1) text += fmt::format(" key_slices={}", key_slices);
+    if (kind == Kind::kSimt) text += fmt::format(" query_lanes={}", query_lanes);
+    return text;
+  }
+
+  Shader write(const Variant& variant, IndexWidth width) const override {
+    const auto& own = std::get<AttentionVariant>(variant);
+    const Layout layout(target_.profile, heads_, own);
+    ShaderWriter shader(target_, width);
+    if (attention_.half_operands) shader.use(DataType::kFloat16);
+    const Skeleton skeleton = prepare(shader, own, layout);
+
+    const Axis batch{"batch", loops_.batch};
+    const Axis query{"query", loops_.query, own.queries};
+    const Axis key{"key", loops_.key, own.keys};
+    const Axis summed_key{.name = "key", .variable = key.variable, .block = key.block, .is_summed = true};
+    const Axis value_channel{"value_channel", loops_.value_channel, layout.value_size};
+    const Axis key_channel{
+        .name = "key_channel", .variable = loops_.key_channel, .block = layout.key_size, .is_summed = true};
+    const Axis fetched_query{"query", query.variable, skeleton.query_fetch.queries};
+    Axis fetched_channel = key_channel;
+    fetched_channel.block = skeleton.query_fetch.channels;
+    const int query_fetchers = skeleton.query_fetch.threads;
+    const int query_chunks = fetched_query.block * fetched_channel.block / layout.chunk;
+
+    shader.define({{"THREADS", own.threads},
+                   {"CHUNK", layout.chunk},
+                   {"QUERIES", own.queries},
+                   {"KEYS", own.keys},
+                   {"KEY_SIZE", layout.key_size},
+                   {"VALUE_SIZE", layout.value_size},
+                   {"OWN_QUERY_CHUNKS", pumice::ceil_div(query_chunks, query_fetchers)},
+                   {"SCORES", skeleton.scores},
+                   {"OUTPUTS", skeleton.outputs},
+                   {"NAN_ROWS_ARE_ZERO", attention_.nan_rows_are_zero},
+                   {"BATCH", extents_.batch},
+                   {"QUERY_BLOCKS", query.blocks()},
+                   {"KEY_BLOCKS", key.blocks()}});
+
+    CodeWriter score(shader, skeleton.scores);
+    const std::array score_axes{batch, query, key};
+    const Index at = element_arguments(score, score_axes);
+    score.assume(Attention::result(Attention::kProduct), "product", skeleton.scores);
+    const Expr inside = Point(score, score_axes, at)(attention_.score);
+    const bool hides_keys_itself = own.kind == Kind::kMma;
+    score.assign("score", hides_keys_itself
+                              ? inside
+                              : where(below(at.back(), extents_.key), inside, lowest(DataType::kFloat32)));
+
+    const auto fetch = [&](const Expr& operand, int threads, const Axis& lines, const Axis& along) {
+      return write_fetch(shader, operand, layout.chunk, threads, batch, lines, along);
+    };
+    return shader.finish(skeleton.path,
+                         {{"score", score.finish()},
+                          {"fetch_queries", fetch(attention_.query, query_fetchers, fetched_query, fetched_channel)},
+                          {"fetch_keys", fetch(attention_.key, own.threads, key, key_channel)},
+                          {"fetch_values", fetch(attention_.values, own.threads, summed_key, value_channel)},
+                          {"finish", write_epilogue(shader, Attention::result(Attention::kOutput), skeleton.outputs,
+                                                    std::array{batch, query, value_channel})}});
+  }
+
+ private:
+  Tiling tiling_for(auto& sizes) const {
+    Problem problem = heads_;
+    problem.batch = sizes(extents_.batch);
+    problem.queries = sizes(extents_.query);
+    problem.keys = sizes(extents_.key);
+    return {target_.profile, problem};
+  }
+
+  // The workgroups that share a query's keys. It is no part of the variant, so that a growing KV cache keeps its
+  // shader.
+  Dim key_splits(const AttentionVariant& variant) const {
+    const Architecture::Attention& table = target_.architecture().attention;
+    return min(max(ceil_div(extents_.key, table.key_blocks_per_split * variant.keys), 1), table.max_key_splits);
+  }
+
+  // Sets up what only the variant's own skeleton needs.
+  Skeleton prepare(ShaderWriter& shader, const AttentionVariant& variant, const Layout& layout) const {
+    switch (variant.kind) {
+      case Kind::kDecoding:
+        shader.use_subgroups();
+        shader.use_scratch();
+        shader.define({{"KEY_SPLITS", key_splits(variant)}});
+        return {.path = "kernels/attention/decoding.glsl",
+                .query_fetch = {layout.key_size / layout.chunk, 1, layout.key_size},
+                .scores = 1,
+                .outputs = layout.chunk};
+      case Kind::kSimt:
+        shader.use_subgroups();
+        define_blocks(shader, layout);
+        shader.define({{"KEY_SLICES", variant.key_slices},
+                       {"QUERY_LANES", variant.query_lanes},
+                       {"QUERY_COUNT", extents_.query}});
+        return {.path = "kernels/attention/simt.glsl", .query_fetch = {variant.query_lanes, 1, layout.key_size}};
+      case Kind::kMma: {
+        const Fragment fragment(target_.profile);
+        shader.use_mma();
+        define_blocks(shader, layout);
+        shader.define({{"KEY_SLICES", variant.key_slices},
+                       {"KEY_COUNT", extents_.key},
+                       {"QUERY_FRAGMENTS", ceil_div(extents_.query, fragment.shape.m)}});
+        return {.path = "kernels/attention/mma.glsl",
+                .query_fetch = {fragment.threads, fragment.shape.m, 2 * fragment.shape.k}};
+      }
+      case Kind::kCoopmat: break;
+    }
+    const MatrixShape fragment = Fragment(target_.profile).shape;
+    shader.use_matrices();
+    define_blocks(shader, layout);
+    shader.define({{"FRAGMENT_M", fragment.m},
+                   {"FRAGMENT_N", fragment.n},
+                   {"FRAGMENT_K", fragment.k},
+                   {"LINE_PITCH", layout.line_pitch},
+                   {"LINE_START", layout.line_start}});
+    return {.path = "kernels/attention/coopmat.glsl",
+            .query_fetch = {variant.threads, variant.queries, layout.key_size},
+            .outputs = layout.chunk};
+  }
+
+  Target target_;
+  const Attention& attention_;
+  AttentionLoops loops_;
+  AttentionLoops extents_;
+  Problem heads_;  // All of the problem that no run changes.
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_attention_kernel(const Target& target) {
+  return std::make_unique<AttentionKernel>(target);
+}
+
+}  // namespace pumice::kernels

@@ -1,0 +1,128 @@
+// FlashAttention by fp32 multiply-adds.
+//
+// QUERY_LANES neighbouring lanes have four queries together. Each lane holds a share of the channels of all four, and of
+// their outputs, so one load of a key feeds sixteen multiply-adds. Lane m runs the softmax of query m, and keeps its
+// share of query m ^ s in its slot s. So whatever concerns slot s is shuffled to or from lane m ^ s, and every index
+// into registers is a constant.
+//
+// The workgroup is KEY_SLICES such sets of threads, all with the same queries. Each takes a part of every block of keys,
+// in runs of SCORES, and they join their results at the end.
+#include "kernels/attention/online_softmax.glsl"
+
+#pragma parameter int QUERY_LANES  // 4 or 8.
+#pragma parameter int KEY_SLICES
+#pragma parameter size QUERY_COUNT
+#pragma parameter int KEY_PITCH, VALUE_PITCH, VALUE_START, SHARED_CHUNKS  // As layout.h describes.
+
+const int KEY_SHARE = KEY_CHUNKS / QUERY_LANES;
+const int VALUE_SHARE = VALUE_CHUNKS / QUERY_LANES;
+const int SLICE_THREADS = THREADS / KEY_SLICES;
+shared vec4 tiles[SHARED_CHUNKS];
+
+#define own_lane (thread_index() & QUERY_LANES - 1)
+#define place int(uint(thread_index()) % SLICE_THREADS)
+#define key_slice int(uint(thread_index()) / SLICE_THREADS)
+#define FOR_SLOTS UNROLL for (int slot = 0; slot < 4; ++slot)
+
+vec4 queries[4][KEY_SHARE];
+vec4 outputs[4][VALUE_SHARE];
+index_t own_query;
+float largest, total;
+
+float shuffled(float own, int slot) { return slot == 0 ? own : subgroupShuffleXor(own, slot); }
+
+void store_block() {
+  FOR_OWN(KEYS, KEY_CHUNKS, tiles[own] = uintBitsToFloat(next_keys[i]))
+  FOR_OWN(KEYS, VALUE_CHUNKS, tiles[VALUE_START + own] = uintBitsToFloat(next_values[i]))
+  barrier();
+}
+
+float product_with_key(int line) {
+  vec4 parts = vec4(0.0);
+  UNROLL for (int i = 0; i < KEY_SHARE; ++i) {
+    const vec4 key = tiles[line * KEY_PITCH + i * QUERY_LANES + own_lane];
+    UNROLL for (int c = 0; c < 4; ++c) FOR_SLOTS parts[slot] = fma(queries[slot][i][c], key[c], parts[slot]);
+  }
+  const float sum = parts[0] + shuffled(parts[1], 1) + (shuffled(parts[2], 2) + shuffled(parts[3], 3));
+  return QUERY_LANES == 4 ? sum : sum + subgroupShuffleXor(sum, 4);
+}
+
+void add_value(int line, float own_weight) {
+  vec4 weights;
+  FOR_SLOTS weights[slot] = shuffled(own_weight, slot);
+  UNROLL for (int i = 0; i < VALUE_SHARE; ++i) {
+    const vec4 value = tiles[VALUE_START + line * VALUE_PITCH + i * QUERY_LANES + own_lane];
+    FOR_SLOTS outputs[slot][i] = fma(vec4(weights[slot]), value, outputs[slot][i]);
+  }
+  total += own_weight;
+}
+
+void raise_largest(float now) {
+  const float own_factor = weight_of(largest, now);
+  largest = now;
+  total *= own_factor;
+  FOR_SLOTS {
+    const float factor = shuffled(own_factor, slot);
+    UNROLL for (int i = 0; i < VALUE_SHARE; ++i) outputs[slot][i] *= factor;
+  }
+}
+
+void attend_to_run(index_t block, int run) {
+  float scores[SCORES];
+  UNROLL for (int i = 0; i < SCORES; ++i) scores[i] = product_with_key(run * SCORES + i);
+  scores = scores_of(own_query, block * (KEYS / SCORES) + run, scores);
+  float now = largest;
+  UNROLL for (int i = 0; i < SCORES; ++i) now = max(now, scores[i]);
+  raise_largest(now);
+  UNROLL for (int i = 0; i < SCORES; ++i) add_value(run * SCORES + i, weight_of(scores[i], largest));
+}
+
+// Afterwards all slices weigh against the same score, and know the whole total.
+void join_softmaxes() {
+  tiles[thread_index()].xy = vec2(largest, total);
+  barrier();
+  float row_largest = -INFINITY;
+  UNROLL for (int slice = 0; slice < KEY_SLICES; ++slice) row_largest = max(row_largest, tiles[slice * SLICE_THREADS + place].x);
+  raise_largest(row_largest);
+  total = 0.0;
+  UNROLL for (int slice = 0; slice < KEY_SLICES; ++slice) {
+    const vec2 part = tiles[slice * SLICE_THREADS + place].xy;
+    total += part.y * weight_of(part.x, row_largest);
+  }
+  barrier();
+}
+
+// Adds up the slices' outputs for one slot. Its vectors are dealt out to the slices in turn.
+void finish_slot(int slot) {
+  UNROLL for (int i = 0; i < VALUE_SHARE; ++i) tiles[i * THREADS + thread_index()] = outputs[slot][i];
+  const float row_total = shuffled(total, slot);
+  barrier();
+  [[dont_unroll]] for (int i = key_slice; i < VALUE_SHARE; i += KEY_SLICES) {
+    vec4 sum = tiles[i * THREADS + place];
+    UNROLL for (int slice = 1; slice < KEY_SLICES; ++slice) sum += tiles[i * THREADS + slice * SLICE_THREADS + place];
+    finish(own_query ^ slot, i * QUERY_LANES + own_lane, float[4](sum.x, sum.y, sum.z, sum.w), row_total);
+  }
+  barrier();
+}
+
+void main() {
+  if (!find_own_work(group_index())) return;
+  own_query = query_block * QUERIES + int(uint(place) / QUERY_LANES) * 4 + (own_lane & 3);
+  if (KEY_BLOCKS > 0) fetch_block(0);
+  FOR_SLOTS {
+    const uvec4 share[KEY_SHARE] = fetch_queries(min(own_query ^ slot, QUERY_COUNT - 1), 0, own_lane);
+    UNROLL for (int i = 0; i < KEY_SHARE; ++i) queries[slot][i] = uintBitsToFloat(share[i]);
+    UNROLL for (int i = 0; i < VALUE_SHARE; ++i) outputs[slot][i] = vec4(0.0);
+  }
+  largest = -INFINITY;
+  total = 0.0;
+
+  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+    store_block();
+    if (KEY_BLOCKS != 1) fetch_block(block + 1);
+    [[dont_unroll]] for (int first = 0; first < KEYS / SCORES; first += KEY_SLICES) attend_to_run(block, first + key_slice);
+    barrier();
+  }
+  if (KEY_SLICES > 1) join_softmaxes();
+  FOR_SLOTS finish_slot(slot);
+}

@@ -1,0 +1,48 @@
+// Chooses how attention is cut into workgroups: the kind of kernel, and its blocks of queries and keys.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "hardware/architecture.h"
+#include "kernels/attention/layout.h"
+
+namespace pumice::kernels::attention {
+
+class Tiling {
+ public:
+  Tiling(const DeviceProfile& profile, const Problem& problem);
+
+  AttentionVariant best() const;
+  // All that fit the device, each once, and the best first.
+  std::vector<AttentionVariant> candidates() const;
+  // What `best` falls back on in fp16.
+  AttentionVariant smallest_on_matrix_units() const;
+
+  bool fits(const AttentionVariant& variant) const;
+  Layout layout(const AttentionVariant& variant) const { return {profile_, problem_, variant}; }
+  // The blocks of queries in the whole batch.
+  int64_t query_blocks(const AttentionVariant& variant) const;
+
+ private:
+  AttentionVariant best_on_matrix_units() const;
+  std::optional<AttentionVariant> for_decoding() const;
+  std::optional<AttentionVariant> for_idle_units() const;
+  std::vector<AttentionVariant> simt_candidates() const;
+  double estimate_simt_time(const AttentionVariant& variant) const;
+  int usual_subgroups() const;
+  bool has_small_heads(const AttentionVariant& variant) const;
+
+  AttentionVariant on_matrix_units(int subgroups, int key_fragments) const;
+  AttentionVariant with_key_slices(int query_fragments, int key_slices) const;
+  AttentionVariant decoding(int threads) const;
+  AttentionVariant simt(int query_lanes, const Architecture::Attention::SimtBlock& block) const;
+
+  const DeviceProfile& profile_;
+  const Architecture::Attention& table_;
+  Problem problem_;
+  int64_t units_;
+};
+
+}  // namespace pumice::kernels::attention

@@ -1,0 +1,27 @@
+#include "kernels/families.h"
+
+#include <cmath>
+
+namespace pumice::kernels {
+
+std::unique_ptr<Kernel> make_kernel(const Target& target) {
+  return target.node.visit([&](const ir::Map&) { return make_map_kernel(target); },
+                           [&](const ir::Reduce&) { return make_reduce_kernel(target); },
+                           [&](const ir::Contract&) { return make_gemm_kernel(target); },
+                           [&](const ir::Attention&) { return make_attention_kernel(target); },
+                           [&](const ir::Scan&) { return make_scan_kernel(target); },
+                           [&](const ir::Sort&) { return make_sort_kernel(target); });
+}
+
+int64_t ScaledSizes::operator()(const ir::Dim& extent) const {
+  return extent.constant().value_or(static_cast<int64_t>(std::ceil(static_cast<double>((*sizes)(extent)) * factor)));
+}
+
+std::vector<ScaledSizes> nearby(ir::Evaluator& sizes) {
+  std::vector<ScaledSizes> all;
+  for (int quarter_octaves = -12; quarter_octaves <= 12; ++quarter_octaves)
+    all.push_back({&sizes, std::exp2(quarter_octaves / 4.0)});
+  return all;
+}
+
+}  // namespace pumice::kernels

@@ -1,0 +1,116 @@
+// The kernel for Contract: every matrix product, and every convolution as an implicit GEMM.
+#include <fmt/format.h>
+
+#include "ir/loops.h"
+#include "kernels/families.h"
+#include "kernels/gemm/cost.h"
+#include "kernels/gemm/tiling.h"
+
+namespace pumice::kernels {
+
+using namespace ir;
+using namespace gemm;
+
+namespace {
+
+class GemmKernel : public Kernel {
+ public:
+  explicit GemmKernel(const Target& target)
+      : target_(target),
+        contract_(*target.node.as<Contract>()),
+        strategy_(choose_strategy(target.profile, Operands::of(target.node))),
+        extents_(GemmLoops::of(target.node).extents()),
+        max_gemv_rows_(target.architecture().gemm.max_gemv_rows) {
+    // A tile shares each element of rhs among its rows. With very few rows, as when a language model decodes, it is
+    // cheaper for each to reduce rhs straight from memory. A packed rhs has tiles of its own for that.
+    if (contract_.packed_rhs || contract_.has_int8_words() || proves_less(max_gemv_rows_, extents_.m)) return;
+    as_reduction_ = target.node;
+    as_reduction_.narrowings.clear();  // It rounds no operand.
+    as_reduction_.primitive = Reduce{{{Op::kAdd, contract_.rhs * contract_.lhs, is_float(contract_.lhs.type())}}};
+    gemv_ = make_reduce_kernel({target.graph, as_reduction_, target.profile});
+  }
+
+  Variant choose(Evaluator& sizes) const override {
+    const Tiling tiling = tiling_for(sizes);
+    return is_gemv(tiling) ? gemv_->choose(sizes) : best_of(tiling);
+  }
+
+  std::vector<Variant> neighbours(Evaluator& sizes) const override {
+    std::vector<Variant> all;
+    for (const ScaledSizes& scaled : nearby(sizes)) {
+      if (const Tiling tiling = tiling_for(scaled); !is_gemv(tiling)) all.emplace_back(best_of(tiling));
+    }
+    return all;
+  }
+
+  std::vector<Variant> variants(Evaluator& sizes) const override {
+    const Tiling tiling = tiling_for(sizes);
+    std::vector<Variant> all = is_gemv(tiling) ? gemv_->variants(sizes) : std::vector<Variant>();
+    for (const GemmVariant& variant : tiling.ranked()) all.emplace_back(variant);
+    return all;
+  }
+
+  Dispatch dispatch(const Variant& variant, Evaluator& sizes) const override {
+    if (is_gemv(variant)) return gemv_->dispatch(variant, sizes);
+    const auto& [tile, split_k] = std::get<GemmVariant>(variant);
+    const int64_t tiles = strategy_->tile_count(tile, tiling_for(sizes).problem);
+    if (split_k == 1) return {.variant = variant, .groups = tiles};
+    return {.variant = variant,
+            .groups = tiles * split_k,
+            .scratch_bytes = tiles * split_k * strategy_->scratch_bytes(tile),
+            .counters = tiles};
+  }
+
+  Shader write(const Variant& variant, IndexWidth width) const override {
+    return is_gemv(variant) ? gemv_->write(variant, width)
+                            : strategy_->write(target_, std::get<GemmVariant>(variant), width);
+  }
+
+  std::string label(const Variant& variant) const override {
+    if (is_gemv(variant)) return "gemv " + gemv_->label(variant);
+    const auto& [tile, split_k] = std::get<GemmVariant>(variant);
+    const auto text = [](const MatrixShape& shape) { return fmt::format("{}x{}x{}", shape.m, shape.n, shape.k); };
+    return fmt::format("{} fragments={} subtiles={} split_k={}{}", strategy_->traits().name, text(tile.fragments),
+                       text(tile.subtiles), split_k, tile.shares_lhs ? " shares_lhs" : "");
+  }
+
+  std::optional<Cost> cost(const Variant& variant, Evaluator& sizes) const override {
+    if (is_gemv(variant)) return std::nullopt;
+    const CostCounts counts =
+        count_costs(target_.profile, *strategy_, tiling_for(sizes).problem, std::get<GemmVariant>(variant));
+    return Cost{strategy_->traits().name, estimate_time(counts, strategy_->traits().tuning->rates), named(counts)};
+  }
+
+ private:
+  Tiling tiling_for(auto& sizes) const {
+    return {.profile = target_.profile,
+            .strategy = *strategy_,
+            .problem = {sizes(extents_.batch), sizes(extents_.m), sizes(extents_.n), sizes(extents_.k)},
+            .may_split_k = !contract_.sums_rows};
+  }
+
+  bool is_gemv(const Tiling& tiling) const { return gemv_ && tiling.problem.m <= max_gemv_rows_; }
+  static bool is_gemv(const Variant& variant) { return std::holds_alternative<ReduceVariant>(variant); }
+
+  GemmVariant best_of(const Tiling& tiling) const {
+    const bool is_fixed = is_static({extents_.batch, extents_.m, extents_.n, extents_.k});
+    // Only M is free beside a packed weight. All values of it within one fragment get one tile, so that may be the
+    // best.
+    const bool is_settled = contract_.packed_rhs && tiling.problem.m <= strategy_->traits().fragment.m;
+    return tiling.best(is_fixed || is_settled ? Sizes::kFixed : Sizes::kFree);
+  }
+
+  Target target_;
+  const Contract& contract_;
+  std::unique_ptr<const Strategy> strategy_;
+  GemmLoops extents_;
+  int64_t max_gemv_rows_;
+  Node as_reduction_;
+  std::unique_ptr<Kernel> gemv_;  // Of that node. Null if M is never so small.
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_gemm_kernel(const Target& target) { return std::make_unique<GemmKernel>(target); }
+
+}  // namespace pumice::kernels

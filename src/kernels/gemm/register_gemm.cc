@@ -1,0 +1,209 @@
+#include "kernels/gemm/register_gemm.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/numbers.h"
+
+namespace pumice::kernels::gemm {
+
+using namespace ir;
+
+namespace {
+
+// The MMA layout, as codegen/mma.glsl draws it. The weight is the left operand, so a quad has columns of the result,
+// and each of its lanes a pair of rows out of every eight.
+constexpr int kQuads = 8;
+constexpr int kQuadLanes = 4;
+constexpr int kRowPair = 2;
+constexpr int kRowGroup = kQuadLanes * kRowPair;
+constexpr int kVectorColumns = RegisterGemm::kPanel / kQuads;
+
+Strategy::Traits with_layout(Strategy::Traits traits) {
+  traits.fragment = {RegisterGemm::kRows, RegisterGemm::kPanel, kQuadLanes * traits.chunk_elements};
+  traits.subtile_threads = kQuads * kQuadLanes;
+  traits.skips_padding = true;
+  return traits;
+}
+
+// A thread's vectors of sums, by group of rows, row of its pair, and fragment along N.
+std::array<int, 3> vector_grid(const GemmTile& tile) {
+  return {tile.fragments.m * RegisterGemm::kRows / kRowGroup, kRowPair, tile.fragments.n};
+}
+
+int vectors(const GemmTile& tile) {
+  const auto [groups, rows, fragments] = vector_grid(tile);
+  return groups * rows * fragments;
+}
+
+// The slices of sliced-K deal out those vectors. Each has room for as many as the one that gets the most.
+int own_vectors(const GemmTile& tile) { return static_cast<int>(pumice::ceil_div(vectors(tile), tile.subtiles.k)); }
+
+// For packed_weights.glsl.
+void define_packed_weight(ShaderWriter& shader, const Strategy& strategy, const Axes& axes) {
+  const Contract& contract = *shader.node().as<Contract>();
+  const auto address = [](TensorId id) { return Parameter{.kind = Parameter::Kind::kAddress, .tensor = id}; };
+  const std::optional<PackedCodes>& codes = contract.packed_codes;
+  const MatrixShape fragment = strategy.traits().fragment;
+  shader.define({{"PACKED", address(codes ? codes->codes : contract.rhs.id())},
+                 {"PANELS", ceil_div(axes.n.extent(), fragment.n)},
+                 {"K_STEPS", ceil_div(axes.k.extent(), fragment.k)},
+                 {"CODE_BITS", codes ? codes->bits : 0}});
+  if (!codes) return;
+  shader.define({{"SCALES", address(codes->scales)},
+                 {"BLOCKS", ceil_div(ceil_div(axes.k.extent(), fragment.k) * fragment.k, codes->block)},
+                 {"BLOCK", codes->block},
+                 {"HALF_SCALES", shader.graph().tensors[codes->scales].storage == DataType::kFloat16},
+                 {"ZERO_POINT", codes->zero_point}});
+  if (codes->zero_points >= 0) shader.define({{"ZERO_POINTS", address(codes->zero_points)}});
+}
+
+}  // namespace
+
+RegisterGemm::RegisterGemm(Traits traits, const DeviceProfile& profile, const Operands& operands)
+    : Strategy(with_layout(traits)), limits_(profile.architecture->gemm), operands_(operands) {}
+
+RegisterGemm::SharedLayout RegisterGemm::shared_layout(const GemmTile& tile) const {
+  const MatrixShape size = elements(tile);
+  const int buffer = tile.shares_lhs ? size.m * size.k / traits().chunk_elements : 0;
+  const int fitting = limits_.sliced_k_bytes / kChunkBytes / threads(tile);
+  // In each pass every slice adds up the same number of vectors.
+  const int exchanged = std::min(vectors(tile), std::max(fitting / tile.subtiles.k, 1) * tile.subtiles.k);
+  return {.buffer_chunks = buffer,
+          .exchanged_vectors = exchanged,
+          .chunks = std::max({2 * buffer, tile.subtiles.k > 1 ? exchanged * threads(tile) : 0, 1}),
+          .row_parts = operands_.sums_rows ? tile.subtiles.k * (tile.shares_lhs ? tile.fragments.k : 1) : 0};
+}
+
+int RegisterGemm::shared_bytes(const GemmVariant& variant) const {
+  const SharedLayout layout = shared_layout(variant.tile);
+  const int row_sums = 2 * layout.row_parts * elements(variant.tile).m;
+  return kChunkBytes * layout.chunks + row_sums * byte_size(DataType::kFloat32) + grid_shared_bytes(variant);
+}
+
+int RegisterGemm::scratch_bytes(const GemmTile& tile) const { return kChunkBytes * own_vectors(tile) * threads(tile); }
+
+TileWork RegisterGemm::work(const GemmTile& tile, double k) const {
+  const Traits& own = traits();
+  const MatrixShape size = elements(tile);
+  const double rows = tile.fragments.m * own.fragment.m;
+  const double columns = tile.fragments.n * own.fragment.n;
+  // Scales and zero points add about two bits to each code.
+  const double weight_share = operands_.code_bits == 0 ? 1 : (operands_.code_bits + 2) / 16.0;
+  const double direct =
+      (columns * weight_share + (tile.shares_lhs ? 0 : rows)) * tile.fragments.k * own.fragment.k / own.subtile_threads;
+  const double shared = tile.shares_lhs ? 1.0 * size.m * size.k / threads(tile) + rows / 2 : 0;
+  const double in_flight = (direct + shared) * kChunkRegisters / own.chunk_elements;
+  // Compilers keep about half as much again in use. Of codes, they keep one K step decoded.
+  const double in_use = operands_.code_bits == 0 ? in_flight / 2 : columns / 2;
+
+  const double line_bytes = k * kChunkBytes / own.chunk_elements;
+  const double fetched_rows = size.m * (tile.shares_lhs ? 1 : tile.subtiles.n);
+  return {.multiply_adds = k * size.m * size.n,
+          .fetched_bytes = (size.m + size.n) * line_bytes,
+          .private_bytes = tile.shares_lhs ? 0 : fetched_rows * line_bytes,
+          .converted_elements =
+              operands_.type == Operands::Type::kFloat32 ? (fetched_rows + size.n * tile.subtiles.m) * k : 0,
+          .summed_elements = operands_.sums_rows ? fetched_rows * k : 0,
+          .operand_registers = in_flight + in_use};
+}
+
+Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, IndexWidth width) const {
+  const GemmTile& tile = variant.tile;
+  const Contract& contract = *target.node.as<Contract>();
+  ShaderWriter shader(target, width);
+  const Axes axes = define_grid(shader, *this, variant);
+  shader.use_mma();
+  define_main_loop(shader, variant, axes);
+  define_packed_weight(shader, *this, axes);
+  const SharedLayout layout = shared_layout(tile);
+  shader.define({{"SHARES_LHS", tile.shares_lhs},
+                 {"OWN_VECTORS", own_vectors(tile)},
+                 {"K", axes.k.extent()},
+                 {"BUFFER_CHUNKS", layout.buffer_chunks},
+                 {"EXCHANGED_VECTORS", layout.exchanged_vectors},
+                 {"SHARED_CHUNKS", layout.chunks},
+                 {"SUMS_ROWS", contract.sums_rows},
+                 {"ROW_PARTS", layout.row_parts}});
+  if (contract.sums_rows && !target.node.narrowings.empty())
+    shader.define({{"MEAN_CHECK", shader.add_range_check(target.node.narrowings)}});
+
+  // The workgroup fetches a K tile of lhs together, or else each subtile fetches one K step of its own rows.
+  Axis rows = axes.m;
+  Axis k = axes.k;
+  if (!tile.shares_lhs) {
+    rows.block = tile.fragments.m * traits().fragment.m;
+    k.block = traits().fragment.k;
+  }
+  shader.define({{"ROW_BLOCKS", rows.blocks()}});
+  const int fetchers = tile.shares_lhs ? threads(tile) : traits().subtile_threads;
+
+  Holes holes = write_own_vectors(shader, tile, axes);
+  const std::string_view skeleton = prepare(shader, tile, axes, holes);
+  holes["fetch_lhs"] = write_fetch(shader, contract.lhs, traits().chunk_elements, fetchers, axes.batch, rows, k);
+  return shader.finish(skeleton, holes);
+}
+
+// At the end of a loop's body, drivers copy the registers that are being prefetched into, and so wait for those loads.
+// A short product is better off with no loop at all.
+void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const {
+  const MatrixShape fragments = variant.tile.fragments;
+  const int64_t in_iteration = int64_t{code_length()} * fragments.m * fragments.n * fragments.k;
+  const auto iterations = ceil_div(axes.k.blocks(), variant.split_k).constant();
+  const bool is_unrolled = iterations && *iterations * in_iteration <= limits_.max_unrolled_fragments;
+  const int factor = unroll_factor(variant.tile);
+  const bool divides =
+      !is_unrolled && factor > 0 && exact_div(axes.k.extent(), factor * axes.k.block * variant.split_k);
+  shader.define({{"K_LOOP", is_unrolled ? "[[unroll]]" : "[[dont_unroll]]"}, {"UNROLL_FACTOR", divides ? factor : 0}});
+}
+
+// The epilogue, written out for each of a thread's vectors.
+Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile, const Axes& axes) const {
+  const Node& node = shader.node();
+  CodeWriter code(shader, kVectorColumns);
+  const Dim batch = code.argument("batch", axes.batch.extent());
+  const Dim first_row = code.argument("tile_m", axes.m.blocks()) * axes.m.block +
+                        code.argument("subtile_m", tile.subtiles.m) * tile.fragments.m * kRows +
+                        code.argument("in_quad", kQuadLanes) * kRowPair;
+  const Dim first_column = code.argument("tile_n", axes.n.blocks()) * axes.n.block +
+                           code.argument("subtile_n", tile.subtiles.n) * tile.fragments.n * kPanel +
+                           code.argument("quad", kQuads) * kVectorColumns + code.component();
+  const Dim slice = code.argument("subtile_k", tile.subtiles.k);
+
+  const std::array grid = vector_grid(tile);
+  std::vector<Point> points;
+  std::vector<Expr> values;
+  std::vector<Expr> is_own;
+  for (int own = 0; own < own_vectors(tile); ++own) {
+    const Dim vector = slice + own * tile.subtiles.k;
+    const Index at = unflatten(vector, {grid.begin(), grid.end()});
+    Point& point = points.emplace_back(
+        code, axes.of_result(), Index{batch, first_row + at[0] * kRowGroup + at[1], first_column + at[2] * kPanel});
+    // One piece of code serves all the vectors, so each gets results of its own.
+    const auto result = [&](int number) { return Expr::result(Contract::kResults * own + number, DataType::kFloat32); };
+    code.assume(result(Contract::kSum), fmt::format("own[{}]", own), kVectorColumns);
+    code.assume(result(Contract::kRowSum), fmt::format("row_sums[{}][0]", own), 1);
+    code.assume(result(Contract::kRowSumOfSquares), fmt::format("row_sums[{}][1]", own), 1);
+    Rewriter renumber(
+        [&](const Expr& part) { return part.op() == Op::kResult ? std::optional(result(part.id())) : std::nullopt; });
+    values.push_back(renumber(point(node.value)));
+    is_own.push_back(below(vector, vectors(tile)));
+  }
+
+  // Biases and residuals are loaded before the first store, so that they are in flight together. A thread with few
+  // vectors even loads them before the main loop.
+  const auto is_early_load = [](const Expr& part) {
+    return part.op() == Op::kLoad && std::ranges::count(parts_of({part}), Op::kResult, &Expr::op) == 0;
+  };
+  const std::vector<Expr> loads = certain_parts(values, is_early_load);
+  for (const Expr& load : loads | std::views::take(limits_.max_early_loads)) code.evaluate(load);
+
+  Holes holes{{"prefetch", own_vectors(tile) <= limits_.max_prefetched_vectors ? code.finish() : ""}};
+  for (size_t own = 0; own < values.size(); ++own) write_store(code, node, values[own], points[own], is_own[own]);
+  holes["finish"] = code.finish();
+  return holes;
+}
+
+}  // namespace pumice::kernels::gemm

@@ -1,0 +1,43 @@
+// GEMM with no matrix units, for any operands on any device. Each thread multiplies blocks of 4 x 4.
+#include "kernels/gemm/shared_memory_gemm.h"
+
+namespace pumice::kernels::gemm {
+namespace {
+
+using enum Digit::Of;
+
+class Simt : public SharedMemoryGemm {
+ public:
+  Simt(const DeviceProfile& profile, const Operands& operands)
+      : SharedMemoryGemm({.name = "simt", .fragment = {4, 4, 4}, .tuning = &profile.architecture->gemm.simt}),
+        operands_(operands) {}
+
+  // Row-major panels, so that a chunk holds neighbouring columns.
+  PackedLayout packed_layout() const override {
+    const int64_t panel = operands_.n >= 32 ? 32 : 4;
+    return {{kN, panel}, {kK, 1}, {kN, 1, panel}};
+  }
+
+ private:
+  AlongK orientation(AlongK in_memory) const override {
+    return {in_memory.lhs, in_memory.rhs && !operands_.packed_rhs};
+  }
+
+  std::string_view prepare(ShaderWriter& shader) const override {
+    const bool is_int8 = operands_.type == Operands::Type::kInt8;
+    if (!is_int8 && operands_.type != Operands::Type::kInt32) return "kernels/gemm/simt_float.glsl";
+    if (is_int8) shader.use_int8_dot_product();
+    shader.define({{"INT8_WORDS", is_int8}});
+    return "kernels/gemm/simt_integer.glsl";
+  }
+
+  Operands operands_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Strategy> make_simt(const DeviceProfile& profile, const Operands& operands) {
+  return std::make_unique<Simt>(profile, operands);
+}
+
+}  // namespace pumice::kernels::gemm

@@ -1,0 +1,61 @@
+#include "kernels/gemm/strategy.h"
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "ir/loops.h"
+
+namespace pumice::kernels::gemm {
+namespace {
+
+Operands with_packed_rhs(Operands operands, const ir::Node& node) {
+  const ir::GemmLoops sizes = ir::GemmLoops::of(node).extents();
+  operands.packed_rhs = true;
+  operands.n = sizes.n.offset();
+  operands.k = sizes.k.offset();
+  return operands;
+}
+
+}  // namespace
+
+Operands Operands::of(const ir::Node& node) {
+  const ir::Contract& contract = *node.as<ir::Contract>();
+  const Type of_floats = contract.half_operands ? Type::kFloat16 : Type::kFloat32;
+  const Type of_integers = contract.has_int8_words() ? Type::kInt8 : Type::kInt32;
+  const Operands operands{.type = is_float(contract.sum_type()) ? of_floats : of_integers,
+                          .code_bits = contract.packed_codes ? contract.packed_codes->bits : 0,
+                          .sums_rows = contract.sums_rows};
+  return contract.packed_rhs ? with_packed_rhs(operands, node) : operands;
+}
+
+MatrixShape Strategy::elements(const GemmTile& tile) const {
+  return {tile.fragments.m * tile.subtiles.m * traits_.fragment.m,
+          tile.fragments.n * tile.subtiles.n * traits_.fragment.n,
+          tile.fragments.k * tile.subtiles.k * traits_.fragment.k};
+}
+
+int Strategy::threads(const GemmTile& tile) const {
+  return tile.subtiles.m * tile.subtiles.n * tile.subtiles.k * traits_.subtile_threads;
+}
+
+int64_t Strategy::tile_count(const GemmTile& tile, const Problem& problem) const {
+  const MatrixShape size = elements(tile);
+  return problem.batch * ceil_div(problem.m, size.m) * ceil_div(problem.n, size.n);
+}
+
+std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands) {
+  std::unique_ptr<const Strategy> strategy;
+  // Fastest first. The last takes anything.
+  for (const auto make : {make_bf16x3, make_mma, make_coopmat, make_simt}) {
+    if (!strategy) strategy = make(profile, operands);
+  }
+  ensure(!operands.sums_rows || strategy->traits().can_sum_rows, "only a GEMM that can sum its rows is asked to");
+  return strategy;
+}
+
+std::unique_ptr<const Strategy> strategy_once_packed(const DeviceProfile& profile, const ir::Node& node) {
+  return choose_strategy(profile, with_packed_rhs(Operands::of(node), node));
+}
+
+int k_alignment(const ir::Contract& contract) { return contract.half_operands ? 8 : 4; }
+
+}  // namespace pumice::kernels::gemm

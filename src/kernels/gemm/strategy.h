@@ -1,0 +1,121 @@
+// A way to multiply matrices: its operand types, fragments, packing of weights, abilities, costs and shader.
+//
+// Every strategy cuts the product [M, K] x [K, N] in the same three levels, as CUTLASS does:
+//
+//   tile      What a workgroup computes. It walks K one K tile at a time.
+//   subtile   What one subgroup computes, or without matrix units one thread.
+//   fragment  What one multiplication covers.
+//
+//         one tile of the result
+//      +-----------+-----------+
+//      | [ ][ ][ ] |           |     .subtiles  = {2, 2, 1}
+//      | [ ][ ][ ] |  subtile  |     .fragments = {2, 3, 1}
+//      +-----------+-----------+
+//      |           |           |
+//      +-----------+-----------+
+//
+// With few tiles, K is shared out too: among the subtiles of a tile (sliced-K), or among workgroups (split-K).
+//
+// To add a strategy, implement this interface in a file of this folder, and list its maker in strategy.cc. Until it has
+// tiles and rates of its own in hardware/architecture.h, it can use another's.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "hardware/architecture.h"
+#include "kernels/gemm/packed_layout.h"
+#include "kernels/kernel.h"
+
+namespace pumice::kernels::gemm {
+
+// What decides which strategies can take a GEMM.
+struct Operands {
+  enum class Type : uint8_t {
+    kFloat32,
+    kFloat16,  // Floats that may be rounded to fp16.
+    kInt32,
+    kInt8,  // In words of four. Sizes along K count words.
+  };
+
+  static Operands of(const ir::Node& node);
+
+  Type type{};
+  bool packed_rhs = false;
+  int code_bits = 0;  // Of a packed rhs that stays quantised.
+  bool sums_rows = false;
+  // The fixed sizes of a packed rhs.
+  int64_t n = 0;
+  int64_t k = 0;
+};
+
+struct Problem {
+  int64_t batch = 0;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+};
+
+// What one workgroup does in its main loop, for the cost model.
+struct TileWork {
+  double multiply_adds = 0;
+  double fetched_bytes = 0;
+  double private_bytes = 0;  // Of lhs, where each subtile fetches its own.
+  double converted_elements = 0;
+  double summed_elements = 0;
+  double operand_registers = 0;  // Of one thread.
+};
+
+class Strategy {
+ public:
+  struct Traits {
+    std::string_view name;
+    MatrixShape fragment;
+    int subtile_threads = 1;
+    int chunk_elements = 4;  // In 16 bytes of an operand, which is what a thread fetches at a time.
+    const GemmTuning* tuning = nullptr;
+    bool can_sum_rows = false;   // See ir::Contract::sums_rows.
+    bool skips_padding = false;  // A K tile that passes the end of K costs only the steps that are inside.
+  };
+
+  explicit Strategy(const Traits& traits) : traits_(traits) {}
+  virtual ~Strategy() = default;
+
+  const Traits& traits() const { return traits_; }
+  MatrixShape elements(const GemmTile& tile) const;
+  int threads(const GemmTile& tile) const;
+  int64_t tile_count(const GemmTile& tile, const Problem& problem) const;
+
+  virtual PackedLayout packed_layout() const = 0;
+  // For codes of `bits` bits, `block` of which share a scale. Nothing if it decodes a weight from where that lies.
+  virtual std::optional<QuantizedLayout> quantized_layout(int /*bits*/, int64_t /*block*/) const { return {}; }
+
+  // Of one workgroup.
+  virtual int shared_bytes(const GemmVariant& variant) const = 0;
+  virtual int scratch_bytes(const GemmTile& tile) const = 0;  // Under split-K.
+  // For `k` elements along K.
+  virtual TileWork work(const GemmTile& tile, double k) const = 0;
+
+  virtual Shader write(const Target& target, const GemmVariant& variant, IndexWidth width) const = 0;
+
+ private:
+  Traits traits_;
+};
+
+// The fastest that the device has for these operands. `profile` outlives it.
+std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands);
+// The one that would take the node if its rhs, a weight of fixed sizes, were packed.
+std::unique_ptr<const Strategy> strategy_once_packed(const DeviceProfile& profile, const ir::Node& node);
+
+// Every strategy fetches whole vectors of an operand whose neighbours along K come in aligned runs of this length.
+int k_alignment(const ir::Contract& contract);
+
+// Each gives null if it cannot take the operands on the device.
+std::unique_ptr<const Strategy> make_bf16x3(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_mma(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_coopmat(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_simt(const DeviceProfile& profile, const Operands& operands);
+
+}  // namespace pumice::kernels::gemm

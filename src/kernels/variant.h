@@ -1,0 +1,57 @@
+// The choices that a kernel's shader depends on, beside its node. A variant is plain data, and is its own key.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <variant>
+
+#include "hardware/architecture.h"
+
+namespace pumice::kernels {
+
+struct MapVariant {
+  int components = 1;  // Of the vector that a thread stores.
+  bool tiled = false;  // Threads walk two-dimensional tiles, as a transposition needs.
+
+  auto operator<=>(const MapVariant&) const = default;
+};
+
+struct ReduceVariant {
+  int row_threads = 1;  // That share a row.
+
+  auto operator<=>(const ReduceVariant&) const = default;
+};
+
+struct GemmVariant {
+  GemmTile tile;
+  int split_k = 1;  // Workgroups that share a tile, each with a part of K. The last to finish adds up their sums.
+
+  auto operator<=>(const GemmVariant&) const = default;
+};
+
+struct AttentionVariant {
+  enum class Kind : uint8_t { kCoopmat, kMma, kSimt, kDecoding } kind{};
+  int threads = 0;
+  int queries = 0;      // Of a workgroup.
+  int keys = 0;         // In one block of the online softmax.
+  int key_slices = 1;   // For kMma and kSimt: the parts of a block of keys that different threads take.
+  int query_lanes = 0;  // For kSimt: the lanes that share a head.
+
+  auto operator<=>(const AttentionVariant&) const = default;
+};
+
+struct ScanVariant {
+  int row_threads = 1;  // That share a row.
+
+  auto operator<=>(const ScanVariant&) const = default;
+};
+
+struct SortVariant {
+  int padded_length = 0;  // Of a row: a power of two.
+
+  auto operator<=>(const SortVariant&) const = default;
+};
+
+using Variant = std::variant<MapVariant, ReduceVariant, GemmVariant, AttentionVariant, ScanVariant, SortVariant>;
+
+}  // namespace pumice::kernels

@@ -1,0 +1,123 @@
+#include "passes/weights/pack_codes.h"
+
+#include <optional>
+
+#include "base/numbers.h"
+#include "ir/codes.h"
+#include "ir/loops.h"
+#include "ir/rewrite.h"
+#include "passes/quantized/dequantization.h"
+
+namespace pumice::passes {
+
+using namespace ir;
+using kernels::gemm::QuantizedLayout;
+
+namespace {
+
+constexpr int64_t kLongestBlock = 256;
+
+Expr as_word(const Expr& value) { return cast(value, DataType::kUint32); }
+
+// The longest run along K over which `parameters` stay the same, if it is a multiple of the `chunk` that a thread
+// takes.
+std::optional<int64_t> block_of(const Expr& parameters, const Dim& k, int64_t chunk, int64_t k_step) {
+  const int64_t extent = extent_of(k).offset();
+  if (!parameters.depends_on(k)) return round_up(extent, k_step);
+  for (int64_t block = kLongestBlock; block >= chunk; block /= 2) {
+    const StripMined blocks(ceil_div(extent, block), block);
+    if (!Rewriter({k}, {blocks.index})(parameters).depends_on(blocks.inner)) return block;
+  }
+  return std::nullopt;
+}
+
+// Past the end of K each code is the zero point, which decodes to 0 whatever the scale.
+Expr pack_words(Graph& graph, Node gemm, const QuantizedLayout& layout, int64_t k_step, const Expr& code,
+                const Expr& zero_point, int bits) {
+  GemmLoops loops = GemmLoops::of(gemm);
+  const Dim k = loops.k;
+  const int64_t extent = extent_of(k).offset();
+  const Dim padded = loops.k = Dim::variable(k.as_atom()->id, round_up(extent, k_step));
+  loops.assign_to(gemm);
+  const Expr padding = Rewriter({k}, {min(padded, extent - 1)})(zero_point);
+  Expr word = as_word(0);
+  for (int i = 0; i < 32 / bits; ++i) {
+    const Expr own = branch(below(padded + i, extent), Rewriter({k}, {padded + i})(code), padding);
+    word = word | as_word(own) << static_cast<double>(layout.shift_of(i, bits).offset());
+  }
+  return Rewriter({padded}, {k})(pack(graph, gemm, layout.codes, word, DataType::kUint32));
+}
+
+// Those of four columns from `n` on, the first in the low bits.
+Expr four_zero_points(const Expr& zero_point, const Dim& n) {
+  Expr word = as_word(0);
+  for (int i = 0; i < 4; ++i) word = word | as_word(Rewriter({n}, {min(n + i, extent_of(n) - 1)})(zero_point)) << 8 * i;
+  return word;
+}
+
+// If the codes come from a table of bytes with a row for each column, its bytes can be put together again from
+// `packed`.
+std::optional<Tie> tie_of(const Graph& graph, const GemmLoops& loops, const Expr& source, const Expr& packed,
+                          int bits) {
+  const std::vector<Expr> loads = loads_in({source});
+  const int per_byte = 8 / bits;
+  const auto row_bytes = exact_div(extent_of(loops.k), per_byte);
+  if (loads.size() != 1 || !row_bytes || loops.batch != 0) return std::nullopt;
+  const Tensor& tensor = graph.tensors[loads[0].id()];
+  if (tensor.type != DataType::kUint8 || source != (bits == 8 ? loads[0] : code_in_byte(bits, loads[0], loops.k)) ||
+      graph.offset_of(loads[0]) != loops.n * *row_bytes + floor_div(loops.k, per_byte) ||
+      element_count(tensor.shape) != extent_of(loops.n) * *row_bytes) {
+    return std::nullopt;
+  }
+  return Tie{loads[0].id(), [=](const Dim& offset) {
+               const auto code = [&](int i) {
+                 return Rewriter({loops.n, loops.k},
+                                 {floor_div(offset, *row_bytes), mod(offset, *row_bytes) * per_byte + i})(packed);
+               };
+               return cast(bits == 8 ? code(0) : code(0) | code(1) << 4, DataType::kUint8);
+             }};
+}
+
+}  // namespace
+
+void pack_codes(Graph& graph, Node& gemm, const kernels::gemm::Strategy& strategy, std::vector<Tie>& ties) {
+  Contract& contract = *gemm.as<Contract>();
+  const bool is_rounded = contract.rhs.op() == Op::kRoundHalf;
+  const auto match = match_dequantization(is_rounded ? contract.rhs.operands()[0] : contract.rhs);
+  const GemmLoops loops = GemmLoops::of(gemm);
+  const int64_t k_step = strategy.traits().fragment.k;
+  if (!match || loops.k == 0 || element_count(extents_of({loops.n, loops.k})) == 0) return;
+  const int bits = significant_bits(graph, match->code);
+  const auto block = block_of(*match->scale + cast(match->zero_point, DataType::kFloat32), loops.k,
+                              strategy.traits().chunk_elements, k_step);
+  const auto layout = bits >= 4 && block ? strategy.quantized_layout(bits, *block) : std::nullopt;
+  if (!layout) return;
+  const int bias = is_unsigned(match->code.type()) ? 0 : 1 << (bits - 1);
+  const Expr zero_point = match->zero_point + bias;
+  const auto literal = zero_point.constant();
+  if (literal ? literal->integer >> bits != 0 : significant_bits(graph, match->zero_point.operands()[0]) > bits) return;
+
+  const Expr words =
+      pack_words(graph, gemm, *layout, k_step, cast(match->code, DataType::kInt32) + bias, zero_point, bits);
+  const Expr code = words >> as_word(Expr::size(layout->shift_of(loops.k, bits))) & ((1 << bits) - 1);
+  const bool has_half_scales =
+      match->scale->op() == Op::kLoad && graph.tensors[match->scale->id()].storage == DataType::kFloat16;
+  const Expr scale = pack(graph, gemm, layout->scales, *match->scale,
+                          has_half_scales ? DataType::kFloat16 : DataType::kFloat32, k_step);
+  PackedCodes packed{.bits = bits, .block = *block, .codes = words.id(), .scales = scale.id()};
+  Expr offset = zero_point;
+  if (literal) {
+    packed.zero_point = static_cast<int>(literal->integer);
+  } else {
+    const Expr four =
+        pack(graph, gemm, layout->zero_points, four_zero_points(zero_point, loops.n), DataType::kUint32, k_step);
+    packed.zero_points = four.id();
+    offset = cast(four >> as_word(Expr::size(mod(loops.n, 4) * 8)) & 255, DataType::kInt32);
+  }
+  if (auto tie = tie_of(graph, loops, match->code, code, bits)) ties.push_back(*std::move(tie));
+  contract.rhs = cast(cast(code, DataType::kInt32) - offset, DataType::kFloat32) * scale;
+  contract.packed_rhs = true;
+  contract.packed_codes = packed;
+}
+
+}  // namespace pumice::passes
