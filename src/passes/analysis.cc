@@ -72,7 +72,7 @@ bool holds_too_much(const Graph& graph, const Node& source, const Node& fused) {
   if (own.total <= 1.25 * own.output) return false;  // Its inputs take about what its output would.
   const Footprint all(graph, fused);
   if (all.count <= own.count || (all.is_exact && all.total <= kNegligibleBytes)) return false;
-  // So a sum of five tensors is one node, and so is a reduction of three.
+  // This allows an elementwise sum of five tensors of one size, or a reduction over three.
   return all.count > kMostInputs || all.total > 3 * all.largest + 2 * all.output;
 }
 

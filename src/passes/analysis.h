@@ -18,7 +18,7 @@ int size_of(const std::vector<ir::Expr>& expressions);
 bool is_compact(const ir::Node& node);
 
 // Whether moving `source` into its reader, which gives `fused`, would keep too much memory alive until that runs. A
-// node that summed, or picked from, all the chunks of a search would undo their author's work.
+// model may cut a large computation into pieces to save memory, and one node that read them all would undo that.
 bool holds_too_much(const ir::Graph& graph, const ir::Node& source, const ir::Node& fused);
 
 // The loads of `tensor` in `node`.

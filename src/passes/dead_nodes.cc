@@ -1,3 +1,4 @@
+// Dead code elimination.
 #include <algorithm>
 #include <ranges>
 
@@ -18,7 +19,7 @@ void remove_dead_nodes(ir::Graph& graph) {
       loop_is_needed = std::ranges::any_of(
           graph.nodes, [&](const ir::Node& member) { return member.loop == loop && needed[member.output]; });
     }
-    // The next step may read what an update leaves.
+    // The loop's next iteration may read what an update leaves, though no later node does.
     if (node.loop >= 0 && node.updated >= 0 && loop_is_needed) needed[node.output] = true;
     if (!needed[node.output]) continue;
     for (const ir::TensorId input : node.inputs()) needed[input] = true;

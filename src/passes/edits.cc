@@ -12,7 +12,8 @@ using namespace ir;
 namespace {
 
 // The reader's variables in terms of the producer's, if `load` visits every element exactly once. It does when its
-// row-major position is a mixed-radix number with the variables as digits: any chain of reshapes and transposes.
+// row-major position is a mixed-radix number with the variables as digits, as after any chain of reshapes and
+// transposes.
 std::optional<Rewriter> invert(const Expr& load, const Node& reader, const Node& producer, const Shape& shape) {
   Affine position = split_uniform(flatten(load.dims(), shape));
   Index digits;

@@ -1,5 +1,5 @@
-// Layouts follow from one rule: walk memory in order. A Contract's columns are its innermost loop, so convolutions
-// store channels last, and everything that reads them inherits that.
+// Layout assignment. It follows from one rule: walk memory in order. A Contract's columns are its innermost loop, so
+// convolutions store channels last, and everything that reads them inherits that.
 #include <algorithm>
 #include <utility>
 
@@ -17,7 +17,7 @@ using namespace ir;
 
 namespace {
 
-// The load that moves the most memory. Among equals, the one whose layout was chosen rather than given.
+// The load that moves the most memory. Among equals, an intermediate tensor's, whose layout this pass chose.
 std::optional<Expr> main_load(const Graph& graph, const std::vector<Expr>& loads) {
   if (loads.empty()) return std::nullopt;
   return *std::ranges::max_element(loads, {}, [&](const Expr& load) {

@@ -1,6 +1,6 @@
-// Nodes that differ only in constant offsets, such as the pieces of a Split or the steps of an unrolled loop, get those
-// offsets as parameters, and so one shader. The bits of a float literal, such as a step's entry in a table, count as an
-// offset. A literal is cheaper, so other nodes keep theirs.
+// Nodes that differ only in constant offsets, such as the pieces of a Split or the iterations of an unrolled loop, get
+// those offsets as parameters, and so one shader. The bits of a float literal, such as an iteration's entry in a table,
+// count as an offset. A literal is cheaper, so other nodes keep theirs.
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -17,7 +17,7 @@ using namespace ir;
 
 namespace {
 
-// So many are not worth a parameter: queries, keys and values, or the slices of a merged product.
+// Up to this many nodes of one form keep a shader each, as the readers of queries, keys and values do.
 constexpr size_t kMostShaders = 8;
 // Keeps the difference of two offsets from overflowing.
 constexpr int64_t kFarthestOffset = int64_t{1} << 60;
@@ -125,18 +125,19 @@ struct Progression {
 
   Dim shift_of(int64_t offset) const {
     if (stride == 0 || offset < least || offset > least + stride * count || (offset - least) % stride != 0) return 0;
-    // This maximum is n, in an atom that does not fold, and that no other offset's n can be mistaken for.
+    // The shader writer makes a parameter of whatever is not constant, so n is disguised as max(n, -number). That atom
+    // is not folded, and `number` keeps two offsets that happen to have the same n from sharing a parameter.
     const int64_t n = (offset - least) / stride;
     return least + stride * binary_atom(Atom::Kind::kMax, n, -number, {0, static_cast<double>(count)}) - offset;
   }
 };
 
-std::vector<Progression> progressions_of(const std::set<Offsets>& variants) {
+std::vector<Progression> progressions_of(const std::set<Offsets>& offset_sets) {
   std::vector<Progression> progressions;
   std::map<Offsets, int> numbers;
-  for (size_t i = 0; i < variants.begin()->size(); ++i) {
+  for (size_t i = 0; i < offset_sets.begin()->size(); ++i) {
     Offsets values;
-    for (const Offsets& offsets : variants) values.push_back(offsets[i]);
+    for (const Offsets& offsets : offset_sets) values.push_back(offsets[i]);
     const auto [least, most] = std::ranges::minmax(values);
     int64_t stride = 0;
     for (const int64_t value : values) stride = std::gcd(stride, value - least);
@@ -152,19 +153,19 @@ void share_shaders(Graph& graph) {
   if (graph.nodes.size() <= kMostShaders) return;
   struct Family {
     std::vector<Node*> nodes;
-    std::set<Offsets> variants;
+    std::set<Offsets> offset_sets;
   };
   std::unordered_map<Digest, Family> families;
   for (Node& node : graph.nodes) {
     Form form(graph, node);
     Family& family = families[Digest::of_all(form.digest, form.offsets.size())];
     family.nodes.push_back(&node);
-    family.variants.insert(std::move(form.offsets));
+    family.offset_sets.insert(std::move(form.offsets));
   }
 
   for (const auto& [digest, family] : families) {
-    if (family.variants.size() <= kMostShaders) continue;
-    const std::vector<Progression> progressions = progressions_of(family.variants);
+    if (family.offset_sets.size() <= kMostShaders) continue;
+    const std::vector<Progression> progressions = progressions_of(family.offset_sets);
     for (Node* node : family.nodes) {
       auto next = progressions.begin();
       const auto shift = [&](const Dim& index) {

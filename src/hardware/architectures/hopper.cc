@@ -1,7 +1,8 @@
 // NVIDIA's H100 and H200 under driver 580. The A100 and the B200 get this table too, and were not measured.
 //
-// The sizes of a multiprocessor are from NVIDIA's CUDA programming guide. The rates are fitted as docs/tuning.md
-// describes: on an H100, but those of bf16x3 on an H200. They rank tiles better than they predict microseconds.
+// The sizes of a multiprocessor are from NVIDIA's CUDA programming guide. The rates are fitted as
+// docs/adding-an-architecture.md describes: on an H100, but those of bf16x3 on an H200. They rank tiles better than
+// they predict microseconds.
 #include "hardware/architecture.h"
 
 namespace pumice {

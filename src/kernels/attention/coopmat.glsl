@@ -1,9 +1,9 @@
-// FlashAttention in fp16 through VK_KHR_cooperative_matrix, whatever its layout. Which lane holds which score is unknown,
-// so scores and weights pass through shared memory. A subgroup has one fragment of queries.
+// FlashAttention in fp16 through VK_KHR_cooperative_matrix, whatever its layout. Which lane holds which score is
+// unknown, so scores and weights pass through shared memory. A subgroup has one fragment of queries.
 #include "kernels/attention/online_softmax.glsl"
 
 #pragma parameter int FRAGMENT_M, FRAGMENT_N, FRAGMENT_K
-#pragma parameter int KEY_PITCH, VALUE_PITCH, VALUE_START, LINE_PITCH, LINE_START, SHARED_CHUNKS  // As layout.h describes.
+#pragma parameter int KEY_PITCH, VALUE_PITCH, VALUE_START, LINE_PITCH, LINE_START, SHARED_CHUNKS  // See layout.h.
 
 #define Lhs coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_K, gl_MatrixUseA>
 #define Rhs coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB>
@@ -38,7 +38,8 @@ void load_queries() {
   FOR_OWN(QUERIES, KEY_CHUNKS, tiles[line * KEY_PITCH + along] = chunks[i])
   barrier();
   UNROLL for (int k = 0; k < KEY_SIZE / FRAGMENT_K; ++k) {
-    coopMatLoad(queries[k], tiles, gl_SubgroupID * FRAGMENT_M * KEY_PITCH + k * FRAGMENT_K / CHUNK, KEY_PITCH, ROW_MAJOR);
+    coopMatLoad(queries[k], tiles, gl_SubgroupID * FRAGMENT_M * KEY_PITCH + k * FRAGMENT_K / CHUNK,
+                KEY_PITCH, ROW_MAJOR);
   }
   barrier();
 }
@@ -101,7 +102,8 @@ void multiply_values() {
     coopMatLoad(weights, tiles, first_line + k * FRAGMENT_K / CHUNK, LINE_PITCH, ROW_MAJOR);
     UNROLL for (int j = 0; j < VALUE_SIZE / FRAGMENT_N; ++j) {
       Rhs values;
-      coopMatLoad(values, tiles, VALUE_START + k * FRAGMENT_K * VALUE_PITCH + j * FRAGMENT_N / CHUNK, VALUE_PITCH, ROW_MAJOR);
+      coopMatLoad(values, tiles, VALUE_START + k * FRAGMENT_K * VALUE_PITCH + j * FRAGMENT_N / CHUNK,
+                  VALUE_PITCH, ROW_MAJOR);
       outputs[j] = coopMatMulAdd(weights, values, outputs[j]);
     }
   }

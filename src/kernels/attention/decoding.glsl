@@ -56,7 +56,8 @@ Part with_block(Part own, index_t block, uvec4 query, uvec4 keys[OWN_KEY_CHUNKS]
   UNROLL for (int i = 0; i < OWN_KEY_CHUNKS; ++i) {
     float product = dot(floats_in(query.xy), floats_in(keys[i].xy)) + dot(floats_in(query.zw), floats_in(keys[i].zw));
     UNROLL for (int reach = 1; reach < KEY_LANES; reach *= 2) product += subgroupShuffleXor(product, reach);
-    scores[i] = scores_of(query_block, block * KEYS + int(uint(i * THREADS + thread_index()) / KEY_LANES), float[1](product))[0];
+    scores[i] = scores_of(query_block, block * KEYS + int(uint(i * THREADS + thread_index()) / KEY_LANES),
+                          float[1](product))[0];
     largest = max(largest, scores[i]);
   }
   own = scaled_to(own, largest);

@@ -1,10 +1,10 @@
 // FlashAttention in fp16 on matrix units with the MMA layout: scores become weights without leaving their registers.
 //
-// A subgroup has 16 queries. When there are few queries, KEY_SLICES subgroups have the same ones. Each then takes a part
-// of every block of keys, and they join their results at the end.
+// A subgroup has 16 queries. When there are few queries, KEY_SLICES subgroups have the same ones. Each then takes a
+// part of every block of keys, and they join their results at the end.
 //
-// The four lanes of a quad share a query. Keys lie in shared memory in an order that gives each lane 8 neighbouring keys
-// out of every 32, so that it reads a mask in whole vectors. Values lie in the same order.
+// The four lanes of a quad share a query. Keys lie in shared memory in an order that gives each lane 8 neighbouring
+// keys out of every 32, so that it reads a mask in whole vectors. Values lie in the same order.
 #include "kernels/attention/online_softmax.glsl"
 #include "kernels/codegen/mma.glsl"
 

@@ -1,12 +1,12 @@
 // FlashAttention by fp32 multiply-adds.
 //
-// QUERY_LANES neighbouring lanes have four queries together. Each lane holds a share of the channels of all four, and of
-// their outputs, so one load of a key feeds sixteen multiply-adds. Lane m runs the softmax of query m, and keeps its
+// QUERY_LANES neighbouring lanes have four queries together. Each lane holds a share of the channels of all four, and
+// of their outputs, so one load of a key feeds sixteen multiply-adds. Lane m runs the softmax of query m, and keeps its
 // share of query m ^ s in its slot s. So whatever concerns slot s is shuffled to or from lane m ^ s, and every index
 // into registers is a constant.
 //
-// The workgroup is KEY_SLICES such sets of threads, all with the same queries. Each takes a part of every block of keys,
-// in runs of SCORES, and they join their results at the end.
+// The workgroup is KEY_SLICES such sets of threads, all with the same queries. Each takes a part of every block of
+// keys, in runs of SCORES, and they join their results at the end.
 #include "kernels/attention/online_softmax.glsl"
 
 #pragma parameter int QUERY_LANES  // 4 or 8.
@@ -82,7 +82,9 @@ void join_softmaxes() {
   tiles[thread_index()].xy = vec2(largest, total);
   barrier();
   float row_largest = -INFINITY;
-  UNROLL for (int slice = 0; slice < KEY_SLICES; ++slice) row_largest = max(row_largest, tiles[slice * SLICE_THREADS + place].x);
+  UNROLL for (int slice = 0; slice < KEY_SLICES; ++slice) {
+    row_largest = max(row_largest, tiles[slice * SLICE_THREADS + place].x);
+  }
   raise_largest(row_largest);
   total = 0.0;
   UNROLL for (int slice = 0; slice < KEY_SLICES; ++slice) {
@@ -120,7 +122,9 @@ void main() {
   [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
     store_block();
     if (KEY_BLOCKS != 1) fetch_block(block + 1);
-    [[dont_unroll]] for (int first = 0; first < KEYS / SCORES; first += KEY_SLICES) attend_to_run(block, first + key_slice);
+    [[dont_unroll]] for (int first = 0; first < KEYS / SCORES; first += KEY_SLICES) {
+      attend_to_run(block, first + key_slice);
+    }
     barrier();
   }
   if (KEY_SLICES > 1) join_softmaxes();

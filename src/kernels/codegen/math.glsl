@@ -2,7 +2,8 @@
 // The functions that GLSL lacks, or defines too loosely for ONNX.
 //
 // All arithmetic here is `precise`, and each fused multiply-add is written out. Otherwise a driver would regroup the
-// arithmetic of fused nodes, so that (x + 1) + 1e-8 loses its 1e-8, and one formula could give two values in two shaders.
+// arithmetic of fused nodes, so that (x + 1) + 1e-8 loses its 1e-8, and one formula could give two values in two
+// shaders.
 
 #define INFINITY uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)
@@ -110,13 +111,13 @@ float logarithm(float x) {
   return x < 0.0 ? NAN : x == 0.0 ? -INFINITY : abs(minus(x, 1.0)) < 0.3 ? near_one : times(log2(x), 0.693147181);
 }
 
-// Payne-Hanek range reduction.
-// |x| in quarter turns, modulo 4, with 62 bits after the point. Of the bits of 2 / pi, earlier ones would only add whole
-// turns, and later ones too little to matter. For |x| of 2^-38 and more.
+// Payne-Hanek range reduction. |x| in quarter turns, modulo 4, with 62 bits after the point. Of the bits of 2 / pi,
+// earlier ones would only add whole turns, and later ones too little to matter. For |x| of 2^-38 and more.
 uint64_t quarter_turns_in(float x) {
   const uint bits = floatBitsToUint(x);
   const int first = int(bitfieldExtract(bits, 23, 8)) - 88;
-  const uint64_t words[] = {0UL, 0xa2f9836e4e441529UL, 0xfc2757d1f534ddc0UL, 0xdb6295993c439041UL, 0xfe5163abdebbc561UL};
+  const uint64_t words[] = {0UL, 0xa2f9836e4e441529UL, 0xfc2757d1f534ddc0UL,
+                            0xdb6295993c439041UL, 0xfe5163abdebbc561UL};
   uint64_t window[2];
   UNROLL for (int i = 0; i < 2; ++i) {
     const uint64_t high = first < 64 ? words[i] : first < 128 ? words[i + 1] : words[i + 2];
@@ -147,7 +148,8 @@ float cosine(float x) { return sine_after(x, 1); }
 // The built-in overflows to NaN, and cancels near 0.
 float hyperbolic_tangent(float x) {
   precise float x2 = x * x;
-  precise float near_zero = fma(x * x2, fma(x2, fma(x2, fma(x2, 62.0 / 2835.0, -17.0 / 315.0), 2.0 / 15.0), -1.0 / 3.0), x);
+  precise float near_zero =
+      fma(x * x2, fma(x2, fma(x2, fma(x2, 62.0 / 2835.0, -17.0 / 315.0), 2.0 / 15.0), -1.0 / 3.0), x);
   const float decay = exp2(times(abs(x), -2.88539008));
   precise float far = (1.0 - decay) / (1.0 + decay);
   return abs(x) < 0.25 ? near_zero : x < 0.0 ? -far : far;

@@ -80,7 +80,9 @@ Real power(Real base, Real exponent) {
   // If a power can be held, so can the lower ones, and multiplying them out is exact and far quicker.
   if (whole && exponent > 0 && exponent < 32) {
     precise Real product = 1;
-    UNROLL for (int bit = 1; bit < 32; bit *= 2, base = times(base, base)) product *= (int(exponent) & bit) != 0 ? base : 1;
+    UNROLL for (int bit = 1; bit < 32; bit *= 2, base = times(base, base)) {
+      product *= (int(exponent) & bit) != 0 ? base : 1;
+    }
     return product;
   }
   if (base < 0 && !whole && base != -INFINITY) return NAN;

@@ -72,8 +72,9 @@ int thread_index() {
 #endif
 }
 
-// Deals out a grid of LINES x ACROSS items to the workgroup's threads, and runs `body` for each of this thread's. There,
-// `i` counts the thread's items, `own` is the item's place in the grid, and `line` and `along` are its coordinates.
+// Deals out a grid of LINES x ACROSS items to the workgroup's threads, and runs `body` for each of this thread's.
+// There, `i` counts the thread's items, `own` is the item's place in the grid, and `line` and `along` are its
+// coordinates.
 #define FOR_OWN(LINES, ACROSS, body)                                    \
   UNROLL for (int i = 0; i * THREADS < LINES * ACROSS; ++i) {           \
     const uint own = uint(i * THREADS + thread_index());                \
@@ -81,8 +82,8 @@ int thread_index() {
     if ((i + 1) * THREADS <= LINES * ACROSS || line < LINES) { body; }  \
   }
 
-// 64-bit division is long division by hand. NVIDIA's driver 580 makes the built-in a call, and then wrongly merges loads
-// whose addresses come from different calls.
+// 64-bit division is long division by hand. NVIDIA's driver 580 makes the built-in a call, and then wrongly merges
+// loads whose addresses come from different calls.
 uint divide(uint a, uint divisor) { return a / divisor; }
 uint64_t divide(uint64_t a, uint64_t divisor) {
   if ((a | divisor) >> 32 == 0) return uint(a) / uint(divisor);
@@ -105,8 +106,8 @@ index_t modulo(index_t a, index_t divisor) { return a - quotient(a, divisor) * d
 index_t floor_quotient(index_t a, index_t divisor) { return a < 0 ? ~quotient(~a, divisor) : quotient(a, divisor); }
 
 // Division by a free size, as a multiplication and a shift that the host works out (Granlund and Montgomery, "Division
-// by Invariant Integers using Multiplication", 1994). It stays within 32 bits, because
-// NVIDIA's driver 580 miscompiles the parity of a value that was cut down from 64.
+// by Invariant Integers using Multiplication", 1994). It stays within 32 bits, because NVIDIA's driver 580
+// miscompiles the parity of a value that was cut down from 64.
 int quotient(int a, uvec2 reciprocal) {
   uint high, low;
   umulExtended(uint(a) << 1, reciprocal.x, high, low);

@@ -25,8 +25,9 @@ float narrowed(int check, float x) {
 
 void raise_flag(int check, int flag) { RangeFlags(RANGE_FLAGS).raised[check][flag] = 1u; }
 
-// Nearly every thread's peak is NORMAL, and so many stores to one word would be serialised. So only about eight workgroups
-// report that, spread over the grid by Fibonacci hashing. If they all miss it, a tensor is widened without need.
+// Nearly every thread's peak is NORMAL, and so many stores to one word would be serialised. So only about eight
+// workgroups report that, spread over the grid by Fibonacci hashing. If they all miss it, a tensor is widened without
+// need.
 bool reports_normal_peaks() {
 #ifdef SCRATCH
   return true;  // Which of a tile's workgroups stores it varies from run to run, and there are few.
@@ -47,7 +48,10 @@ void main() {
     if (peak >= LEAST_NORMAL && peak < LEAST_LARGE) {
       if (reports_normal_peaks()) raise_flag(check, NORMAL);
     } else if (peak > 0.0) {
-      raise_flag(check, peak < LEAST_NORMAL ? SUBNORMAL : peak < LEAST_OVERFLOWED ? LARGE : is_finite(peak) ? OVERFLOWED : INFINITE);
+      raise_flag(check, peak < LEAST_NORMAL ? SUBNORMAL
+                        : peak < LEAST_OVERFLOWED ? LARGE
+                        : is_finite(peak) ? OVERFLOWED
+                        : INFINITE);
     }
   }
 }

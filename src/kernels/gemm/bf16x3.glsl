@@ -32,7 +32,8 @@ Ready ready(uvec4 chunk) {
   return parts;
 }
 
-// A converted chunk takes 24 bytes, so its low parts lie apart. Ordered by K step and then by row, they need no swizzle.
+// A converted chunk takes 24 bytes, so its low parts lie apart. Ordered by K step and then by row, they need no
+// swizzle.
 shared uvec2 low_parts[LOW_PARTS];
 int low_part_at(Place place) {
   return place.half_of_buffer * BUFFER_CHUNKS + ((place.chunk >> 2) * TILE_M + place.row) * 4 + (place.chunk & 3);

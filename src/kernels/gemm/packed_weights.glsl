@@ -23,7 +23,8 @@ struct Packed {
 };
 
 Packed fetch_packed(index_t panel, index_t step) {
-  PackedVectors fragment = POINTER_TO(PackedVectors, PACKED, (panel * K_STEPS + step) * 128 + (thread_index() & 31), 16);
+  PackedVectors fragment =
+      POINTER_TO(PackedVectors, PACKED, (panel * K_STEPS + step) * 128 + (thread_index() & 31), 16);
   Packed packed;
   UNROLL for (int part = 0; part < 4; ++part) packed.operands[part] = fragment.at[32 * part];
   return packed;

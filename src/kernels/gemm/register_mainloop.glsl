@@ -66,7 +66,9 @@ void fetch_step(index_t iteration, int k) {
 }
 
 #if SHARES_LHS
-uvec4[FETCHED] fetch_k_tile(index_t iteration) { return fetch_lhs(tile_m, min(k_tile_of(iteration), TILES_K - 1), thread_index()); }
+uvec4[FETCHED] fetch_k_tile(index_t iteration) {
+  return fetch_lhs(tile_m, min(k_tile_of(iteration), TILES_K - 1), thread_index());
+}
 
 void store_k_tile(index_t iteration, uvec4 chunks[FETCHED]) {
   FOR_OWN(TILE_M, LHS_WIDTH, put(Place(int(iteration & 1), line, along), ready(chunks[i])))
@@ -127,7 +129,9 @@ void multiply() {
     run_iteration(iteration | 1, min(iteration + 2, last));
   }
 #elif UNROLL_FACTOR == 1
-  [[dont_unroll]] for (index_t iteration = 0; iteration <= last; ++iteration) run_iteration(iteration, min(iteration + 1, last));
+  [[dont_unroll]] for (index_t iteration = 0; iteration <= last; ++iteration) {
+    run_iteration(iteration, min(iteration + 1, last));
+  }
 #else
   // The last iteration is peeled off: it fetches nothing, and K may end inside it.
   K_LOOP for (index_t iteration = 0; iteration < last; ++iteration) run_iteration(iteration, iteration + 1);

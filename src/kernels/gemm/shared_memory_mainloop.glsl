@@ -69,7 +69,9 @@ void finish_in_tile(int row, int vector, SumVec4 vec4s[OUTPUT_VEC4S]) {
 }
 
 #if SPLIT_K > 1
-int scratch_index(index_t group, int row, int vector) { return ((int(group) * TILE_M + row) * TILE_VECTORS + vector) * OUTPUT_VEC4S; }
+int scratch_index(index_t group, int row, int vector) {
+  return ((int(group) * TILE_M + row) * TILE_VECTORS + vector) * OUTPUT_VEC4S;
+}
 
 void finish_split_sums(int row, int vector) {
   SumVec4 vec4s[OUTPUT_VEC4S];

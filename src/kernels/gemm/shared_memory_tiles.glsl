@@ -1,5 +1,5 @@
-// The first half of a GEMM whose operands pass through shared memory: their layout there, and the code that fetches them.
-// A strategy includes it, defines its fragments, and then includes shared_memory_mainloop.glsl.
+// The first half of a GEMM whose operands pass through shared memory: their layout there, and the code that fetches
+// them. A strategy includes it, defines its fragments, and then includes shared_memory_mainloop.glsl.
 #include "kernels/gemm/grid.glsl"
 
 #pragma parameter int FRAGMENT_M, FRAGMENT_N, FRAGMENT_K

@@ -30,21 +30,24 @@ const int LAST_PARTIALS = min(PARTIALS, 32 / RESULTS);  // Every thread reads th
 #define FOR_EACH_PLACE for (index_t iteration = 0; iteration * ROW_THREADS + row_thread < LENGTH; ++iteration)
 #endif
 
-int row_in_group() { return ALONG_ROW != 0 ? int(uint(thread_index()) / ROW_THREADS) : int(uint(thread_index()) % GROUP_ROWS); }
+int row_in_group() {
+  return ALONG_ROW != 0 ? int(uint(thread_index()) / ROW_THREADS) : int(uint(thread_index()) % GROUP_ROWS);
+}
 
 // The registers in which the first reduction keeps the row for the later ones.
 ${cache}
 ${reductions}
 void main() {
-  const int row_thread = ALONG_ROW != 0 ? int(uint(thread_index()) % ROW_THREADS) : int(uint(thread_index()) / GROUP_ROWS);
+  const int row_thread =
+      ALONG_ROW != 0 ? int(uint(thread_index()) % ROW_THREADS) : int(uint(thread_index()) / GROUP_ROWS);
   // Threads past the end repeat the last row, since they must reach the barriers.
   const index_t own_row = group_index() * GROUP_ROWS + row_in_group();
   const index_t row = min(own_row, ROWS - 1);
   ${run_reductions}
   if (own_row >= ROWS) return;
 #ifdef MEAN_CHECK
-  // A norm of halves, whose reductions sum the row and its squared deviations. With a mean of 64 deviations, only 5 of their
-  // 11 bits tell the elements apart. A constant row counts too, since it may have been rounded to that.
+  // A norm of halves, whose reductions sum the row and its squared deviations. With a mean of 64 deviations, only 5 of
+  // their 11 bits tell the elements apart. A constant row counts too, since it may have been rounded to that.
   UNROLL for (int i = 0; i < RESULTS; ++i) {
     const float mean = abs(result0[i]) * (1.0 / float(ROW_LENGTH)), variance = result1[i] * (1.0 / float(ROW_LENGTH));
     if (mean * mean > 4096.0 * variance) raise_flag(MEAN_CHECK, CANCELLED);

@@ -39,7 +39,8 @@ void reduce${number}(index_t row, int row_thread) {
     for (int kept = PARTIALS / 2; kept >= LAST_PARTIALS; kept /= 2) {
       if (leads && row_thread / SHUFFLED_THREADS < kept) {
         UNROLL for (int i = 0; i < RESULTS; ++i) {
-          partials${number}[own + i] = total[i] = combine${number}(total[i], partials${number}[own + kept * PARTIAL_STRIDE + i]);
+          partials${number}[own + i] = total[i] =
+              combine${number}(total[i], partials${number}[own + kept * PARTIAL_STRIDE + i]);
         }
       }
       barrier();

@@ -1,9 +1,10 @@
-// A norm before a product is a dispatch that does almost nothing, and that the product must wait for. But
+// Folds a LayerNorm or an RMSNorm into the GEMMs that read it. Such a norm is a dispatch that does almost nothing, and
+// that the GEMM must wait for. But with r as the reciprocal of the row's standard deviation,
 //
 //   sum(((x - mean) r gain + bias) w) = r (sum(x gain w) - mean sum(gain w)) + sum(bias w),
 //
-// where gain w and the sums of weights are folded, and the product adds up x and its squares as they pass. A norm
-// that has other readers still runs, but beside the product.
+// where gain w and the two sums of weights are computed once, and the GEMM adds up x and its squares as it fetches
+// them. A norm that has other readers still runs, but beside the GEMM.
 //
 // These differences cancel in a row whose mean is far above its deviation. The kernel reports such a row, and the norm
 // is then left unfolded.
@@ -32,7 +33,8 @@ constexpr size_t kMostSummands = 4;
 Expr real(double value) { return cast(value, DataType::kFloat32); }
 Expr result(int number) { return Expr::result(number, DataType::kFloat32); }
 
-// (x or 1) * of_row * of_channel.
+// One term of a norm's formula: x or 1, times a factor that is the same along a row, times one that is the same in all
+// rows.
 struct Summand {
   bool has_x = false;
   Expr of_row = real(1);
@@ -241,7 +243,7 @@ class NormFolder {
     }
     product.value = replace(product.value, result(Contract::kSum), total);
     contract = {.lhs = x, .rhs = weight, .half_operands = true, .rhs_fits_half = true, .sums_rows = true};
-    // Only a norm that takes off a mean can cancel.
+    // Only a norm that takes off a mean can lose digits to cancellation, so only that needs a range check.
     product.narrowings = statistics.size() > 1 ? Narrowings{narrowing_of(norm)} : Narrowings();
     product.absorb_origins(norm);
     return true;

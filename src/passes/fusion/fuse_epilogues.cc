@@ -1,4 +1,5 @@
-// A formula that reads each result of a reduction once is computed where that result is, before it is stored.
+// Epilogue fusion. A formula that reads each result of a GEMM or a reduction once is computed where that result is,
+// before it is stored.
 #include <algorithm>
 
 #include "passes/analysis.h"
@@ -15,7 +16,8 @@ bool fuse_epilogues(Graph& graph) {
   std::vector<int> depths(graph.tensors.size());
   bool changed = false;
   for (Node& reader : graph.nodes) {
-    // Of a residual block's two convolutions the later one takes the sum, so the other can run early.
+    // The deepest producer gets the epilogue. Where a residual block adds two convolutions, the shortcut's can then run
+    // early, beside the main path.
     std::vector<TensorId> inputs = reader.inputs();
     std::ranges::stable_sort(inputs, std::greater(), [&](TensorId input) { return depths[input]; });
     depths[reader.output] = inputs.empty() ? 0 : depths[inputs[0]] + 1;

@@ -59,8 +59,9 @@ bool is_row_reduction(const Graph& graph, const Node& node, int64_t longest_row)
 
 }  // namespace
 
-// From the last node to the first, and one link of a chain at a time. Once a norm's variance has joined its last
-// formula, the centred row has one reader and is inlined. Had the mean joined that row first, it would be stored.
+// From the last node to the first, and one link of a chain at a time. The order matters in a spelled-out LayerNorm.
+// Once the variance has joined the last formula, x - mean has one reader and is inlined into it. Had the mean been
+// fused into x - mean first, that would no longer be a formula, and would be stored.
 bool fuse_rows(Graph& graph, const DeviceProfile& profile) {
   const std::vector<std::vector<int>> consumers = graph.consumers();
   std::vector<bool> must_wait(graph.tensors.size());

@@ -1,4 +1,4 @@
-// Fusion by substitution: a reader evaluates a formula instead of loading its result.
+// Producer-consumer fusion by inlining: a reader evaluates a formula instead of loading its result.
 #include <algorithm>
 #include <set>
 
@@ -14,7 +14,7 @@ using namespace ir;
 
 namespace {
 
-// In operations and loads. Recomputing this much costs less than a trip through memory.
+// In operations and loads. Recomputing this much costs less than storing and loading it.
 constexpr int kCheap = 5;
 
 bool is_inlinable(const Graph& graph, const Node& node) { return node.is_formula() && !must_be_stored(graph, node); }
@@ -22,7 +22,8 @@ bool is_inlinable(const Graph& graph, const Node& node) { return node.is_formula
 bool is_view(const Graph& graph, const Node& node) {
   const std::vector<Expr> loads = node.loads();
   if (loads.empty() || (node.value.op() == Op::kLoad && loads.size() == 1)) return true;
-  // Codes are a fraction of the traffic of their values, and a product may want the codes themselves.
+  // Dequantisation counts as a view: reading codes moves fewer bytes than reading their values, and a GEMM may multiply
+  // the codes themselves.
   const auto match = match_dequantization(node.value);
   return (match && match->code.op() == Op::kLoad) ||
          (is_quantized_weight(graph, node.value) && bit_size(graph.tensors[node.output].type) >= 16);
@@ -37,7 +38,8 @@ bool try_to_inline(const Graph& graph, const Node& source, Node& reader) {
   return true;
 }
 
-// The same for one of several readers. If the others compute it in fp32, what this one loads may not be narrowed.
+// The same for one of several readers. If it fails, this reader loads what the others compute in fp32. All must see one
+// value, so the tensor may then not be stored in fp16.
 bool try_to_duplicate(Graph& graph, const Node& source, Node& reader) {
   if (try_to_inline(graph, source, reader)) return true;
   Tensor& output = graph.tensors[source.output];

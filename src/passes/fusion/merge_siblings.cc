@@ -22,8 +22,8 @@ namespace {
 // Keeps every slice aligned for vector loads.
 constexpr int64_t kColumnMultiple = 8;
 constexpr size_t kMostSiblings = 8;
-constexpr double kLargestWeightRatio = 64;
-// More siblings than this are the chunks of a search, cut to save memory, unless their results are small.
+constexpr double kLargestWeightRatio = 64;  // Between the peaks of siblings' weights.
+// More siblings than this, with large results, are taken for one product that the model cut up to save memory.
 constexpr size_t kMostProjections = 4;
 constexpr int64_t kMostSmallElements = 1 << 18;
 
@@ -53,7 +53,7 @@ std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
   return Sibling{&node, *columns, bias};
 }
 
-// The merged result has one range check, which would not see a far smaller sibling's part vanish.
+// The merged result has one range check, which sees only its peak. A far smaller sibling could underflow unnoticed.
 bool may_share_range_check(const Graph& graph, const Node& a, const Node& b) {
   if (graph.tensors[a.output].narrowings.empty()) return true;
   const auto first = peak_of_weight(graph, a);

@@ -48,7 +48,7 @@ class HugeValues {
         if (const auto* reduce = node_.as<Reduce>()) return is_huge(reduce->reductions[expr.id()].term);
         // A product may well bring it back into range, and its result is checked.
         return node_.as<Scan>() && is_huge(node_.as<Scan>()->element);
-      case Op::kExp:  // Of a masked score it is 0.
+      case Op::kExp:  // The exponential of a masked score is 0.
       case Op::kLog:
       case Op::kExactLog:
       case Op::kSin:
@@ -108,7 +108,8 @@ std::string_view why_tensor_stays_wide(const Use& use, bool is_statistic, Source
   return is_statistic ? "it is a sum or a power, which may outgrow fp16" : std::string_view();
 }
 
-// Such a norm magnifies the rounding of a row that is far from zero, so its kernel checks for one.
+// Whether the node is a norm that subtracts a mean. Such a norm magnifies the rounding of a row that is far from zero,
+// so its kernel checks for one.
 bool takes_off_mean(const Node& node) {
   const auto* norm = node.as<Reduce>();
   if (!norm || norm->reductions.size() < 2 || norm->reductions[0].combine != Op::kAdd ||
@@ -153,7 +154,7 @@ class Narrower {
     HugeValues values(huge_, node);
     huge_[node.output] = values.is_huge(node.value) || (node.updated >= 0 && huge_[node.updated]);
     widened_[node.output] = reason_in(widenings_, {Kind::kResult, node.origins.back()});
-    // In a Concat, the other pieces would hide that this one vanishes again.
+    // A copy of a widened tensor stays wide too. In a Concat, the other pieces would hide its underflow from the check.
     for (const Expr& source : candidates_of(node.value, node)) {
       if (widened_[node.output].empty() && source.op() == Op::kLoad && !widened_[source.id()].empty())
         widened_[node.output] = "a run showed that what it copies does not fit fp16";

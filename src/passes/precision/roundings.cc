@@ -13,14 +13,14 @@ using namespace ir;
 
 namespace {
 
-// As a norm or a softmax does with its sum, which may be beyond the range of its type.
+// Whether the node's result may be of another magnitude than its inputs, as when a softmax divides by its sum.
 bool changes_scale(const Node& node) {
   return is_matrix_product(node) || std::ranges::any_of(parts_of(node.expressions()), [](const Expr& part) {
            return part.op() == Op::kDiv || part.op() == Op::kSqrt || part.op() == Op::kPow || part.op() == Op::kLog;
          });
 }
 
-// For each tensor, how many of its readers lead to a comparison that it reaches at its own scale.
+// For each tensor, how many of its readers lead to a comparison with no change of magnitude on the way.
 std::vector<int> count_comparing_readers(const Graph& graph, const Uses& uses) {
   std::vector<int> counts(graph.tensors.size());
   for (const Node& node : std::views::reverse(graph.nodes)) {

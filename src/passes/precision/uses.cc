@@ -78,7 +78,7 @@ std::vector<bool> find_statistics(const Graph& graph) {
   return found;
 }
 
-// Squares and magnitudes, and what is made of them alone.
+// For each tensor, whether it holds squares or magnitudes, as a power spectrum does, or is made of such tensors alone.
 std::vector<bool> find_powers(const Graph& graph) {
   std::vector<bool> found(graph.tensors.size());
   for (const Node& node : graph.nodes) {
@@ -114,6 +114,7 @@ class UseFinder {
     }
   }
 
+  // A backward dataflow step: the uses of a node's output become uses of its inputs, as far as ir/use.h says.
   void pass_back(const Node& node) {
     const Use use = uses_[node.output];
     std::vector<Expr> sources = node.expressions();
@@ -143,7 +144,7 @@ class UseFinder {
   }
 
   void add_own_uses(const Node& node) {
-    // A code of 8 bits is coarser than any rounding before it.
+    // Quantising to 8 bits cuts to a whole number too, but loses more than any rounding to fp16 before it.
     const bool keeps_digits = bit_size(graph_.tensors[node.output].type) > 8;
     for (const Expr& part : discontinuities(node)) {
       mark(part.operands(), &Use::compared);
@@ -162,6 +163,7 @@ class UseFinder {
       mark({value.operands()[0]}, &Use::centred);
   }
 
+  // Whether `statistic` is a reduction of `value` alone, such as its mean.
   bool is_statistic_of(const Expr& statistic, const Expr& value) const {
     if (statistic.op() != Op::kLoad || value.op() != Op::kLoad) return false;
     // A reduction may be in two parts, or be reshaped or scaled afterwards.

@@ -16,7 +16,7 @@ using namespace ir;
 
 namespace {
 
-// Integer sums may wrap, but those that stand for floats must not.
+// The sums of an integer operator may wrap, as its definition allows. Those that are scaled to floats must not.
 constexpr int64_t kDeepestScaledSum = INT32_MAX / (255 * 255);
 
 // `operand` with its code as an int8, if only that varies along K.

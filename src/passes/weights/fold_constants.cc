@@ -1,3 +1,4 @@
+// Constant folding. The nodes stay in the graph, and the ordinary kernels run them once, when the weights are loaded.
 #include <algorithm>
 
 #include "base/hash.h"
@@ -10,7 +11,7 @@ using namespace ir;
 
 namespace {
 
-// Below this size, growing is harmless.
+// A result is folded only if it is no larger than its inputs, or than this.
 constexpr int64_t kSmallBytes = 4096;
 
 bool is_foldable(const Graph& graph, const Node& node) {

@@ -80,22 +80,23 @@ std::optional<Tie> tie_of(const Graph& graph, const GemmLoops& loops, const Expr
 
 }  // namespace
 
-void pack_codes(Graph& graph, Node& gemm, const kernels::gemm::Strategy& strategy, std::vector<Tie>& ties) {
+std::optional<Tie> pack_codes(Graph& graph, Node& gemm, const kernels::gemm::Strategy& strategy) {
   Contract& contract = *gemm.as<Contract>();
   const bool is_rounded = contract.rhs.op() == Op::kRoundHalf;
   const auto match = match_dequantization(is_rounded ? contract.rhs.operands()[0] : contract.rhs);
   const GemmLoops loops = GemmLoops::of(gemm);
   const int64_t k_step = strategy.traits().fragment.k;
-  if (!match || loops.k == 0 || element_count(extents_of({loops.n, loops.k})) == 0) return;
+  if (!match || loops.k == 0 || element_count(extents_of({loops.n, loops.k})) == 0) return std::nullopt;
   const int bits = significant_bits(graph, match->code);
   const auto block = block_of(*match->scale + cast(match->zero_point, DataType::kFloat32), loops.k,
                               strategy.traits().chunk_elements, k_step);
   const auto layout = bits >= 4 && block ? strategy.quantized_layout(bits, *block) : std::nullopt;
-  if (!layout) return;
+  if (!layout) return std::nullopt;
   const int bias = is_unsigned(match->code.type()) ? 0 : 1 << (bits - 1);
   const Expr zero_point = match->zero_point + bias;
   const auto literal = zero_point.constant();
-  if (literal ? literal->integer >> bits != 0 : significant_bits(graph, match->zero_point.operands()[0]) > bits) return;
+  if (literal ? literal->integer >> bits != 0 : significant_bits(graph, match->zero_point.operands()[0]) > bits)
+    return std::nullopt;
 
   const Expr words =
       pack_words(graph, gemm, *layout, k_step, cast(match->code, DataType::kInt32) + bias, zero_point, bits);
@@ -114,10 +115,10 @@ void pack_codes(Graph& graph, Node& gemm, const kernels::gemm::Strategy& strateg
     packed.zero_points = four.id();
     offset = cast(four >> as_word(Expr::size(mod(loops.n, 4) * 8)) & 255, DataType::kInt32);
   }
-  if (auto tie = tie_of(graph, loops, match->code, code, bits)) ties.push_back(*std::move(tie));
   contract.rhs = cast(cast(code, DataType::kInt32) - offset, DataType::kFloat32) * scale;
   contract.packed_rhs = true;
   contract.packed_codes = packed;
+  return tie_of(graph, loops, match->code, code, bits);
 }
 
 }  // namespace pumice::passes

@@ -1,7 +1,7 @@
 // Packs a quantised weight for its GEMM strategy, and leaves it quantised.
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "kernels/gemm/strategy.h"
 #include "passes/weights/packed_layout.h"
@@ -9,6 +9,7 @@
 namespace pumice::passes {
 
 // Gives the GEMM its ir::PackedCodes, if its weight has that form and the strategy takes such weights.
-void pack_codes(ir::Graph& graph, ir::Node& gemm, const kernels::gemm::Strategy& strategy, std::vector<Tie>& ties);
+// Returns the tie of the table that the codes came from, if it has one.
+std::optional<Tie> pack_codes(ir::Graph& graph, ir::Node& gemm, const kernels::gemm::Strategy& strategy);
 
 }  // namespace pumice::passes
