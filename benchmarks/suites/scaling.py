@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
-from onnxruntime_ep_pumice._library import Journal
+from onnxruntime_ep_pumice._trace import Trace
 
 from benchmarks.harness.process import in_fresh_process
 from benchmarks.harness.reference import ERROR_LIMITS, relative_error
@@ -54,7 +54,7 @@ def first_result(build: Build, size: int) -> FirstResult:
     built, inputs = build(size)
     model = built.SerializeToString()
     options = unoptimised(gpu_only=True)
-    journal = Journal(options)
+    journal = Trace(options)
     mib_before, shaders_before = peak_mib(), pumice.stats()["shaders_compiled"]
     session = pumice.session(model, sess_options=options)
     opening_ms = journal.read()["opening_us"] / 1e3

@@ -6,12 +6,9 @@ import functools
 import json
 import sys
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-
-import onnxruntime as ort
 
 PATH = (
     Path(__file__)
@@ -28,7 +25,7 @@ def _entry() -> Callable[[bytes], bytes]:
     return function
 
 
-def _ask(verb: str, **arguments: object) -> Any:
+def ask(verb: str, **arguments: object) -> Any:
     reply = json.loads(_entry()(json.dumps({"verb": verb, **arguments}, ensure_ascii=False).encode()))
     if "error" in reply:
         raise (ValueError if reply["is_bad_argument"] else RuntimeError)(reply["error"])
@@ -36,17 +33,27 @@ def _ask(verb: str, **arguments: object) -> Any:
 
 
 def read_stats() -> dict[str, int]:
-    return dict(_ask("read_stats"))
+    return dict(ask("read_stats"))
 
 
 def count_copies_offered() -> int:
     """How often ONNX Runtime has asked Pumice, on this thread, whether it can make a copy."""
-    return int(_ask("count_copies_offered"))
+    return int(ask("count_copies_offered"))
 
 
 def choose_device(options: Mapping[str, str]) -> int:
     """Checks all the options, and returns the index of the device that they ask for."""
-    return int(_ask("choose_device", options=dict(options)))
+    return int(ask("choose_device", options=dict(options)))
+
+
+def describe_device(index: int) -> dict[str, Any]:
+    """What the compiler knows about a device, in the form that it also reads."""
+    return dict(ask("describe_device", index=index))
+
+
+def compile_glsl(source: str) -> list[int]:
+    """The words of the SPIR-V that Pumice would give to a driver."""
+    return list(ask("compile_glsl", source=source))
 
 
 @contextlib.contextmanager
@@ -55,7 +62,7 @@ def opening_device(index: int) -> Iterator[None]:
 
     def open_device() -> None:
         with contextlib.suppress(RuntimeError):  # The session meets the same failure, and reports it.
-            _ask("open_device", index=index)
+            ask("open_device", index=index)
 
     opener = threading.Thread(target=open_device)
     opener.start()
@@ -63,19 +70,3 @@ def opening_device(index: int) -> Iterator[None]:
         yield
     finally:
         opener.join()
-
-
-class Journal:
-    """What the session that is next opened with `options` does. It can be read for as long as that session lives."""
-
-    def __init__(self, options: ort.SessionOptions) -> None:
-        self._name = uuid.uuid4().hex
-        options.add_session_config_entry("pumice.internal.journal", self._name)
-
-    def time_dispatches(self, on: bool = True) -> None:
-        """Makes later runs read the GPU's clock. Their dispatches then run one at a time."""
-        _ask("time_dispatches", name=self._name, on=on)
-
-    def read(self) -> dict[str, Any]:
-        """The `partitions` and `declined` nodes, with the `runs` since the last reading and their `programs`."""
-        return dict(_ask("read_journal", name=self._name))

@@ -2,7 +2,6 @@
 // {"error": message, "is_bad_argument": bool} out. python/onnxruntime_ep_pumice/_library.py is the other end.
 #include <pumice/pumice.h>
 
-#include <chrono>
 #include <exception>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -10,95 +9,35 @@
 #include <vector>
 
 #include "api/counters.h"
+#include "api/trace_json.h"
 #include "base/error.h"
 #include "engine/device_choice.h"
 #include "engine/provider_options.h"
 #include "ep/data_transfer.h"
 #include "ep/trace/traces.h"
+#include "hardware/description.h"
 #include "runtime/gpu.h"
 #include "vulkan/adapter.h"
+#include "vulkan/glsl.h"
 
 namespace pumice::api {
 namespace {
 
-using Json = nlohmann::ordered_json;
-using runtime::Journal;
+Json read_trace(const Json& request) { return json_of(ep::find_trace(request.at("name"))->take()); }
 
-template <typename Items, typename Convert>
-Json array_of(const Items& items, const Convert& convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json json_of(const std::vector<Journal::Node>& nodes, const char* note) {
-  return array_of(nodes, [&](const Journal::Node& node) {
-    return Json{{"domain", node.domain}, {"op", node.op}, {"name", node.name}, {note, node.note}};
-  });
-}
-
-Json json_of(const Journal::Program& program) {
-  const auto dispatch = [](const runtime::PlanReport::Dispatch& d) {
-    return Json{{"nodes", d.nodes},
-                {"primitive", d.primitive},
-                {"variant", d.variant},
-                {"level", d.level},
-                {"groups", d.groups},
-                {"kept", d.work.kept},
-                {"reduced", d.work.reduced},
-                {"flops", d.work.flops},
-                {"bytes", d.work.bytes},
-                {"operands", d.operands},
-                {"matrix_units", d.uses_matrix_units}};
-  };
-  const auto intermediate = [](const runtime::PlanReport::Intermediate& t) {
-    return Json{{"producer", t.producer},    {"shape", t.shape}, {"storage", name_of(t.storage)},
-                {"offset", t.offset},        {"bytes", t.bytes}, {"first_level", t.first_level},
-                {"last_level", t.last_level}};
-  };
-  const auto kept_wide = [](const ir::KeptWide& entry) { return Json{{"node", entry.node}, {"reason", entry.reason}}; };
-  return {{"partition", program.partition},
-          {"stage", program.stage},
-          {"input_shapes", program.input_shapes},
-          {"guards", program.guards},
-          {"pins", program.pins},
-          {"dispatches", array_of(program.plan.dispatches, dispatch)},
-          {"kept_wide", array_of(program.plan.kept_wide, kept_wide)},
-          {"arena_bytes", program.plan.arena_bytes},
-          {"weight_bytes", program.plan.weight_bytes},
-          {"intermediates", array_of(program.plan.intermediates, intermediate)}};
-}
-
-double microseconds(Journal::Clock::duration time) { return std::chrono::duration<double, std::micro>(time).count(); }
-
-Json read_journal(const Json& request) {
-  const Journal::Contents contents = ep::find_journal(request.at("name"))->take();
-  const auto partition = [](const Journal::Partition& p) {
-    return Json{{"inputs", p.inputs}, {"outputs", p.outputs}, {"nodes", json_of(p.nodes, "label")}};
-  };
-
-  Json programs = Json::array();
-  std::map<const Journal::Program*, size_t> places;
-  const auto run = [&](const Journal::Run& r) {
-    const auto [place, is_new] = places.try_emplace(r.program.get(), programs.size());
-    if (is_new) programs.push_back(json_of(*r.program));
-    return Json{{"program", place->second},
-                {"start_us", microseconds(r.start.time_since_epoch())},
-                {"wall_us", microseconds(r.end - r.start)},
-                {"dispatch_ends_us", r.microseconds}};
-  };
-  Json runs = array_of(contents.runs, run);
-  return {{"partitions", array_of(contents.partitions, partition)},
-          {"declined", json_of(contents.declined, "reason")},
-          {"opening_us", microseconds(contents.opening)},
-          {"programs", std::move(programs)},
-          {"runs", std::move(runs)}};
-}
-
-Json time_dispatches(const Json& request) {
-  using enum Journal::Detail;
-  ep::find_journal(request.at("name"))->set_detail(request.at("on") ? kTimes : kPrograms);
+Json set_trace_options(const Json& request) {
+  ep::find_trace(request.at("name"))
+      ->set_options(
+          engine::Trace::Options{.detail = {.variants = request.at("variants"), .sources = request.at("sources")},
+                                 .times = request.at("times"),
+                                 .variant_times = request.at("variant_times")});
   return nullptr;
+}
+
+Json compile_glsl(const Json& request) { return vulkan::compile_glsl(request.at("source")); }
+
+Json describe_device(const Json& request) {
+  return Json::parse(to_json(runtime::Gpu::shared(request.at("index"))->profile()));
 }
 
 Json read_stats(const Json& /*request*/) {
@@ -112,14 +51,14 @@ Json count_copies_offered(const Json& /*request*/) { return ep::copies_offered()
 // Checks provider options, and returns the index of the device that they ask for.
 Json choose_device(const Json& request) {
   const std::map<std::string, std::string> given = request.at("options");
-  std::vector<ep::Setting> settings;
+  std::vector<engine::Setting> settings;
   for (const auto& [key, value] : given) settings.push_back({key, value});
-  const ep::ProviderOptions options = ep::parse_options(settings);
+  const engine::ProviderOptions options = engine::parse_options(settings);
 
   const std::vector<vulkan::Adapter>& adapters = vulkan::adapters();
   if (adapters.empty()) throw Error(Fault::kDevice, vulkan::why_no_adapter());
-  const size_t index = ep::choose_device(options.device, adapters);
-  ep::check_capabilities(options.engine, adapters[index].profile);
+  const size_t index = engine::choose_device(options.device, adapters);
+  engine::check_capabilities(options.session, adapters[index].profile);
   return index;
 }
 
@@ -131,9 +70,14 @@ Json open_device(const Json& request) {
 
 Json answer(const char* text) {
   static const std::map<std::string, Json (*)(const Json&)> kVerbs = {
-      {"choose_device", choose_device}, {"count_copies_offered", count_copies_offered},
-      {"open_device", open_device},     {"read_journal", read_journal},
-      {"read_stats", read_stats},       {"time_dispatches", time_dispatches},
+      {"choose_device", choose_device},
+      {"compile_glsl", compile_glsl},
+      {"count_copies_offered", count_copies_offered},
+      {"describe_device", describe_device},
+      {"open_device", open_device},
+      {"read_stats", read_stats},
+      {"read_trace", read_trace},
+      {"set_trace_options", set_trace_options},
   };
   try {
     const Json request = Json::parse(text);

@@ -1,4 +1,4 @@
-// When each node runs, and where its output lives meanwhile.
+// When each node runs. Nodes are grouped into levels, with a barrier between one level and the next.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +7,11 @@
 
 #include "ir/graph.h"
 
-namespace pumice::passes {
+namespace pumice::compiler {
 
 // For each node, the earliest level after all that it reads. Nodes of one level are independent, so a barrier is needed
 // only between levels. Folded nodes run beforehand, and have levels of their own. So has each loop.
-std::vector<int> schedule(const ir::Graph& graph);
+std::vector<int> earliest_levels(const ir::Graph& graph);
 
 // A node that a run dispatches.
 struct Task {
@@ -28,20 +28,4 @@ struct Task {
 // one node at a time would take far less at these sizes, this delays tasks, sorts them by level, and returns true.
 bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes);
 
-// Memory that is in use from the start of one level to the end of another.
-struct Lifetime {
-  int64_t bytes = 0;
-  int first_level = 0;
-  int last_level = 0;
-};
-
-struct MemoryPlan {
-  std::vector<int64_t> offsets;  // For each lifetime. Multiples of kMemoryAlignment.
-  int64_t bytes = 0;
-};
-constexpr int64_t kMemoryAlignment = 256;
-
-// Runs for every new set of sizes, so it is one sweep over the levels.
-MemoryPlan plan_memory(std::span<const Lifetime> lifetimes);
-
-}  // namespace pumice::passes
+}  // namespace pumice::compiler

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace pumice::passes {
+namespace pumice::compiler {
 namespace {
 
 // What moves as a whole: a task, or all those of a loop.
@@ -128,4 +128,4 @@ std::vector<Demand> demands_of(const ir::Graph& graph, const Order& order, Tenso
 
 Order depth_first_order(const Order& graph_order, TensorBytes bytes) { return DepthFirst(graph_order, bytes).run(); }
 
-}  // namespace pumice::passes
+}  // namespace pumice::compiler

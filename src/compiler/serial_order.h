@@ -7,7 +7,7 @@
 
 #include "compiler/schedule.h"
 
-namespace pumice::passes {
+namespace pumice::compiler {
 
 using Order = std::vector<Task*>;
 // For each tensor, its bytes in the arena: 0 unless it lives in an intermediate one.
@@ -23,4 +23,4 @@ std::vector<Demand> demands_of(const ir::Graph& graph, const Order& order, Tenso
 // depth first, with the longest chain first as in Sethi-Ullman numbering, and runs at once whatever frees memory.
 Order depth_first_order(const Order& graph_order, TensorBytes bytes);
 
-}  // namespace pumice::passes
+}  // namespace pumice::compiler

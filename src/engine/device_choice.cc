@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace pumice::ep {
+namespace pumice::engine {
 namespace {
 
 using vulkan::Adapter;
@@ -66,4 +66,4 @@ void check_capabilities(const Options& options, const DeviceProfile& profile) {
   }
 }
 
-}  // namespace pumice::ep
+}  // namespace pumice::engine

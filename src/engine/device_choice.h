@@ -7,7 +7,7 @@
 #include "engine/provider_options.h"
 #include "vulkan/adapter.h"
 
-namespace pumice::ep {
+namespace pumice::engine {
 
 // An index into `adapters`, which are fastest first. An id overrides the rest of the request. No match is an error.
 size_t choose_device(const DeviceRequest& request, std::span<const vulkan::Adapter> adapters);
@@ -18,4 +18,4 @@ void check_pick(size_t picked, const DeviceRequest& request, std::span<const vul
 // Rejects options that the device cannot honour.
 void check_capabilities(const Options& options, const DeviceProfile& profile);
 
-}  // namespace pumice::ep
+}  // namespace pumice::engine

@@ -1,35 +1,20 @@
-// A model made ready to run on one GPU, at any input size.
+// A model made ready to run on one GPU, at any input sizes. It compiles a program whenever a run passes the guards of
+// none that it has, and leads each run through the model's stages.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
-#include <vector>
 
-#include "base/options.h"
-#include "engine/widening.h"
+#include "compiler/widener.h"
+#include "engine/live_program.h"
 #include "ops/stage.h"
-#include "runtime/gpu.h"
-#include "runtime/memory/tensor_heap.h"
+#include "runtime/execution/range_checks.h"
 
-namespace pumice::runtime {
-
-class Program;
-class Session;
-struct RunFacts;
-
-// A dense tensor of the type that the model declares.
-struct Argument {
-  std::vector<int64_t> shape;
-  Handle data = kNoHandle;  // Stays that for an empty tensor.
-};
-
-// Gives the memory for the model's output `index`. It is called once for each output of a run.
-using OutputAllocator = std::function<Handle(size_t index, std::span<const int64_t> shape)>;
+namespace pumice::engine {
 
 class Executable {
  public:
@@ -39,32 +24,36 @@ class Executable {
   ~Executable();
 
   // Returns when the GPU has finished. `inputs` are in the model's order. Any number of threads may call it.
-  void run(std::span<const Argument> inputs, const OutputAllocator& allocate_output);
+  void run(std::span<const runtime::Argument> inputs, const OutputAllocator& allocate_output, TracePoint point = {});
 
  private:
-  struct Match;
+  // A program that serves a run, at that run's sizes.
+  struct Match {
+    std::shared_ptr<LiveProgram> program;
+    std::shared_ptr<const LiveProgram::Instance> instance;
+  };
 
-  // Null if a run must decide the program.
-  std::shared_ptr<Program> compile_if_fixed();
-  Match build(const ops::Stage& stage, const RunFacts& facts);
-  Match find(const ops::Stage& stage, const RunFacts& facts);  // Its program is null if there is none.
-  Match find_or_build(const ops::Stage& stage, const RunFacts& facts);
+  // Null if only a run can decide the program.
+  std::shared_ptr<LiveProgram> compile_if_fixed();
+  Match build(const ops::Stage& stage, const program::RunFacts& facts);
+  Match find(const ops::Stage& stage, const program::RunFacts& facts);  // Its program is null if there is none.
+  Match find_or_build(const ops::Stage& stage, const program::RunFacts& facts);
   // Calls `attempt` with the stage's program, and again with wider ones for as long as some value does not fit fp16.
-  void run_until_all_fit(const ops::Stage& stage, std::span<const Argument> inputs, bool& has_warned,
+  void run_until_all_fit(const ops::Stage& stage, std::span<const runtime::Argument> inputs, bool& has_warned,
                          const auto& attempt);
-  // Drops the programs that are too narrow. False if another thread has done so since `program` was built.
-  bool widen(const Program& program, const DoesNotFitHalf& failure);
-  void run_stages(std::span<const Argument> inputs, const OutputAllocator& allocate_output);
+  // Drops the programs that use too much fp16. False if another thread has done so since `program` was built.
+  bool widen(const LiveProgram& program, const runtime::DoesNotFitHalf& failure);
+  void run_stages(std::span<const runtime::Argument> inputs, const OutputAllocator& allocate_output, TracePoint point);
 
   std::shared_ptr<Session> session_;
   int partition_;                    // Its number in the session's cache of programs.
   std::optional<uint64_t> entropy_;  // Set if the model draws random numbers.
   std::atomic<uint64_t> runs_ = 0;
   std::shared_ptr<const ops::Stage> first_stage_;
-  // Set if no run can need another. It could not be built again, so it is not in the cache.
-  std::shared_ptr<Program> only_program_;
+  // Set if no run can need another program. The model is then dropped, so this one stays out of the evicting cache.
+  std::shared_ptr<LiveProgram> only_program_;
   std::mutex build_mutex_;
-  Widener widener_;  // Guarded by that.
+  compiler::Widener widener_;  // Protected by that mutex.
 };
 
-}  // namespace pumice::runtime
+}  // namespace pumice::engine

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace pumice::ep {
+namespace pumice::engine {
 namespace {
 
 // A graph runs in rounds: first a round's unsupported vertices, then its partition. So only an edge that leaves
@@ -62,4 +62,4 @@ std::vector<std::vector<size_t>> partition(std::span<const Vertex> vertices) {
   return partitions;
 }
 
-}  // namespace pumice::ep
+}  // namespace pumice::engine

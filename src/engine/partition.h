@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace pumice::ep {
+namespace pumice::engine {
 
 struct Vertex {
   bool supported = false;
@@ -17,4 +17,4 @@ struct Vertex {
 // The time is linear in vertices and edges.
 std::vector<std::vector<size_t>> partition(std::span<const Vertex> vertices);
 
-}  // namespace pumice::ep
+}  // namespace pumice::engine

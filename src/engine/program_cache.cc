@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-namespace pumice::runtime {
+namespace pumice::engine {
 namespace {
 
 // A run uses a program for each of its stages, so with a fixed capacity a long one would evict what it needs next.
@@ -28,7 +28,7 @@ size_t ProgramCache::capacity() const {
   return std::max(kLeastCapacity, kProgramsPerStage * std::reduce(stages_.begin(), stages_.end()));
 }
 
-std::shared_ptr<Program> ProgramCache::find(const Key& key, const std::function<bool(Program&)>& serves) {
+std::shared_ptr<LiveProgram> ProgramCache::find(const Key& key, const std::function<bool(LiveProgram&)>& serves) {
   std::vector<Entry> candidates;
   {
     const std::scoped_lock lock(mutex_);
@@ -50,7 +50,7 @@ bool ProgramCache::contains(const Key& key) const {
   return entries_.contains(key);
 }
 
-void ProgramCache::insert(const Key& key, std::shared_ptr<Program> program) {
+void ProgramCache::insert(const Key& key, std::shared_ptr<LiveProgram> program) {
   Entries::node_type evicted;  // Freed after the lock is.
   const std::scoped_lock lock(mutex_);
   // A search of the whole cache is nothing beside the compilation that came before.
@@ -64,4 +64,4 @@ void ProgramCache::erase(int partition) {
   entries_.erase(entries_.lower_bound({partition, {}}), entries_.lower_bound({partition + 1, {}}));
 }
 
-}  // namespace pumice::runtime
+}  // namespace pumice::engine

@@ -10,9 +10,9 @@
 
 #include "base/hash.h"
 
-namespace pumice::runtime {
+namespace pumice::engine {
 
-class Program;
+class LiveProgram;
 
 // Thread-safe. A run keeps its program alive, even if the cache lets go of it.
 class ProgramCache {
@@ -30,15 +30,15 @@ class ProgramCache {
   void reserve(int partition, size_t stages);
 
   // A program of the stage that `serves` accepts, or null. `serves` may be slow, so the cache is not locked meanwhile.
-  std::shared_ptr<Program> find(const Key& key, const std::function<bool(Program&)>& serves);
+  std::shared_ptr<LiveProgram> find(const Key& key, const std::function<bool(LiveProgram&)>& serves);
   bool contains(const Key& key) const;
-  void insert(const Key& key, std::shared_ptr<Program> program);
+  void insert(const Key& key, std::shared_ptr<LiveProgram> program);
   // Drops the partition's programs.
   void erase(int partition);
 
  private:
   struct Entry {
-    std::shared_ptr<Program> program;
+    std::shared_ptr<LiveProgram> program;
     uint64_t last_use = 0;
   };
   using Entries = std::multimap<Key, Entry>;
@@ -51,4 +51,4 @@ class ProgramCache {
   uint64_t uses_ = 0;
 };
 
-}  // namespace pumice::runtime
+}  // namespace pumice::engine

@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 
-namespace pumice::ep {
+namespace pumice::engine {
 namespace {
 
 std::string_view trimmed(std::string_view text) {
@@ -110,26 +110,26 @@ struct Key {
 void check_switch(const Setting& setting, ProviderOptions& /*options*/) { parse_switch(setting); }
 
 constexpr auto kKeys = std::to_array<Key>({
-    {"cache_dir", [](auto& setting, auto& options) { options.engine.cache_dir = parse_directory(setting); }},
+    {"cache_dir", [](auto& setting, auto& options) { options.session.cache_dir = parse_directory(setting); }},
     {"device_filter",
      [](auto& setting, auto& options) {
        options.device.hardware_only = parse_choice<bool>(setting, {{"gpu", true}, {"any", false}});
      }},
     {"device_id", [](auto& setting, auto& options) { options.device.id = parse_index(setting); }},
-    {"disable_graph_fusion", [](auto& setting, auto& options) { options.engine.fuse = !parse_switch(setting); }},
+    {"disable_graph_fusion", [](auto& setting, auto& options) { options.session.fuse = !parse_switch(setting); }},
     {"disable_memory_arena",
-     [](auto& setting, auto& options) { options.engine.pool_tensors = !parse_switch(setting); }},
+     [](auto& setting, auto& options) { options.session.pool_tensors = !parse_switch(setting); }},
     {"disable_metacommands",
-     [](auto& setting, auto& options) { options.engine.matrix_units = !parse_switch(setting); }},
-    {"enable_cpu_sync_spinning", [](auto& setting, auto& options) { options.engine.spin = parse_switch(setting); }},
+     [](auto& setting, auto& options) { options.session.matrix_units = !parse_switch(setting); }},
+    {"enable_cpu_sync_spinning", [](auto& setting, auto& options) { options.session.spin = parse_switch(setting); }},
     {"enable_dynamic_graph_fusion", check_switch},
     {"enable_graph_capture", check_switch},
-    {"memory_limit", [](auto& setting, auto& options) { options.engine.memory_limit = parse_size(setting); }},
+    {"memory_limit", [](auto& setting, auto& options) { options.session.memory_limit = parse_size(setting); }},
     {"performance_preference",
      [](auto& setting, auto& options) { options.device.preference = parse_preference(setting); }},
     {"precision",
      [](auto& setting, auto& options) {
-       options.engine.half_precision = parse_choice<bool>(setting, {{"fp32", false}, {"fp16", true}});
+       options.session.half_precision = parse_choice<bool>(setting, {{"fp32", false}, {"fp16", true}});
      }},
 });
 
@@ -148,4 +148,4 @@ ProviderOptions parse_options(std::span<const Setting> settings) {
   return options;
 }
 
-}  // namespace pumice::ep
+}  // namespace pumice::engine

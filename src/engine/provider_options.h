@@ -9,7 +9,7 @@
 
 #include "base/options.h"
 
-namespace pumice::ep {
+namespace pumice::engine {
 
 enum class Preference : uint8_t { kDefault, kHighPerformance, kMinimumPower };
 
@@ -21,7 +21,7 @@ struct DeviceRequest {
 
 struct ProviderOptions {
   DeviceRequest device;
-  Options engine;
+  Options session;
 };
 
 struct Setting {
@@ -32,4 +32,4 @@ struct Setting {
 // Rejects an unknown key or value with a message that lists the valid ones.
 ProviderOptions parse_options(std::span<const Setting> settings);
 
-}  // namespace pumice::ep
+}  // namespace pumice::engine

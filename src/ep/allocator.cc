@@ -15,7 +15,7 @@ constexpr uint32_t kVendorId = 0;
 constexpr size_t kAlignment = 0;
 
 thread_local std::exception_ptr latest_failure;
-thread_local std::weak_ptr<runtime::Session> payer;
+thread_local std::weak_ptr<engine::Session> payer;
 
 // The adapter whose memory that is, whoever made the description. It may be out of range.
 size_t adapter_index_of(const OrtMemoryDevice* memory) { return ep_api().MemoryDevice_GetDeviceId(memory); }
@@ -39,15 +39,15 @@ void fail_for_null_tensor(size_t bytes) {
   fail(Fault::kOutOfMemory, "Pumice could not allocate {} bytes of GPU memory for a tensor", bytes);
 }
 
-std::weak_ptr<runtime::Session> charge_this_thread_to(std::weak_ptr<runtime::Session> session) noexcept {
+std::weak_ptr<engine::Session> charge_this_thread_to(std::weak_ptr<engine::Session> session) noexcept {
   return std::exchange(payer, std::move(session));
 }
 
 Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger,
-                     const std::shared_ptr<runtime::Session>& session)
+                     const std::shared_ptr<engine::Session>& session)
     : Allocator(memory, logger) {
   session_ = session;
-  gpu_ = session->shared_gpu();
+  gpu_ = session->memory().shared_gpu();
 }
 
 // The tensors that outlived the session have gone to the pool since it was trimmed.
@@ -69,19 +69,19 @@ Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger)
   };
 }
 
-std::shared_ptr<runtime::Session> Allocator::paying_session() const {
+std::shared_ptr<engine::Session> Allocator::paying_session() const {
   if (auto own = session_.lock()) return own;
   const auto session = payer.lock();
-  return session && session->shared_gpu() == runtime::Gpu::shared(adapter_index_) ? session : nullptr;
+  return session && session->memory().shared_gpu() == runtime::Gpu::shared(adapter_index_) ? session : nullptr;
 }
 
 void* Allocator::allocate(size_t bytes) const noexcept {
-  std::shared_ptr<runtime::Session> session;
+  std::shared_ptr<engine::Session> session;
   try {
     vulkan::require_unforked();
     const auto size = static_cast<int64_t>(bytes);
     session = paying_session();
-    return reinterpret_cast<void*>(session ? session->allocate(size)
+    return reinterpret_cast<void*>(session ? session->memory().allocate(size)
                                            : runtime::Gpu::shared(adapter_index_)->heap().allocate(size));
   } catch (const std::exception& error) {
     latest_failure = std::current_exception();

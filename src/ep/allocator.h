@@ -20,27 +20,27 @@ bool is_pumice_memory(const OrtMemoryDevice* memory);
 
 // With `session.use_env_allocators`, ORT takes a session's tensors from the allocator for tensors outside any session.
 // This has that allocator take this thread's from `session`, within its memory limit. Returns the session before.
-std::weak_ptr<runtime::Session> charge_this_thread_to(std::weak_ptr<runtime::Session> session) noexcept;
+std::weak_ptr<engine::Session> charge_this_thread_to(std::weak_ptr<engine::Session> session) noexcept;
 
 class Allocator : public OrtAllocator {
  public:
   // For tensors outside any ORT session. ORT makes one at registration, so it leaves the device alone until asked.
   Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger);
   // For one session's tensors. It lives as long as any of them, which may be longer than the session.
-  Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger, const std::shared_ptr<runtime::Session>& session);
+  Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger, const std::shared_ptr<engine::Session>& session);
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
   ~Allocator();
 
  private:
-  std::shared_ptr<runtime::Session> paying_session() const;
+  std::shared_ptr<engine::Session> paying_session() const;
   void* allocate(size_t bytes) const noexcept;
   void release(void* data) const noexcept;
 
   size_t adapter_index_;
   Owned<OrtMemoryInfo> info_;
   const OrtLogger* logger_;
-  std::weak_ptr<runtime::Session> session_;
+  std::weak_ptr<engine::Session> session_;
   std::weak_ptr<runtime::Gpu> gpu_;  // The session's.
 };
 

@@ -155,9 +155,10 @@ class Placer {
   }
 
   void group() {
-    std::vector<Vertex> vertices;
+    std::vector<engine::Vertex> vertices;
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      Vertex& vertex = vertices.emplace_back(Vertex{.supported = placements_[i] == Placement::kPartition});
+      engine::Vertex& vertex =
+          vertices.emplace_back(engine::Vertex{.supported = placements_[i] == Placement::kPartition});
       if (!vertex.supported && placements_[i] != Placement::kElsewhere) result_.single_nodes.push_back(nodes_[i]);
       for (const OrtValueInfo* value : all_inputs_of(nodes_[i])) {
         if (const auto producer = producers_.find(name_of(value)); producer != producers_.end()) {
@@ -167,7 +168,7 @@ class Placer {
         }
       }
     }
-    for (const std::vector<size_t>& indices : partition(vertices)) {
+    for (const std::vector<size_t>& indices : engine::partition(vertices)) {
       auto& members = result_.partitions.emplace_back();
       for (const size_t index : indices) members.push_back(nodes_[index]);
     }

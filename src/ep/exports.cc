@@ -1,7 +1,9 @@
 // The two entry points that ORT looks for. src/api has the library's other symbols.
 #include <memory>
+#include <string_view>
 
 #include "base/error.h"
+#include "ep/debug_entries.h"
 #include "ep/factory.h"
 #include "ep/ort.h"
 
@@ -13,13 +15,13 @@
 
 using namespace pumice;
 
-PUMICE_EXPORT OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base,
-                                           const OrtLogger* logger, OrtEpFactory** factories, size_t capacity,
-                                           size_t* count) noexcept {
+PUMICE_EXPORT OrtStatus* CreateEpFactories(const char* registered_name, const OrtApiBase* base, const OrtLogger* logger,
+                                           OrtEpFactory** factories, size_t capacity, size_t* count) noexcept {
   if (!ep::connect(*base)) return base->GetApi(1)->CreateStatus(ORT_FAIL, "Pumice needs ONNX Runtime 1.24 or later");
   return ep::catch_to_status([&] {
     ensure(capacity > 0, "ONNX Runtime has room for a factory");
-    factories[0] = std::make_unique<ep::Factory>(*logger).release();
+    const bool is_virtual = registered_name != nullptr && std::string_view(registered_name) == ep::kVirtualLibraryName;
+    factories[0] = std::make_unique<ep::Factory>(*logger, is_virtual).release();
     *count = 1;
   });
 }

@@ -11,8 +11,11 @@
 #include "engine/provider_options.h"
 #include "ep/allocator.h"
 #include "ep/data_transfer.h"
+#include "ep/debug_entries.h"
 #include "ep/provider.h"
 #include "ep/trace/traces.h"
+#include "hardware/description.h"
+#include "hardware/restrictions.h"
 #include "runtime/gpu.h"
 #include "vulkan/adapter.h"
 
@@ -51,27 +54,48 @@ Owned<OrtKeyValuePairs> make_metadata(const vulkan::Adapter& adapter) {
 }
 
 // Provider options arrive among the session's configuration entries.
-ProviderOptions read_options(const OrtKeyValuePairs* entries) {
+engine::ProviderOptions read_options(const OrtKeyValuePairs* entries) {
   constexpr std::string_view kPrefix = "ep.pumiceexecutionprovider.";
   const char* const* keys = nullptr;
   const char* const* values = nullptr;
   size_t count = 0;
   api().GetKeyValuePairs(entries, &keys, &values, &count);
 
-  std::vector<Setting> settings;
+  std::vector<engine::Setting> settings;
   for (size_t i = 0; i < count; ++i) {
     const std::string_view key = keys[i];
     if (key.starts_with(kPrefix)) settings.push_back({key.substr(kPrefix.size()), values[i]});
   }
-  return parse_options(settings);
+  return engine::parse_options(settings);
+}
+
+// Empty if it is not set.
+std::string entry(const OrtKeyValuePairs* entries, const char* key) {
+  const char* value = api().GetKeyValue(entries, key);
+  return value != nullptr ? value : "";
+}
+
+Owned<OrtHardwareDevice> make_virtual_hardware() {
+  const auto metadata = make_pairs({{"is_virtual", "1"}});
+  return Owned<OrtHardwareDevice>(
+      get<OrtHardwareDevice*>(ep_api().CreateHardwareDevice, OrtHardwareDeviceType_GPU, 0, 0, kVendor, metadata.get()));
+}
+
+DeviceProfile described_profile(const OrtKeyValuePairs* entries) {
+  const std::string description = entry(entries, kDescriptionEntry);
+  if (description.empty()) reject("a session on the virtual device needs the config entry {}", kDescriptionEntry);
+  return profile_from_json(description);
 }
 
 }  // namespace
 
-Factory::Factory(const OrtLogger& logger)
-    : OrtEpFactory{}, kernels_(Provider::make_kernel_registry()), logger_(&logger) {
-  for (const vulkan::Adapter& adapter : vulkan::adapters()) {
-    devices_.push_back({make_hardware(adapter), make_memory_info(devices_.size())});
+Factory::Factory(const OrtLogger& logger, bool is_virtual)
+    : OrtEpFactory{}, is_virtual_(is_virtual), kernels_(Provider::make_kernel_registry()), logger_(&logger) {
+  if (is_virtual) {
+    devices_.push_back({make_virtual_hardware()});
+  } else {
+    for (const vulkan::Adapter& adapter : vulkan::adapters())
+      devices_.push_back({make_hardware(adapter), make_memory_info(devices_.size())});
   }
   // With no device, ORT never asks Pumice about a model, so there is no later moment to explain.
   if (devices_.empty()) log(logger, ORT_LOGGING_LEVEL_WARNING, vulkan::why_no_adapter().c_str());
@@ -114,10 +138,10 @@ size_t Factory::list_devices(std::span<OrtEpDevice*> results) {
   for (size_t i = 0; i < count; ++i) {
     // Python matches a user's device_id against this default option.
     const auto options = make_pairs({{"device_id", std::to_string(i)}});
-    const auto metadata = make_metadata(vulkan::adapters()[i]);
+    const auto metadata = is_virtual_ ? make_pairs({}) : make_metadata(vulkan::adapters()[i]);
     results[i] =
         get<OrtEpDevice*>(ep_api().CreateEpDevice, this, devices_[i].hardware.get(), metadata.get(), options.get());
-    check(ep_api().EpDevice_AddAllocatorInfo(results[i], devices_[i].memory.get()));
+    if (!is_virtual_) check(ep_api().EpDevice_AddAllocatorInfo(results[i], devices_[i].memory.get()));
   }
   return count;
 }
@@ -130,14 +154,19 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
   const auto index = static_cast<size_t>(picked - devices_.begin());
 
   const Owned<OrtKeyValuePairs> entries(get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, session_options));
-  const ProviderOptions options = read_options(entries.get());
-  check_pick(index, options.device, vulkan::adapters());
-  std::shared_ptr<runtime::Gpu> gpu = runtime::Gpu::shared(index);
-  check_capabilities(options.engine, gpu->device().profile());
-  auto provider =
-      std::make_unique<Provider>(std::move(gpu), options.engine, session_options, kernels_.get(), logger, *logger_);
-  if (const char* name = api().GetKeyValue(entries.get(), kJournalEntry)) provider->keep_journal(start_journal(name));
-  return provider.release();
+  const engine::ProviderOptions options = read_options(entries.get());
+  Provider::Setup setup{.options = options.session};
+  if (!is_virtual_) {
+    engine::check_pick(index, options.device, vulkan::adapters());
+    setup.gpu = runtime::Gpu::shared(index);
+  }
+  setup.profile = restricted(is_virtual_ ? described_profile(entries.get()) : setup.gpu->profile(),
+                             entry(entries.get(), kRestrictionsEntry));
+  engine::check_capabilities(setup.options, setup.profile);
+  setup.options.forced_variant = entry(entries.get(), kVariantEntry);
+  if (const std::string name = entry(entries.get(), kTraceEntry); !name.empty())
+    setup.trace = start_trace(name, setup.profile);
+  return std::make_unique<Provider>(std::move(setup), session_options, kernels_.get(), logger, *logger_).release();
 }
 
 }  // namespace pumice::ep

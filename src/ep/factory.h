@@ -11,7 +11,8 @@ namespace pumice::ep {
 
 class Factory : public OrtEpFactory {
  public:
-  explicit Factory(const OrtLogger& logger);
+  // A virtual factory lists only the virtual device, and never loads Vulkan. See debug_entries.h.
+  Factory(const OrtLogger& logger, bool is_virtual);
 
  private:
   // Returns how many it wrote.
@@ -25,7 +26,8 @@ class Factory : public OrtEpFactory {
     Owned<OrtMemoryInfo> memory;
   };
 
-  std::vector<Device> devices_;  // One for each of `vulkan::adapters()`.
+  bool is_virtual_;
+  std::vector<Device> devices_;  // One for each of `vulkan::adapters()`, or else the virtual one, with no memory.
   Owned<OrtKernelRegistry> kernels_;
   const OrtLogger* logger_;
 };

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "engine/trace.h"
 #include "ep/ort.h"
 #include "hardware/device_profile.h"
-#include "runtime/trace/trace.h"
 
 namespace pumice::ep {
 
@@ -15,7 +15,7 @@ namespace pumice::ep {
 // last. So the report is kept up to date, and published when partitioning is known to be over.
 class FallbackReport {
  public:
-  using Declined = runtime::Journal::Node;
+  using Declined = engine::Trace::Node;
 
   explicit FallbackReport(const OrtLogger& logger) : logger_(&logger) {}
 

@@ -15,18 +15,20 @@
 namespace pumice::ep {
 namespace {
 
-// As `catch_to_status`, for a step in opening a session. `journal` may be null.
+// As `catch_to_status`, for a step in opening a session. `trace` may be null.
 template <typename Step>
-OrtStatus* timed(runtime::Journal* journal, const Step& step) noexcept {
+OrtStatus* timed(engine::Trace* trace, const Step& step) noexcept {
   return catch_to_status([&] {
-    const auto start = runtime::Journal::Clock::now();
+    const auto start = engine::Trace::Clock::now();
     step();
-    if (journal != nullptr) journal->add_opening_time(runtime::Journal::Clock::now() - start);
+    if (trace != nullptr) trace->add_opening_time(engine::Trace::Clock::now() - start);
   });
 }
 
-runtime::Session::Logger warnings_to(const OrtLogger& logger) {
-  return [&logger](const std::string& warning) { log(logger, ORT_LOGGING_LEVEL_WARNING, warning.c_str()); };
+std::shared_ptr<engine::Session> session_for(const Provider::Setup& setup, const OrtLogger& logger) {
+  if (!setup.gpu) return nullptr;
+  const auto warn = [&logger](const std::string& warning) { log(logger, ORT_LOGGING_LEVEL_WARNING, warning.c_str()); };
+  return std::make_shared<engine::Session>(setup.gpu, setup.profile, setup.options, warn);
 }
 
 // In a model of its own format, ORT goes on feeding a body every value that it once read from the graph around it, and
@@ -54,11 +56,14 @@ Owned<OrtKernelRegistry> Provider::make_kernel_registry() {
   return registry;
 }
 
-Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtSessionOptions* session_options,
-                   const OrtKernelRegistry* kernels, const OrtLogger& logger, const OrtLogger& process_logger)
+Provider::Provider(Setup setup, const OrtSessionOptions* session_options, const OrtKernelRegistry* kernels,
+                   const OrtLogger& logger, const OrtLogger& process_logger)
     : ProfilingEp{},
-      state_{.session = std::make_shared<runtime::Session>(std::move(gpu), options, warnings_to(logger)),
-             .report = FallbackReport(logger)},
+      state_{.profile = setup.profile,
+             .options = setup.options,
+             .session = session_for(setup, logger),
+             .report = FallbackReport(logger),
+             .trace = std::move(setup.trace)},
       shared_initializers_(session_options),
       kernels_(kernels),
       process_logger_(&process_logger) {
@@ -66,12 +71,12 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     auto& provider = *static_cast<Provider*>(self);
-    return timed(provider.state_.journal.get(), [&] { provider.get_capability(graph, support); });
+    return timed(provider.state_.trace.get(), [&] { provider.get_capability(graph, support); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                OrtNodeComputeInfo** results, OrtNode**) noexcept {
     auto& provider = *static_cast<Provider*>(self);
-    return timed(provider.state_.journal.get(), [&] { provider.compile(graphs, fused_nodes, {results, count}); });
+    return timed(provider.state_.trace.get(), [&] { provider.compile(graphs, fused_nodes, {results, count}); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     if (vulkan::is_forked()) return;
@@ -105,7 +110,7 @@ Provider::Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, co
 }
 
 void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  const DeviceProfile& profile = state_.session->gpu().device().profile();
+  const DeviceProfile& profile = state_.profile;
   const auto [partitions, single_nodes, displaced] = claim(graph, profile, shared_initializers_, host_kernels_);
   for (const OrtNode* node : displaced) state_.report.add_displaced(node);
   for (const OrtNode* node : single_nodes) check(ep_api().EpGraphSupportInfo_AddSingleNode(support, node));
@@ -116,14 +121,14 @@ void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
     has_partitions_ = true;
   }
 
-  if (state_.session->options().half_precision && !partitions.empty()) later_uses_ = find_later_uses(graph);
+  if (state_.options.half_precision && !partitions.empty()) later_uses_ = find_later_uses(graph);
   is_in_body_ = parent_of(graph) != nullptr;
   if (is_in_body_) return;
   for (const OrtValueInfo* input : inputs_of(graph)) {
     state_.readers.add_model_input(*model_inputs_.emplace(name_of(input)).first);
   }
   state_.report.update(graph, profile);
-  if (state_.journal) state_.journal->set_declined(state_.report.declined());
+  if (state_.trace) state_.trace->set_declined(state_.report.declined());
   // Otherwise the first partition publishes it.
   if (!has_partitions_ && !state_.report.may_change()) state_.report.publish();
 }

@@ -5,7 +5,6 @@
 #include <set>
 #include <span>
 #include <string>
-#include <utility>
 
 #include "base/options.h"
 #include "ep/execution/host_kernel.h"
@@ -22,12 +21,17 @@ class Provider : public ProfilingEp {
   // For the nodes that are claimed singly. One serves all sessions.
   static Owned<OrtKernelRegistry> make_kernel_registry();
 
-  // The session's allocator needs a logger that outlives the session.
-  Provider(std::shared_ptr<runtime::Gpu> gpu, const Options& options, const OrtSessionOptions* session_options,
-           const OrtKernelRegistry* kernels, const OrtLogger& logger, const OrtLogger& process_logger);
+  // What a session compiles for, and runs on.
+  struct Setup {
+    std::shared_ptr<runtime::Gpu> gpu;  // Null on the virtual device.
+    DeviceProfile profile;
+    Options options;
+    std::shared_ptr<engine::Trace> trace;  // May be null.
+  };
 
-  // Before ORT offers it a graph.
-  void keep_journal(std::shared_ptr<runtime::Journal> journal) { state_.journal = std::move(journal); }
+  // `process_logger` is for the session's allocator, which may outlive the session and its `logger`.
+  Provider(Setup setup, const OrtSessionOptions* session_options, const OrtKernelRegistry* kernels,
+           const OrtLogger& logger, const OrtLogger& process_logger);
 
  private:
   void get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support);

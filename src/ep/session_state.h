@@ -4,17 +4,19 @@
 #include <memory>
 
 #include "engine/session.h"
+#include "engine/trace.h"
 #include "ep/execution/aliasing.h"
 #include "ep/execution/runs.h"
 #include "ep/fallback_report.h"
-#include "runtime/trace/trace.h"
 
 namespace pumice::ep {
 
 struct SessionState {
-  std::shared_ptr<runtime::Session> session;
+  DeviceProfile profile;
+  Options options;
+  std::shared_ptr<engine::Session> session;  // Null on the virtual device.
   FallbackReport report;
-  std::shared_ptr<runtime::Journal> journal;  // Mostly null.
+  std::shared_ptr<engine::Trace> trace;  // Null unless the session's configuration asks for one.
   Readers readers;
   Runs runs;
 };

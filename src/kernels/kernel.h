@@ -15,8 +15,8 @@
 #include "hardware/device_profile.h"
 #include "ir/evaluate.h"
 #include "ir/graph.h"
+#include "kernels/shader.h"
 #include "kernels/variant.h"
-#include "program/shader.h"
 
 namespace pumice::kernels {
 

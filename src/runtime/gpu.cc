@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "engine/session.h"
+#include "runtime/session_memory.h"
 #include "vulkan/mma_probe.h"
 
 namespace pumice::runtime {
@@ -97,12 +97,12 @@ const DeviceProfile& Gpu::profile() {
   return *profile_;
 }
 
-void Gpu::add_session(Session& session) {
+void Gpu::add_session(SessionMemory& session) {
   const std::scoped_lock lock(sessions_mutex_);
   sessions_.push_back(&session);
 }
 
-void Gpu::remove_session(Session& session) noexcept {
+void Gpu::remove_session(SessionMemory& session) noexcept {
   const std::scoped_lock lock(sessions_mutex_);
   std::erase(sessions_, &session);
 }
@@ -110,7 +110,7 @@ void Gpu::remove_session(Session& session) noexcept {
 void Gpu::drop_caches() noexcept {
   heap_.trim();
   const std::scoped_lock lock(sessions_mutex_);
-  for (Session* session : sessions_) session->drop_caches();
+  for (SessionMemory* session : sessions_) session->drop_caches();
 }
 
 }  // namespace pumice::runtime

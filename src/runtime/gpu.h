@@ -14,7 +14,7 @@
 
 namespace pumice::runtime {
 
-class Session;
+class SessionMemory;
 
 // Thread-safe.
 class Gpu {
@@ -40,8 +40,8 @@ class Gpu {
   PipelineCache& pipelines() { return pipelines_; }
 
   // When memory runs short, every open session is asked to drop its caches.
-  void add_session(Session& session);
-  void remove_session(Session& session) noexcept;
+  void add_session(SessionMemory& session);
+  void remove_session(SessionMemory& session) noexcept;
 
  private:
   void drop_caches() noexcept;
@@ -53,7 +53,7 @@ class Gpu {
   std::mutex profile_mutex_;
   std::optional<DeviceProfile> profile_;
   std::mutex sessions_mutex_;
-  std::vector<Session*> sessions_;
+  std::vector<SessionMemory*> sessions_;
 };
 
 }  // namespace pumice::runtime

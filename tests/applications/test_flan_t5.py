@@ -6,7 +6,7 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 from application_support import on_cpu
 from huggingface_hub import cached_assets_path
-from onnxruntime_ep_pumice._library import Journal
+from onnxruntime_ep_pumice._trace import Trace
 from optimum.exporters.onnx import main_export
 from optimum.onnxruntime import ORTModelForSeq2SeqLM
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
@@ -43,7 +43,7 @@ def answers(encoder: ort.InferenceSession, decoder: ort.InferenceSession, with_p
     return [tokenizer.decode(each, skip_special_tokens=True) for each in tokens]
 
 
-def share_in_fp16(journal: Journal) -> float:
+def share_in_fp16(journal: Trace) -> float:
     """Of the products that ran since the journal was last read."""
     contents = journal.read()
     dispatches = (
@@ -61,7 +61,7 @@ def test_same_text_mostly_in_fp16() -> None:
     for model in MODELS:
         options = ort.SessionOptions()
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        journals.append(Journal(options))
+        journals.append(Trace(options))
         sessions.append(pumice.session(exported() / model, sess_options=options, precision="fp16"))
     assert answers(*sessions) == expected
 

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace pumice::ep {
+namespace pumice::engine {
 namespace {
 
 using testing::HasSubstr;
@@ -58,4 +58,4 @@ TEST(DeviceChoice, HalfPrecisionNeedsFloat16) {
 }
 
 }  // namespace
-}  // namespace pumice::ep
+}  // namespace pumice::engine

@@ -11,8 +11,8 @@ using Limits = GpuFixture;
 
 TEST_F(Limits, AGraphOfTooManyNodesIsRefusedBeforeItIsLowered) {
   const auto open = [] {
-    runtime::Executable(std::make_shared<runtime::Session>(runtime::Gpu::shared(0), Options{}),
-                        {.nodes = std::vector<ops::Node>(250'001)});
+    engine::Executable(std::make_shared<engine::Session>(runtime::Gpu::shared(0), DeviceProfile{}, Options{}),
+                       {.nodes = std::vector<ops::Node>(250'001)});
   };
   EXPECT_THAT(open, fails_with(Fault::kUnsupported, "250001 nodes is above Pumice's limit of 250000"));
 }

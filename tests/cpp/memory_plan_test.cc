@@ -1,11 +1,11 @@
+#include "compiler/memory_plan.h"
+
 #include <gtest/gtest.h>
 
 #include <random>
 #include <vector>
 
-#include "compiler/schedule.h"
-
-namespace pumice::passes {
+namespace pumice::compiler {
 namespace {
 
 TEST(MemoryPlan, WhatIsAliveTogetherNeverOverlaps) {
@@ -39,4 +39,4 @@ TEST(MemoryPlan, AChainNeedsRoomForTwo) {
 }
 
 }  // namespace
-}  // namespace pumice::passes
+}  // namespace pumice::compiler

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-namespace pumice::ep {
+namespace pumice::engine {
 namespace {
 
 using Partitions = std::vector<std::vector<size_t>>;
@@ -111,4 +111,4 @@ TEST(Partition, ALongChainWithSkipConnections) {
 }
 
 }  // namespace
-}  // namespace pumice::ep
+}  // namespace pumice::engine

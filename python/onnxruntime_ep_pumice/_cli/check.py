@@ -12,8 +12,8 @@ from .compare import Comparison, all_match, compare_all
 from .divergence import Divergence, Search
 from .evaluator import Evaluator, NotEvaluable, Rounding
 from .job import Job, Values, as_arrays, note_cpu_nodes, run, verb
-from .journal import Observed
 from .model import element_types
+from .observed import Observed
 from .verdict import Off, Verdict, judge
 
 _FP32_TOLERANCE = 1e-3

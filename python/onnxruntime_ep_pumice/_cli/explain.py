@@ -5,9 +5,10 @@ import itertools
 
 import click
 
+from .._trace import Record
 from . import console, kept_wide
 from .job import Job, verb
-from .journal import Observed, Record, chief, names, operators
+from .observed import Observed, chief, names, operators
 
 _TENSORS_SHOWN = 5
 _NAMES_SHOWN = 2
@@ -19,13 +20,13 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
     """Show what runs where, what is fused, and the memory plan."""
     with console.working("Compiling"):
         observed = Observed(lambda options: job.on_pumice(options=options), job.options())
-        journal = observed.run(job.feeds)
-    on_cpu = journal["declined"]
-    wide = kept_wide.by_reason(journal)
-    programs = _once_each(journal)
+        trace = observed.run(job.feeds)
+    on_cpu = trace["declined"]
+    wide = kept_wide.by_reason(trace)
+    programs = _once_each(trace)
     partitions = [
         partition | {"programs": [program for program in programs if program["partition"] == index]}
-        for index, partition in enumerate(journal["partitions"])
+        for index, partition in enumerate(trace["partitions"])
     ]
     if as_json:
         console.print_json(job.summary() | {"declined": on_cpu, "kept_wide": wide, "partitions": partitions})
@@ -55,14 +56,14 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
             _show_memory(program, in_full)
 
 
-def _once_each(journal: Record) -> list[Record]:
-    """The journal's programs, with one standing for all the trips of a Loop's body, which differ only in sizes or pins.
+def _once_each(trace: Record) -> list[Record]:
+    """The trace's programs, with one standing for all the trips of a Loop's body, which differ only in sizes or pins.
 
     Each gets the number of `runs` and `variants` that it stands for. A trip that runs other nodes is kept apart.
     """
-    runs = collections.Counter(run["program"] for run in journal["runs"])
+    runs = collections.Counter(run["program"] for run in trace["runs"])
     kept: dict[int, Record] = {}
-    largest_first = sorted(enumerate(journal["programs"]), key=lambda pair: _extent(pair[1]), reverse=True)
+    largest_first = sorted(enumerate(trace["programs"]), key=lambda pair: _extent(pair[1]), reverse=True)
     for index, program in largest_first:
         same = next((other for other in kept.values() if _covers(other, program)), None)
         if same is None:

@@ -1,15 +1,16 @@
 """What `precision=fp16` left in a wider type, and why."""
 
+from .._trace import Record
 from . import console
-from .journal import Record, names, operators
+from .observed import names, operators
 
 _NAMES_SHOWN = 2
 
 
-def by_reason(journal: Record) -> list[Record]:
+def by_reason(trace: Record) -> list[Record]:
     """Each `reason` with its `nodes`, once, however many programs hold them."""
     groups: dict[str, dict[str, Record]] = {}
-    for program in journal["programs"]:
+    for program in trace["programs"]:
         for entry in program["kept_wide"]:
             groups.setdefault(entry["reason"], {})[entry["node"]["label"]] = entry["node"]
     return [{"reason": reason, "nodes": list(nodes.values())} for reason, nodes in groups.items()]

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import click
 
+from .._trace import Record, timed_dispatches
 from . import console
 from .job import Job, note_cpu_nodes, verb
-from .journal import Observed, Record, chief, names, operators, spans
+from .observed import Observed, chief, names, operators
 from .roofline import Roofline
 
 _KERNELS_SHOWN = 20
@@ -26,33 +27,36 @@ _TRACKS = {"Host": 1, "GPU": 2}
 
 @verb("profile")
 @click.option(
-    "--trace", type=click.Path(dir_okay=False, path_type=Path), help="Write a Chrome trace, which Perfetto opens."
+    "--trace",
+    "trace_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a Chrome trace, which Perfetto opens.",
 )
 @click.option(
     "--runs", type=click.IntRange(1), metavar="N", default=10, show_default=True, help="How many runs to time."
 )
 @click.option("--all", "in_full", is_flag=True, help=f"List every kernel, and not the slowest {_KERNELS_SHOWN}.")
-def command(job: Job, as_json: bool, trace: Path | None, runs: int, in_full: bool) -> None:
+def command(job: Job, as_json: bool, trace_file: Path | None, runs: int, in_full: bool) -> None:
     """Show each kernel's GPU time and share of the roofline."""
-    if trace and not trace.expanduser().parent.is_dir():
-        raise ValueError(f"cannot save {trace}: there is no directory {trace.parent}")
-    journals = []
+    if trace_file and not trace_file.expanduser().parent.is_dir():
+        raise ValueError(f"cannot save {trace_file}: there is no directory {trace_file.parent}")
+    traces = []
     with console.progress("Timing kernels") as show:
         show(0)
         observed = Observed(lambda options: job.on_pumice(options=options), job.options())
         observed.warm_up_and_time(job.feeds)
         for _ in range(runs):
-            journals.append(observed.run(job.feeds))
-            show(len(journals) / runs)
+            traces.append(observed.run(job.feeds))
+            show(len(traces) / runs)
     cpu_nodes = note_cpu_nodes(observed.session)
     del observed
 
-    if trace:
-        document = {"traceEvents": list(_events(journals)), "displayTimeUnit": "ms", "otherData": job.summary()}
-        trace.expanduser().write_text(json.dumps(document), encoding="utf-8")
+    if trace_file:
+        document = {"traceEvents": list(_events(traces)), "displayTimeUnit": "ms", "otherData": job.summary()}
+        trace_file.expanduser().write_text(json.dumps(document), encoding="utf-8")
     roofline = Roofline(job.settings)
     with console.working("Measuring the device's peaks"):
-        kernels = _kernels(journals, roofline)
+        kernels = _kernels(traces, roofline)
     total = sum(kernel["microseconds"] for kernel in kernels)
 
     if as_json:
@@ -91,20 +95,19 @@ def _abridged(kernel: Record) -> str:
     return chief(kernel) + (f" and {others} more" if others > 0 else "")
 
 
-def _kernels(journals: list[Record], roofline: Roofline) -> list[Record]:
+def _kernels(traces: list[Record], roofline: Roofline) -> list[Record]:
     """The median time of each kernel in a run of the model, slowest first. The passes of a loop add up."""
     dispatches: dict[str, Record] = {}
-    microseconds: dict[str, list[float]] = collections.defaultdict(lambda: [0.0] * len(journals))
+    microseconds: dict[str, list[float]] = collections.defaultdict(lambda: [0.0] * len(traces))
     least: dict[str, float] = collections.defaultdict(float)
-    for number, journal in enumerate(journals):
-        for run in journal["runs"]:
-            program = journal["programs"][run["program"]]
-            for dispatch, (start, end) in zip(program["dispatches"], spans(run), strict=True):
+    for number, trace in enumerate(traces):
+        for run in trace["runs"]:
+            for dispatch, start, end in timed_dispatches(trace, run):
                 key = json.dumps([dispatch[field] for field in ("nodes", "variant", "kept", "reduced")])
                 limit, bound = roofline.limit(dispatch)
                 dispatches[key] = dispatch | {"bound": bound}
                 microseconds[key][number] += end - start
-                least[key] += limit / len(journals)
+                least[key] += limit / len(traces)
 
     kernels = []
     for key, dispatch in dispatches.items():
@@ -113,13 +116,13 @@ def _kernels(journals: list[Record], roofline: Roofline) -> list[Record]:
     return sorted(kernels, key=lambda kernel: -kernel["microseconds"])
 
 
-def _events(journals: list[Record]) -> Iterator[Record]:
+def _events(traces: list[Record]) -> Iterator[Record]:
     """The Trace Event Format. The two clocks are not related, so a stage's kernels are drawn from where it starts."""
     yield {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "Pumice"}}
     for name, track in _TRACKS.items():
         yield {"ph": "M", "name": "thread_name", "pid": 1, "tid": track, "args": {"name": name}}
 
-    origin = min((run["start_us"] for journal in journals for run in journal["runs"]), default=0)
+    origin = min((run["start_us"] for trace in traces for run in trace["runs"]), default=0)
 
     def event(track: str, name: str, start: float, end: float, args: Record) -> Record:
         # Eighths are exact both in binary and in nanoseconds, so no rounding makes neighbours overlap.
@@ -127,12 +130,12 @@ def _events(journals: list[Record]) -> Iterator[Record]:
         times = {"ts": start, "dur": end - start}
         return {"ph": "X", "cat": track.lower(), "name": name, "pid": 1, "tid": _TRACKS[track], **times, "args": args}
 
-    for number, journal in enumerate(journals):
-        for run in journal["runs"]:
-            program = journal["programs"][run["program"]]
+    for number, trace in enumerate(traces):
+        for run in trace["runs"]:
+            program = trace["programs"][run["program"]]
             stage = f"Partition {program['partition']}, stage {program['stage']}"
             yield event("Host", stage, run["start_us"], run["start_us"] + run["wall_us"], {"run": number})
-            for dispatch, (start, end) in zip(program["dispatches"], spans(run), strict=True):
+            for dispatch, start, end in timed_dispatches(trace, run):
                 args = dispatch | {"nodes": [node["label"] for node in dispatch["nodes"]]}
                 name = operators(dispatch["nodes"]) or dispatch["primitive"]
                 yield event("GPU", name, run["start_us"] + start, run["start_us"] + end, args)

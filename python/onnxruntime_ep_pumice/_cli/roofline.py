@@ -10,7 +10,8 @@ import onnx
 import onnxruntime as ort
 
 from .. import _provider, session
-from .journal import Observed, Record, spans
+from .._trace import Record, timed_dispatches
+from .observed import Observed
 from .signature import Array
 
 # A dispatch that takes this long hides the cost of starting it. On a fast GPU the largest size comes first.
@@ -19,7 +20,7 @@ _PRODUCT_SIDES = (256, 1024, 2048, 4096)
 _COPY_BYTES = (16 << 20, 64 << 20, 256 << 20)
 _RUNS = 5
 
-# The name of the matrix units' peak for each type of operand. They take float32 in thirds.
+# The name of the matrix units' peak for each type of operand. They take float32 as bf16x3.
 _MATRIX_PEAKS = {"float16": "matrix_flops", "float32": "matrix_flops_float32", "int8": "matrix_flops_int8"}
 
 # An operator, its input and its weight.
@@ -73,10 +74,8 @@ class Roofline:
         observed.warm_up_and_time({"x": input})
         timings = []
         for _ in range(_RUNS):
-            journal = observed.run({"x": input})
-            for dispatch, (start, end) in zip(
-                journal["programs"][0]["dispatches"], spans(journal["runs"][0]), strict=True
-            ):
+            trace = observed.run({"x": input})
+            for dispatch, start, end in timed_dispatches(trace, trace["runs"][0]):
                 timings.append((dispatch[work], end - start))
         return max(timings, key=lambda timing: (timing[0], -timing[1]))
 

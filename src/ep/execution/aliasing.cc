@@ -33,8 +33,8 @@ size_t Readers::id_of(const std::string& name) {
   return found->second;
 }
 
-SavedInputs::SavedInputs(runtime::Session& session, const Readers& readers, std::optional<uint64_t> start)
-    : session_(session), start_(start) {
+SavedInputs::SavedInputs(runtime::SessionMemory& memory, const Readers& readers, std::optional<uint64_t> start)
+    : memory_(memory), start_(start) {
   inputs_.reserve(readers.values_.size());
   for (const Readers::Value& value : readers.values_) inputs_.push_back({value});
 }
@@ -55,8 +55,8 @@ Handle SavedInputs::read(size_t id, bool is_in_body, Handle data, int64_t bytes)
   if (pieces.front().range.bytes() == bytes) return data + pieces.front().value;
 
   // Only some of it was overwritten.
-  runtime::TensorHeap& heap = session_.gpu().heap();
-  const Handle whole = temporaries_.emplace_back(session_, bytes).handle();
+  runtime::TensorHeap& heap = memory_.gpu().heap();
+  const Handle whole = temporaries_.emplace_back(memory_, bytes).handle();
   heap.copy(whole, data, bytes);
   for (const auto& [part, distance] : pieces) {
     heap.copy(whole + (part.begin - range.begin), part.begin + distance, part.bytes());
@@ -77,8 +77,8 @@ void SavedInputs::before_write(ir::DataType type, Handle data, int64_t bytes) {
   }
 
   const auto earlier = saved_.within(range);
-  const Handle copy = temporaries_.emplace_back(session_, bytes).handle();
-  session_.gpu().heap().copy(copy, data, bytes);
+  const Handle copy = temporaries_.emplace_back(memory_, bytes).handle();
+  memory_.gpu().heap().copy(copy, data, bytes);
   saved_.assign(range, static_cast<int64_t>(copy - data));
   for (const auto& [part, distance] : earlier) saved_.assign(part, distance);
 }

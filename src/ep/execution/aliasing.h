@@ -50,7 +50,7 @@ class SavedInputs {
  public:
   // `start` is the heap's clock when the run began. Without it the run is unknown, so nothing can be saved for its
   // other partitions, and an output that would need that is rejected.
-  SavedInputs(runtime::Session& session, const Readers& readers, std::optional<uint64_t> start);
+  SavedInputs(runtime::SessionMemory& memory, const Readers& readers, std::optional<uint64_t> start);
 
   // Each partition passes all its inputs through here. Gives the place where one has its original contents.
   runtime::Handle read(size_t id, bool is_in_body, runtime::Handle data, int64_t bytes);
@@ -65,7 +65,7 @@ class SavedInputs {
 
   bool may_be_read_later(ir::DataType type, runtime::Range output) const;
 
-  runtime::Session& session_;
+  runtime::SessionMemory& memory_;
   std::optional<uint64_t> start_;
   std::vector<Input> inputs_;         // By id.
   runtime::RangeMap<int64_t> saved_;  // How far each range is from its copy.

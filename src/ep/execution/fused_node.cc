@@ -7,19 +7,20 @@
 namespace pumice::ep {
 
 FusedNode::FusedNode(SessionState& state, ImportedPartition partition)
-    : OrtNodeComputeInfo{}, state_(state), partition_(state, std::move(partition)) {
+    : OrtNodeComputeInfo{}, state_(state), partition_(PartitionKernel::make(state, std::move(partition))) {
   ort_version_supported = kApiVersion;
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** compute_state) {
     *compute_state = nullptr;
     // ORT makes kernels after it has finished partitioning, and has uploaded the initializers that it keeps.
     return catch_to_status([&] {
       charge_this_thread_to({});
-      static_cast<FusedNode*>(self)->state_.report.publish();
-      static_cast<FusedNode*>(self)->state_.session->finish_opening();
+      SessionState& shared = static_cast<FusedNode*>(self)->state_;
+      shared.report.publish();
+      if (shared.session) shared.session->memory().finish_opening();
     });
   };
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
-    return static_cast<FusedNode*>(self)->partition_.compute(context);
+    return static_cast<FusedNode*>(self)->partition_->compute(context);
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
 }

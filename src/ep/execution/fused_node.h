@@ -1,7 +1,9 @@
 // A partition, as the kernel that ORT calls in each run.
 #pragma once
 
-#include "ep/execution/compiled_partition.h"
+#include <memory>
+
+#include "ep/execution/partition_kernel.h"
 #include "ep/ort.h"
 
 namespace pumice::ep {
@@ -13,7 +15,7 @@ class FusedNode : public OrtNodeComputeInfo {
 
  private:
   SessionState& state_;
-  CompiledPartition partition_;
+  std::unique_ptr<PartitionKernel> partition_;
 };
 
 }  // namespace pumice::ep

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "ep/execution/compiled_partition.h"
+#include "ep/execution/partition_kernel.h"
 #include "ep/import/import_model.h"
 #include "ep/import/import_node.h"
 #include "ep/ort_graph.h"
@@ -22,10 +22,10 @@ constexpr size_t kMaxOutputs = 8;
 class HostKernel : public OrtKernelImpl {
  public:
   HostKernel(SessionState& state, ImportedPartition partition)
-      : OrtKernelImpl{}, partition_(state, std::move(partition)) {
+      : OrtKernelImpl{}, partition_(PartitionKernel::make(state, std::move(partition))) {
     ort_version_supported = kApiVersion;
     Compute = [](OrtKernelImpl* self, OrtKernelContext* context) noexcept {
-      return static_cast<HostKernel*>(self)->partition_.compute(context);
+      return static_cast<HostKernel*>(self)->partition_->compute(context);
     };
     Release = [](OrtKernelImpl* self) noexcept {
       if (!vulkan::is_forked()) delete static_cast<HostKernel*>(self);
@@ -33,7 +33,7 @@ class HostKernel : public OrtKernelImpl {
   }
 
  private:
-  CompiledPartition partition_;
+  std::unique_ptr<PartitionKernel> partition_;
 };
 
 // Calls a function that first tells the size of a string, with its final zero, and then copies it.

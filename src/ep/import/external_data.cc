@@ -41,7 +41,7 @@ ops::ConstantPtr ExternalWeight::read() const {
     reject("the external data of '{}' cannot be read from {}", name, file.string());
   }
   auto constant = std::make_shared<const ir::Constant>(type, shape, contents, ir::Constant::Bytes::kBorrow);
-  runtime::park(*constant);
+  runtime::spill(*constant);
   return constant;
 }
 

@@ -151,7 +151,7 @@ class Importer {
     }
     return [tensor] {
       const ops::ConstantPtr constant = import_tensor(tensor, ir::Constant::Bytes::kBorrow);
-      runtime::park(*constant);  // The tensor goes before the model does.
+      runtime::spill(*constant);  // The tensor goes before the model does.
       return constant;
     };
   }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ep/execution/compiled_partition.h"
+#include "ep/execution/partition_kernel.h"
 #include "ep/import/later_uses.h"
 #include "ep/import/shared_initializers.h"
 #include "ep/ort.h"

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ep/debug_entries.h"
 #include "ep/ort_tensor.h"
-#include "ep/trace/traces.h"
 
 namespace pumice::ep {
 namespace {
@@ -50,7 +50,7 @@ void make_plain(OrtSessionOptions* options) {
   check(api().SetSessionExecutionMode(options, ORT_SEQUENTIAL));
   check(api().SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
   constexpr std::array kEntries{std::pair{"session.load_model_format", "ONNX"}, std::pair{"ep.context_enable", "0"},
-                                std::pair{kJournalEntry, ""}};
+                                std::pair{kTraceEntry, ""}};
   for (const auto& [key, value] : kEntries) {
     if (get<int>(api().HasSessionConfigEntry, options, key) != 0)
       check(api().AddSessionConfigEntry(options, key, value));

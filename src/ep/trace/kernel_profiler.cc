@@ -12,7 +12,9 @@
 namespace pumice::ep {
 namespace {
 
-using runtime::Journal;
+using engine::Trace;
+
+thread_local std::shared_ptr<Trace> watching;
 
 // ORT writes names into its JSON as they are.
 std::string without_json_syntax(std::string text) {
@@ -22,14 +24,15 @@ std::string without_json_syntax(std::string text) {
   return text;
 }
 
-void add_event(OrtProfilingEventsContainer* container, const runtime::PlanReport::Dispatch& dispatch, int64_t start,
+void add_event(OrtProfilingEventsContainer* container, const program::Report::Dispatch& dispatch, int64_t start,
                int64_t end) {
   constexpr int32_t kNoId = -1;  // As other providers give the GPU's process and thread.
   constexpr std::array kKeys = {"provider", "primitive", "variant", "flops", "bytes"};
-  const std::string name = without_json_syntax(fmt::format("{}", fmt::join(dispatch.nodes, ", ")));
-  const std::string flops = std::to_string(dispatch.work.flops);
-  const std::string bytes = std::to_string(dispatch.work.bytes);
-  const std::array values = {kProviderName, dispatch.primitive.c_str(), dispatch.variant.c_str(), flops.c_str(),
+  const std::string name = without_json_syntax(fmt::format("{}", fmt::join(dispatch.origins, ", ")));
+  const std::string primitive(dispatch.primitive);
+  const std::string flops = std::to_string(dispatch.flops);
+  const std::string bytes = std::to_string(dispatch.bytes);
+  const std::array values = {kProviderName, primitive.c_str(), dispatch.chosen.label.c_str(), flops.c_str(),
                              bytes.c_str()};
 
   const ProfilingEpApi& profiling = profiling_api();
@@ -47,16 +50,16 @@ KernelProfiler::KernelProfiler() : OrtEpProfilerImpl{} {
   Release = [](OrtEpProfilerImpl* self) noexcept { delete static_cast<KernelProfiler*>(self); };
   StartProfiling = [](OrtEpProfilerImpl* self, int64_t nanoseconds_since_start) noexcept -> OrtStatus* {
     auto& profiler = *static_cast<KernelProfiler*>(self);
-    profiler.origin_ = Journal::Clock::now() - std::chrono::nanoseconds(nanoseconds_since_start);
-    profiler.journal_->set_detail(Journal::Detail::kTimes);
+    profiler.origin_ = Trace::Clock::now() - std::chrono::nanoseconds(nanoseconds_since_start);
+    profiler.trace_->set_options(Trace::Options{.times = true});
     return nullptr;
   };
   StartEvent = [](OrtEpProfilerImpl* self, uint64_t) noexcept -> OrtStatus* {
-    Journal::listen(static_cast<KernelProfiler*>(self)->journal_);
+    watching = static_cast<KernelProfiler*>(self)->trace_;
     return nullptr;
   };
   StopEvent = [](OrtEpProfilerImpl*, uint64_t, const OrtProfilingEvent*) noexcept -> OrtStatus* {
-    Journal::listen(nullptr);
+    watching = nullptr;
     return nullptr;
   };
   EndProfiling = [](OrtEpProfilerImpl* self, OrtProfilingEventsContainer* container) noexcept {
@@ -64,19 +67,21 @@ KernelProfiler::KernelProfiler() : OrtEpProfilerImpl{} {
   };
 }
 
-// A thread whose last event never stopped still has the journal.
-KernelProfiler::~KernelProfiler() { journal_->set_detail(Journal::Detail::kOff); }
+// A thread whose last event never stopped still has the trace.
+KernelProfiler::~KernelProfiler() { trace_->set_options(std::nullopt); }
+
+Trace* KernelProfiler::trace_of_this_thread() { return watching.get(); }
 
 void KernelProfiler::report(OrtProfilingEventsContainer* container) {
-  journal_->set_detail(Journal::Detail::kOff);
-  for (const Journal::Run& run : journal_->take().runs) {
-    if (run.microseconds.empty()) continue;
+  trace_->set_options(std::nullopt);
+  for (const Trace::Run& run : trace_->take().runs) {
+    if (run.dispatch_ends.empty()) continue;
     // The two clocks are not calibrated, so the last dispatch is shown as ending when the host saw the run end.
-    const double first = std::chrono::duration<double, std::micro>(run.end - origin_).count() - run.microseconds.back();
-    for (size_t i = 0; i < run.microseconds.size(); ++i) {
-      const double start = first + (i > 0 ? run.microseconds[i - 1] : 0);
-      add_event(container, run.program->plan.dispatches[i], std::llround(start),
-                std::llround(first + run.microseconds[i]));
+    const double first =
+        std::chrono::duration<double, std::micro>(run.end - origin_).count() - run.dispatch_ends.back();
+    for (size_t i = 0; i < run.dispatch_ends.size(); ++i) {
+      const double start = first + (i > 0 ? run.dispatch_ends[i - 1] : 0);
+      add_event(container, run.report->dispatches[i], std::llround(start), std::llround(first + run.dispatch_ends[i]));
     }
   }
 }

@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "engine/trace.h"
 #include "ep/trace/profiling_api.h"
-#include "runtime/trace/trace.h"
 
 namespace pumice::ep {
 
@@ -16,11 +16,15 @@ class KernelProfiler : public OrtEpProfilerImpl {
   KernelProfiler& operator=(const KernelProfiler&) = delete;
   ~KernelProfiler();
 
+  // The trace of the profiler that is watching the node on this thread, or null. ORT does not tell a kernel which of
+  // its profilers that is.
+  static engine::Trace* trace_of_this_thread();
+
  private:
   void report(OrtProfilingEventsContainer* container);
 
-  std::shared_ptr<runtime::Journal> journal_ = std::make_shared<runtime::Journal>();
-  runtime::Journal::Clock::time_point origin_;  // Of the profile's times.
+  std::shared_ptr<engine::Trace> trace_ = std::make_shared<engine::Trace>();
+  engine::Trace::Clock::time_point origin_;  // Of the profile's times.
 };
 
 }  // namespace pumice::ep

@@ -9,24 +9,24 @@ namespace pumice::ep {
 namespace {
 
 std::mutex mutex;
-std::map<std::string, std::weak_ptr<runtime::Journal>> journals;
+std::map<std::string, std::weak_ptr<engine::Trace>> traces;
 
 }  // namespace
 
-std::shared_ptr<runtime::Journal> start_journal(const std::string& name) {
-  auto journal = std::make_shared<runtime::Journal>();
-  journal->set_detail(runtime::Journal::Detail::kPrograms);
+std::shared_ptr<engine::Trace> start_trace(const std::string& name, const DeviceProfile& device) {
+  auto trace = std::make_shared<engine::Trace>(device);
+  trace->set_options(engine::Trace::Options());
   const std::scoped_lock lock(mutex);
-  std::erase_if(journals, [](const auto& entry) { return entry.second.expired(); });
-  journals[name] = journal;
-  return journal;
+  std::erase_if(traces, [](const auto& entry) { return entry.second.expired(); });
+  traces[name] = trace;
+  return trace;
 }
 
-std::shared_ptr<runtime::Journal> find_journal(const std::string& name) {
+std::shared_ptr<engine::Trace> find_trace(const std::string& name) {
   const std::scoped_lock lock(mutex);
-  const auto found = journals.find(name);
-  if (auto journal = found != journals.end() ? found->second.lock() : nullptr) return journal;
-  reject("no open session on Pumice keeps this journal");
+  const auto found = traces.find(name);
+  if (auto trace = found != traces.end() ? found->second.lock() : nullptr) return trace;
+  reject("no open session on Pumice keeps this trace");
 }
 
 }  // namespace pumice::ep

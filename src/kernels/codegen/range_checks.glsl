@@ -7,7 +7,7 @@
 #pragma parameter address RANGE_FLAGS
 #pragma parameter bool SATURATES
 
-layout(buffer_reference, std430) writeonly buffer RangeFlags { uint raised[][6]; };  // Mirrors program/shader.h.
+layout(buffer_reference, std430) writeonly buffer RangeFlags { uint raised[][6]; };  // As in src/program.
 const int SUBNORMAL = 0, NORMAL = 1, LARGE = 2, OVERFLOWED = 3, INFINITE = 4, CANCELLED = 5;
 const float LEAST_NORMAL = 1.0 / 16384.0, LEAST_LARGE = 16384.0, LEAST_OVERFLOWED = 65520.0;
 

@@ -5,32 +5,36 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "engine/widening.h"
+#include "ir/evaluate.h"
 #include "runtime/execution/cancellation.h"
+#include "runtime/execution/range_checks.h"
 #include "vulkan/guard_bytes.h"
 
 namespace pumice::runtime {
 namespace {
+
+using program::Plan;
 
 vulkan::Region start_of(const vulkan::Buffer& buffer, size_t bytes) {
   return {&buffer, 0, static_cast<int64_t>(bytes)};
 }
 
 int64_t range_flag_bytes(const Plan& plan) {
-  return std::ssize(plan.range_checks) * int64_t{sizeof(kernels::RangeFlags)};
+  return std::ssize(plan.range_checks) * int64_t{sizeof(program::RangeFlags)};
 }
 
 }  // namespace
 
-Frame::Frame(Gpu& gpu, Budget& budget, const Options& options)
+Frame::Frame(Gpu& gpu, Budget& budget, const DeviceProfile& profile, const Options& options)
     : device_(gpu.device()),
       budget_(budget),
-      fault_record_(device_, sizeof(kernels::FaultRecord), vulkan::Memory::kHost, "fault record"),
+      profile_(profile),
+      fault_record_(device_, sizeof(program::FaultRecord), vulkan::Memory::kHost, "fault record"),
       transfers_(gpu.heap()),
       pool_(device_),
       before_(pool_),
       after_(pool_),
-      recordings_(kCachedPlans, kCachedSteps),
+      recordings_(kCachedPlans, kCachedDispatches),
       fence_(device_, options.spin) {}
 
 void Frame::make_room_for(const Plan& plan) {
@@ -56,30 +60,22 @@ void Frame::make_room_for(const Plan& plan) {
   if (grow(counters_, plan.counters * int64_t{sizeof(uint32_t)})) counters_are_zero_ = false;
 }
 
-Recording Frame::record(const Plan& plan, Recording spare, vulkan::Timestamps* timestamps) {
+Recording Frame::record(const Plan& plan, const Resources& resources, Recording spare, vulkan::Timestamps* timestamps) {
   make_room_for(plan);
-  return runtime::record(plan, {*arena_, *counters_, fault_record_}, device_.profile(), pool_, std::move(spare),
+  return runtime::record(plan, resources, {*arena_, *counters_, fault_record_}, profile_, pool_, std::move(spare),
                          timestamps);
 }
 
-const Recording& Frame::prepare(const std::shared_ptr<const Plan>& plan) {
+const Recording& Frame::prepare(const PlanPtr& plan, const Resources& resources) {
   if (const Recorded* recorded = recordings_.find(plan.get())) return recorded->recording;
-  std::optional<Recorded> oldest = recordings_.make_room(plan->steps.size());
-  Recording recording = record(*plan, oldest ? std::move(oldest->recording) : Recording(), nullptr);
-  return recordings_.insert(plan.get(), {plan, std::move(recording)}, plan->steps.size()).recording;
+  std::optional<Recorded> oldest = recordings_.make_room(plan->dispatches.size());
+  Recording recording = record(*plan, resources, oldest ? std::move(oldest->recording) : Recording(), nullptr);
+  return recordings_.insert(plan.get(), {plan, std::move(recording)}, plan->dispatches.size()).recording;
 }
 
-void Frame::check_arena_guards(const Plan& plan) const {
-  for (const Range guard : plan.guards) {
-    ensure(vulkan::is_intact({arena_->mapped() + guard.begin, static_cast<size_t>(guard.bytes())}),
-           "the GPU writes nothing between intermediate tensors");
-  }
-}
-
-void Frame::submit(const Plan& plan, const Recording& recording, std::span<const uint64_t> table) {
-  // One command writes the table and clears the flags.
-  const int64_t flag_bytes = range_flag_bytes(plan);
-  header_.assign(table.size_bytes() + flag_bytes, {});
+void Frame::record_before(const Plan& plan, AddressTable table) {
+  // One command writes the table of addresses and clears the range flags.
+  header_.assign(plan.range_flags_offset + range_flag_bytes(plan), {});
   std::ranges::copy(std::as_bytes(table), header_.begin());
   before_.begin();
   transfers_.record_uploads(before_);
@@ -87,20 +83,27 @@ void Frame::submit(const Plan& plan, const Recording& recording, std::span<const
   if (!counters_are_zero_) before_.fill_zero(start_of(*counters_, counters_->size()));
   before_.full_barrier();
   before_.end();
+}
 
-  const bool reads_back = transfers_.has_downloads() || flag_bytes > 0;
-  if (reads_back) {
-    after_.begin();
-    transfers_.record_downloads(after_);
-    if (flag_bytes > 0)
-      after_.copy(start_of(*range_flags_, flag_bytes), {arena_.get(), std::ssize(header_) - flag_bytes, flag_bytes});
-    after_.full_barrier();
-    after_.end();
-  }
+bool Frame::record_after(const Plan& plan) {
+  const int64_t flag_bytes = range_flag_bytes(plan);
+  if (!transfers_.has_downloads() && flag_bytes == 0) return false;
+  after_.begin();
+  transfers_.record_downloads(after_);
+  if (flag_bytes > 0)
+    after_.copy(start_of(*range_flags_, flag_bytes), {arena_.get(), plan.range_flags_offset, flag_bytes});
+  after_.full_barrier();
+  after_.end();
+  return true;
+}
 
-  kernels::FaultRecord fault;
-  std::memcpy(fault_record_.mapped(), &fault, sizeof(fault));
-  if (!plan.guards.empty()) std::fill_n(arena_->mapped(), plan.arena_bytes, vulkan::kGuardPattern);
+void Frame::submit(const Plan& plan, const Resources& resources, const Recording& recording, AddressTable table) {
+  record_before(plan, table);
+  const bool reads_back = record_after(plan);
+
+  const program::FaultRecord no_fault;
+  std::memcpy(fault_record_.mapped(), &no_fault, sizeof(no_fault));
+  if (!plan.guard_bytes.empty()) std::fill_n(arena_->mapped(), plan.arena_bytes, vulkan::kGuardPattern);
   counters_are_zero_ = false;  // Until the last part has run.
   for (const vulkan::CommandBuffer& part : recording) {
     throw_if_cancelled();
@@ -111,42 +114,50 @@ void Frame::submit(const Plan& plan, const Recording& recording, std::span<const
     fence_.wait();
   }
   counters_are_zero_ = true;
-  check_arena_guards(plan);
-  // First, since an overflow may be what made an index bad.
-  if (flag_bytes > 0) {
-    throw_unless_all_fit(plan.range_checks, {reinterpret_cast<const kernels::RangeFlags*>(range_flags_->mapped()),
-                                             plan.range_checks.size()});
+  throw_if_failed(plan, resources);
+}
+
+void Frame::throw_if_failed(const Plan& plan, const Resources& resources) const {
+  for (const auto [offset, bytes] : plan.guard_bytes) {
+    ensure(vulkan::is_intact({arena_->mapped() + offset, static_cast<size_t>(bytes)}),
+           "the GPU writes nothing between intermediate tensors");
   }
+  // Ranges are checked before indices, since an overflow may be what made an index bad.
+  if (!plan.range_checks.empty()) {
+    const auto* flags = reinterpret_cast<const program::RangeFlags*>(range_flags_->mapped());
+    throw_unless_all_fit(plan, resources.shaders, {flags, plan.range_checks.size()});
+  }
+  program::FaultRecord fault;
   std::memcpy(&fault, fault_record_.mapped(), sizeof(fault));
   if (fault.site != 0) ir::reject_index(plan.sites.at(fault.site - 1), fault.index, fault.extent);
 }
 
-void Frame::run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_t> table) {
-  submit(*plan, prepare(plan), table);
+void Frame::run(const PlanPtr& plan, const Resources& resources, AddressTable table) {
+  submit(*plan, resources, prepare(plan, resources), table);
   transfers_.finish();
 }
 
-std::vector<double> Frame::run_timed(const Plan& plan, std::span<const uint64_t> table) {
-  vulkan::Timestamps timestamps(device_, plan.steps.size() + 1);
-  submit(plan, record(plan, {}, &timestamps), table);
+std::vector<double> Frame::run_timed(const Plan& plan, const Resources& resources, AddressTable table) {
+  vulkan::Timestamps timestamps(device_, plan.dispatches.size() + 1);
+  submit(plan, resources, record(plan, resources, {}, &timestamps), table);
   transfers_.finish();
   const std::vector<double> clock = timestamps.microseconds();
   return {clock.begin() + 1, clock.end()};
 }
 
-std::vector<double> Frame::time_steps(const Plan& plan, std::span<const uint64_t> table,
-                                      std::chrono::milliseconds warm_up) {
+std::vector<double> Frame::benchmark(const Plan& plan, const Resources& resources, AddressTable table,
+                                     std::chrono::milliseconds warm_up) {
   constexpr int kSamples = 7;
-  vulkan::Timestamps timestamps(device_, plan.steps.size() + 1);
-  const Recording recording = record(plan, {}, &timestamps);
+  vulkan::Timestamps timestamps(device_, plan.dispatches.size() + 1);
+  const Recording recording = record(plan, resources, {}, &timestamps);
 
-  std::vector<std::vector<double>> samples(plan.steps.size());
+  std::vector<std::vector<double>> samples(plan.dispatches.size());
   const auto warm_at = std::chrono::steady_clock::now() + warm_up;
   do {
-    submit(plan, recording, table);
+    submit(plan, resources, recording, table);
   } while (std::chrono::steady_clock::now() < warm_at);
   for (int sample = 0; sample < kSamples; ++sample) {
-    submit(plan, recording, table);
+    submit(plan, resources, recording, table);
     const std::vector<double> clock = timestamps.microseconds();
     for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(clock[i + 1] - clock[i]);
   }

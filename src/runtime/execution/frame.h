@@ -1,7 +1,9 @@
-// All that one run needs to itself. Threads borrow frames from a pool, and so share nothing but the queue.
+// All that one run needs to itself: working memory, command buffers and a fence. Threads borrow frames from a pool, and
+// so share nothing but the queue.
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -9,55 +11,76 @@
 #include <vector>
 
 #include "base/lru_cache.h"
-#include "engine/plan.h"
+#include "base/options.h"
+#include "program/plan.h"
 #include "runtime/execution/recording.h"
+#include "runtime/gpu.h"
 #include "runtime/memory/budget.h"
 #include "runtime/memory/transfers.h"
 
 namespace pumice::runtime {
 
+// What a cache of plans, or of their recordings, may hold.
+constexpr size_t kCachedPlans = 256;
+constexpr size_t kCachedDispatches = size_t{1} << 18;
+
+// A frame knows a plan's recording by the plan's address, so one plan must always come with the same resources.
+using PlanPtr = std::shared_ptr<const program::Plan>;
+
+// The address of each of a program's bindings in one run.
+using AddressTable = std::span<const uint64_t>;
+
 class Frame {
  public:
-  Frame(Gpu& gpu, Budget& budget, const Options& options);
+  // `profile` must outlive it.
+  Frame(Gpu& gpu, Budget& budget, const DeviceProfile& profile, const Options& options);
 
   // Name the run's inputs and outputs here before `run`.
   Transfers& transfers() { return transfers_; }
 
-  // Records the plan, unless it has been recently.
-  const Recording& prepare(const std::shared_ptr<const Plan>& plan);
-  // The uploads, the plan and the readbacks, in one submission and one wait for each part of the recording. `table` has
-  // an address for each of the plan's. Throws DoesNotFitHalf if a range check fails.
-  void run(const std::shared_ptr<const Plan>& plan, std::span<const uint64_t> table);
-  // The same with the steps one after another. Returns the microseconds from the start of the first to the end of each.
-  std::vector<double> run_timed(const Plan& plan, std::span<const uint64_t> table);
-  // The median microseconds of each step, run alone, on the inputs and outputs of the last run.
-  std::vector<double> time_steps(const Plan& plan, std::span<const uint64_t> table, std::chrono::milliseconds warm_up);
+  // Records the plan, unless that has been done recently.
+  const Recording& prepare(const PlanPtr& plan, const Resources& resources);
+  // Runs the uploads, the plan and the readbacks, with one submission and one wait for each part of the recording.
+  // Throws DoesNotFitHalf if a range check fails.
+  void run(const PlanPtr& plan, const Resources& resources, AddressTable table);
+  // The same with the dispatches one at a time. Returns the microseconds from the start of the first to the end of
+  // each.
+  std::vector<double> run_timed(const program::Plan& plan, const Resources& resources, AddressTable table);
+  // Repeats a plan on the inputs and outputs of the last run. Returns the median microseconds of each dispatch.
+  std::vector<double> benchmark(const program::Plan& plan, const Resources& resources, AddressTable table,
+                                std::chrono::milliseconds warm_up);
 
  private:
   struct Recorded {
-    std::shared_ptr<const Plan> plan;
+    PlanPtr plan;  // Held so that no other plan gets its address.
     Recording recording;
   };
 
-  void make_room_for(const Plan& plan);
-  Recording record(const Plan& plan, Recording spare, vulkan::Timestamps* timestamps);
-  void check_arena_guards(const Plan& plan) const;
-  void submit(const Plan& plan, const Recording& recording, std::span<const uint64_t> table);
+  void make_room_for(const program::Plan& plan);
+  Recording record(const program::Plan& plan, const Resources& resources, Recording spare,
+                   vulkan::Timestamps* timestamps);
+  void record_before(const program::Plan& plan, AddressTable table);
+  bool record_after(const program::Plan& plan);  // False if there is nothing to read back.
+  void submit(const program::Plan& plan, const Resources& resources, const Recording& recording, AddressTable table);
+  void throw_if_failed(const program::Plan& plan, const Resources& resources) const;
 
   vulkan::Device& device_;
   Budget& budget_;
+  const DeviceProfile& profile_;
   // Recordings hold the addresses of these two, so they are dropped when either grows.
   Budget::Buffer arena_;
   Budget::Buffer counters_;
   bool counters_are_zero_ = false;
   vulkan::Buffer fault_record_;
-  std::optional<vulkan::Buffer> range_flags_;  // On the host. Too many threads raise them to do so across the bus.
-  std::vector<std::byte> header_;              // What the arena starts with.
+  // The host's copy of the flags. Shaders raise them in the arena, since too many threads do so to cross the bus.
+  std::optional<vulkan::Buffer> range_flags_;
+  std::vector<std::byte> header_;  // What the arena starts with.
   Transfers transfers_;
   vulkan::CommandPool pool_;
+  // What is submitted around a plan's recording. These differ from run to run.
   vulkan::CommandBuffer before_;
   vulkan::CommandBuffer after_;
-  LruCache<const Plan*, Recorded> recordings_;
+  LruCache<const program::Plan*, Recorded> recordings_;
   vulkan::Fence fence_;
 };
 

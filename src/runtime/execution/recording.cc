@@ -11,28 +11,34 @@
 namespace pumice::runtime {
 namespace {
 
+using program::Dispatch;
+using program::Word;
+
 // However little it does, a dispatch and its barrier take microseconds.
 constexpr double kMaxDispatchesInPart = 8192;
 
 class Recorder {
  public:
-  Recorder(const Workspace& workspace, const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare)
-      : arena_(workspace.arena),
-        bases_{0, arena_.address(), workspace.counters.address(), workspace.fault_record.address()},
+  Recorder(const program::Plan& plan, const Resources& resources, const Workspace& workspace,
+           const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare)
+      : plan_(plan),
+        resources_(resources),
+        workspace_(workspace),
         profile_(profile),
         pool_(pool),
         spare_(std::move(spare)) {}
 
-  Recording record(const Plan& plan, vulkan::Timestamps* timestamps) && {
+  Recording record(vulkan::Timestamps* timestamps) && {
     begin_part();
-    write_spilled_parameters(plan);
+    write_spilled_parameters();
     if (timestamps) {
       commands().reset(*timestamps);
       commands().timestamp(*timestamps, 0);
     }
-    for (size_t i = 0; i < plan.steps.size(); ++i) {
-      if (i > 0 && (timestamps || plan.steps[i].level != plan.steps[i - 1].level)) commands().compute_barrier();
-      dispatch(plan.steps[i]);
+    const std::vector<Dispatch>& dispatches = plan_.dispatches;
+    for (size_t i = 0; i < dispatches.size(); ++i) {
+      if (i > 0 && (timestamps || dispatches[i].level != dispatches[i - 1].level)) commands().compute_barrier();
+      add(dispatches[i]);
       if (timestamps) commands().timestamp(*timestamps, i + 1);
     }
     end_part();
@@ -65,49 +71,64 @@ class Recorder {
     work_in_part_ += work;
   }
 
-  // Valid until the next call.
-  std::span<const std::byte> parameters_of(const Plan::Step& step) {
+  uint64_t relocated(const Word& word) const {
+    switch (word.base) {
+      case Word::Base::kArena: return workspace_.arena.address() + word.value;
+      case Word::Base::kCounters: return workspace_.counters.address() + word.value;
+      case Word::Base::kFaultRecord: return workspace_.fault_record.address() + word.value;
+      case Word::Base::kWeight: return resources_.weights[word.value];
+      case Word::Base::kNone: break;
+    }
+    return word.value;
+  }
+
+  // The bytes are valid until the next call.
+  std::span<const std::byte> parameters_of(const Dispatch& dispatch) {
     words_.clear();
-    for (const Plan::Word& word : step.parameters)
-      words_.push_back(bases_[static_cast<size_t>(word.base)] + word.offset);
+    for (const Word& word : plan_.parameters(dispatch)) words_.push_back(relocated(word));
     return std::as_bytes(std::span(words_));
   }
 
-  void write_spilled_parameters(const Plan& plan) {
+  std::span<const std::byte> push_constants_of(const Dispatch& dispatch) {
+    if (!dispatch.spill_offset) return parameters_of(dispatch);
+    words_.assign(1, workspace_.arena.address() + *dispatch.spill_offset);
+    return std::as_bytes(std::span(words_));
+  }
+
+  void write_spilled_parameters() {
     bool any = false;
-    for (const Plan::Step& step : plan.steps) {
-      if (!step.shader->spills_parameters) continue;
-      const auto bytes = parameters_of(step);
-      commands().write({&arena_, step.spill_offset, std::ssize(bytes)}, bytes);
+    for (const Dispatch& dispatch : plan_.dispatches) {
+      if (!dispatch.spill_offset) continue;
+      const auto bytes = parameters_of(dispatch);
+      commands().write({&workspace_.arena, *dispatch.spill_offset, std::ssize(bytes)}, bytes);
       any = true;
     }
     if (any) commands().full_barrier();
   }
 
-  // The groups are folded into rows. A step that is too long for one submission takes a few rows in each.
-  void dispatch(const Plan::Step& step) {
-    const double submissions = std::ceil(step.work / static_cast<double>(profile_.max_submission_work));
-    const auto most_pieces = static_cast<double>(std::min(step.groups, profile_.max_groups));
-    const int64_t pieces =
-        step.shader->is_divisible ? static_cast<int64_t>(std::clamp(submissions, 1.0, most_pieces)) : 1;
-    const int64_t rows = std::max(ceil_div(step.groups, profile_.max_groups), pieces);
-    const int64_t columns = ceil_div(step.groups, rows);
+  // One axis of a grid may be too short for all the workgroups, so they are arranged in rows. A dispatch that is too
+  // much work for one submission is cut into pieces of a few rows each.
+  void add(const Dispatch& dispatch) {
+    const LoadedShader& shader = resources_.shaders[dispatch.shader];
+    const double submissions = std::ceil(dispatch.work / static_cast<double>(profile_.max_submission_work));
+    const auto most_pieces = static_cast<double>(std::min(dispatch.workgroups, profile_.max_groups));
+    const int64_t pieces = shader.is_divisible ? static_cast<int64_t>(std::clamp(submissions, 1.0, most_pieces)) : 1;
+    const int64_t rows = std::max(ceil_div(dispatch.workgroups, profile_.max_groups), pieces);
+    const int64_t columns = ceil_div(dispatch.workgroups, rows);
 
-    const std::array spill_address{arena_.address() + step.spill_offset};
-    const auto constants =
-        step.shader->spills_parameters ? std::as_bytes(std::span(spill_address)) : parameters_of(step);
+    const auto constants = push_constants_of(dispatch);
     for (int64_t piece = 0; piece < pieces; ++piece) {
       const int64_t first_row = rows * piece / pieces;
-      make_room_for(step.work / static_cast<double>(pieces));
-      commands().begin_label(step.shader->label);
-      commands().dispatch(*step.shader->pipeline, constants, columns, rows * (piece + 1) / pieces - first_row,
-                          first_row);
+      make_room_for(dispatch.work / static_cast<double>(pieces));
+      commands().begin_label(shader.label);
+      commands().dispatch(*shader.pipeline, constants, columns, rows * (piece + 1) / pieces - first_row, first_row);
       commands().end_label();
     }
   }
 
-  const vulkan::Buffer& arena_;
-  std::array<uint64_t, 4> bases_;  // For each Plan::Base.
+  const program::Plan& plan_;
+  const Resources& resources_;
+  const Workspace& workspace_;
   const DeviceProfile& profile_;
   vulkan::CommandPool& pool_;
   Recording spare_;
@@ -118,9 +139,10 @@ class Recorder {
 
 }  // namespace
 
-Recording record(const Plan& plan, const Workspace& workspace, const DeviceProfile& profile, vulkan::CommandPool& pool,
-                 Recording spare, vulkan::Timestamps* timestamps) {
-  return Recorder(workspace, profile, pool, std::move(spare)).record(plan, timestamps);
+Recording record(const program::Plan& plan, const Resources& resources, const Workspace& workspace,
+                 const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare,
+                 vulkan::Timestamps* timestamps) {
+  return Recorder(plan, resources, workspace, profile, pool, std::move(spare)).record(timestamps);
 }
 
 }  // namespace pumice::runtime

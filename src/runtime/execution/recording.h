@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "engine/plan.h"
+#include "program/plan.h"
+#include "runtime/shaders/shader_table.h"
 #include "vulkan/commands.h"
 
 namespace pumice::runtime {
@@ -12,16 +14,23 @@ namespace pumice::runtime {
 // Each part is one submission, and ends with a full barrier. Most plans need one part.
 using Recording = std::vector<vulkan::CommandBuffer>;
 
-// The buffers of a frame, whose addresses a recording holds.
+// What the numbers of a plan's shaders and weights stand for on the device.
+struct Resources {
+  const ShaderTable& shaders;
+  std::span<const uint64_t> weights;  // Their addresses.
+};
+
+// The buffers of a frame. A recording holds their addresses.
 struct Workspace {
   const vulkan::Buffer& arena;
   const vulkan::Buffer& counters;
   const vulkan::Buffer& fault_record;
 };
 
-// Uses the command buffers of `spare` again. With `timestamps`, the steps run one at a time and the clock is read
-// before the first and after each.
-Recording record(const Plan& plan, const Workspace& workspace, const DeviceProfile& profile, vulkan::CommandPool& pool,
-                 Recording spare, vulkan::Timestamps* timestamps);
+// Uses the command buffers of `spare` again. With `timestamps`, the dispatches run one at a time, and the GPU's clock
+// is read before the first and after each.
+Recording record(const program::Plan& plan, const Resources& resources, const Workspace& workspace,
+                 const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare,
+                 vulkan::Timestamps* timestamps);
 
 }  // namespace pumice::runtime

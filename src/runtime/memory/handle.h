@@ -11,9 +11,6 @@ namespace pumice::runtime {
 using Handle = uintptr_t;
 constexpr Handle kNoHandle = 0;
 
-// Shaders read and write vectors of this many bytes.
-constexpr int64_t kTensorAlignment = 16;
-
 // A copy up to this size stays on the host after it has served, since the host may read it again as a shape.
 constexpr int64_t kSmallHostCopyBytes = 8192;
 

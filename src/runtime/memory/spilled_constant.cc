@@ -4,7 +4,7 @@
 
 namespace pumice::runtime {
 
-void park(const ir::Constant& constant) {
+void spill(const ir::Constant& constant) {
   constexpr size_t kBytesWorthAFile = size_t{256} << 10;
   if (!constant.is_borrowed()) return;
   constant.keep(constant.bytes().size() >= kBytesWorthAFile ? platform::copy_to_mapped_file(constant.bytes())

@@ -6,7 +6,7 @@
 namespace pumice::runtime {
 
 // Copies the bytes that a constant borrows: to a temporary file, or to memory if they are few or no file can be made.
-void park(const ir::Constant& constant);
+void spill(const ir::Constant& constant);
 
 // Gives back the memory that reading a constant from its file has taken. Does nothing to other constants.
 void evict(const ir::Constant& constant);

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <utility>
 
-#include "engine/session.h"
+#include "runtime/session_memory.h"
 
 namespace pumice::runtime {
 
 class Temporary {
  public:
-  Temporary(Session& session, int64_t bytes) : heap_(session.gpu().heap()), handle_(session.allocate(bytes)) {}
+  Temporary(SessionMemory& memory, int64_t bytes) : heap_(memory.gpu().heap()), handle_(memory.allocate(bytes)) {}
   Temporary(Temporary&& other) noexcept : heap_(other.heap_), handle_(std::exchange(other.handle_, kNoHandle)) {}
   ~Temporary() { heap_.free(handle_); }
 

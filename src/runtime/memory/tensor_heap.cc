@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
+#include "program/plan.h"
 #include "runtime/memory/allocation.h"
 #include "runtime/memory/transfers.h"
 #include "vulkan/guard_bytes.h"
@@ -118,7 +119,8 @@ Handle TensorHeap::allocate(int64_t bytes, BufferPool* pool) {
     fail(Fault::kOutOfMemory, "out of memory: asked for {} bytes, and one tensor may have {} GiB at most",
          static_cast<uint64_t>(bytes), Registry::kSlotBytes >> 30);
   }
-  const int64_t padded = round_up(bytes, vulkan::guard_bytes() > 0 ? kTensorAlignment : vulkan::kBufferAlignment);
+  const int64_t padded =
+      round_up(bytes, vulkan::guard_bytes() > 0 ? program::kTensorAlignment : vulkan::kBufferAlignment);
   const Handle handle = Registry::instance().add(*this, padded, (pool != nullptr ? *pool : tensors_).acquire(padded));
   ++live_tensors_;
   return handle;
@@ -131,8 +133,8 @@ void TensorHeap::free(Handle handle) noexcept {
 }
 
 Handle TensorHeap::wrap(VkBuffer_T* buffer, int64_t bytes) {
-  if (bytes <= 0 || bytes > Registry::kSlotBytes || bytes % kTensorAlignment != 0) {
-    reject("a buffer's size must be a multiple of {} bytes, up to {} GiB, but is {}", kTensorAlignment,
+  if (bytes <= 0 || bytes > Registry::kSlotBytes || bytes % program::kTensorAlignment != 0) {
+    reject("a buffer's size must be a multiple of {} bytes, up to {} GiB, but is {}", program::kTensorAlignment,
            Registry::kSlotBytes >> 30, static_cast<uint64_t>(bytes));
   }
   // A run finds the overlaps of its inputs and outputs by their handles.
@@ -140,7 +142,8 @@ Handle TensorHeap::wrap(VkBuffer_T* buffer, int64_t bytes) {
     reject("this buffer has a tensor pointer already; add an offset to that");
   }
   auto wrapped = std::make_shared<const vulkan::Buffer>(device_, buffer, bytes);
-  if (wrapped->address() % kTensorAlignment != 0) reject("a buffer must be aligned to {} bytes", kTensorAlignment);
+  if (wrapped->address() % program::kTensorAlignment != 0)
+    reject("a buffer must be aligned to {} bytes", program::kTensorAlignment);
   const Handle handle = Registry::instance().add(*this, bytes, std::move(wrapped), /*is_wrapped=*/true);
   ++live_tensors_;
   keep_off_host(handle);

@@ -102,12 +102,12 @@ def test_a_program_for_directml(execute):
 
 def test_directmls_entries_take_effect(execute):
     execute("""
-        from onnxruntime_ep_pumice._library import Journal
+        from onnxruntime_ep_pumice._trace import Trace
 
         def kernels(key, value):
             options = recording()
             options.add_session_config_entry("ep.dml." + key, value)
-            journal = Journal(options)
+            journal = Trace(options)
             session = ort.InferenceSession(CHAIN, options, [DML])
             assert runs_on_gpu(session)
             return sum(len(program["dispatches"]) for program in journal.read()["programs"])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime_ep_pumice as pumice
 import pytest
-from onnxruntime_ep_pumice._library import Journal
+from onnxruntime_ep_pumice._trace import Trace
 
 from compiler import test_norm_folding as norms
 from compiler.test_attention_fusion import LOWEST, TOLERANCE, TOLERANCES, hidden, operands, scores
@@ -127,7 +127,7 @@ def split_keys(precision: str = "fp32") -> None:
     query, key, value = operands(3, 5, 8, 24)
     source = g.model(g.MatMul(g.Softmax(g.Where(hidden(3, 5), -INF, scores(g, query, key, 8))), value), FREE_KEYS)
     options = gpu_only()
-    journal, session = Journal(options), pumice.session(source, sess_options=options, precision=precision)
+    journal, session = Trace(options), pumice.session(source, sess_options=options, precision=precision)
     for keys in (5, 70, 1100, 5000):
         query, key, value = operands(3, keys, 8, 24)
         mask = hidden(3, keys)

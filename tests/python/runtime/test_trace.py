@@ -49,7 +49,7 @@ def test_timed_runs_give_the_same_results_and_a_time_for_each_dispatch():
     session, journal = journalled(LAYERS.SerializeToString())
     inputs = {"x": floats(1, -2, 3, 0.5).reshape(2, 2)}
     expected = session.run(None, inputs)
-    journal.time_dispatches()
+    journal.record(times=True)
     np.testing.assert_array_equal(session.run(None, inputs), expected)
     ends = journal.read()["runs"][1]["dispatch_ends_us"]
     assert len(ends) == 2 and all(a <= b for a, b in itertools.pairwise([0, *ends]))

@@ -13,7 +13,7 @@ import onnx
 import onnx.parser
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
-from onnxruntime_ep_pumice._library import Journal
+from onnxruntime_ep_pumice._trace import Trace
 
 Array = npt.NDArray[Any]
 
@@ -66,9 +66,9 @@ def partitions(session: ort.InferenceSession) -> list[list[str]]:
 
 def journalled(
     source: bytes, options: ort.SessionOptions | None = None, **settings: str
-) -> tuple[ort.InferenceSession, Journal]:
+) -> tuple[ort.InferenceSession, Trace]:
     options = options or ort.SessionOptions()
-    journal = Journal(options)
+    journal = Trace(options)
     return pumice.session(source, sess_options=options, **settings), journal
 
 

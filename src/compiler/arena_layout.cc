@@ -1,0 +1,71 @@
+#include "compiler/arena_layout.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+
+namespace pumice::compiler {
+namespace {
+
+struct Levels {
+  int first = INT32_MAX;
+  int last = 0;
+};
+
+std::vector<Levels> levels_of_loops(const ir::Graph& graph, std::span<const Task> tasks) {
+  std::vector<Levels> loops(graph.loops.size());
+  for (const Task& task : tasks) {
+    if (task.node->loop < 0) continue;
+    Levels& levels = loops[task.node->loop];
+    levels = {std::min(levels.first, task.level), task.level};
+  }
+  return loops;
+}
+
+}  // namespace
+
+ArenaLayout::ArenaLayout(const ir::Graph& graph, std::span<const Task> tasks, ir::Evaluator& sizes,
+                         int64_t header_bytes, int64_t guard_bytes)
+    : blocks_(graph.tensors.size(), -1), start_(round_up(header_bytes, kMemoryAlignment)) {
+  const std::vector<Lifetime> lifetimes = find_lifetimes(graph, tasks, sizes);
+  memory_ = plan_memory(lifetimes);
+  unguarded_bytes_ = memory_.bytes;
+  if (guard_bytes > 0) place_between_guard_bytes(lifetimes, guard_bytes);
+}
+
+std::vector<Lifetime> ArenaLayout::find_lifetimes(const ir::Graph& graph, std::span<const Task> tasks,
+                                                  ir::Evaluator& sizes) {
+  std::vector<Lifetime> lifetimes;
+  lifetimes.reserve(2 * tasks.size());
+  for (const Task& task : tasks) lifetimes.push_back({task.scratch_bytes, task.level, task.level});
+
+  const std::vector<Levels> loops = levels_of_loops(graph, tasks);
+  for (const Task& task : tasks) {
+    for (const ir::TensorId used : task.tensors) {
+      const ir::TensorId id = graph.home_of(used);
+      if (graph.tensors[id].role != ir::Role::kIntermediate) continue;
+      if (blocks_[id] < 0) {
+        blocks_[id] = static_cast<int>(lifetimes.size());
+        lifetimes.push_back({graph.tensors[id].bytes(sizes), task.level});
+      }
+      // A tensor that was made before a loop must last through every iteration.
+      Lifetime& lifetime = lifetimes[blocks_[id]];
+      const int loop = task.node->loop;
+      lifetime.last_level = loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : task.level;
+    }
+  }
+  return lifetimes;
+}
+
+// No memory is used twice, so that a stray write cannot be overwritten before the host looks for it.
+void ArenaLayout::place_between_guard_bytes(std::span<const Lifetime> lifetimes, int64_t guard_bytes) {
+  memory_ = {};
+  for (const Lifetime& lifetime : lifetimes) {
+    const int64_t end =
+        memory_.offsets.emplace_back(memory_.bytes) + round_up(lifetime.bytes, program::kTensorAlignment);
+    memory_.bytes = round_up(end + guard_bytes, kMemoryAlignment);
+    gaps_.push_back({start_ + end, memory_.bytes - end});
+  }
+}
+
+}  // namespace pumice::compiler

@@ -1,0 +1,75 @@
+// One node of a program, with its kernel and the shaders that have been written for it so far.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "kernels/kernel.h"
+#include "program/program.h"
+#include "program/shader_module.h"
+
+namespace pumice::compiler {
+
+// All that a node's shader depends on.
+struct ShaderKey {
+  kernels::Variant variant;
+  kernels::IndexWidth width{};
+  bool is_divisible = false;  // As in ShaderModule.
+
+  bool operator==(const ShaderKey&) const = default;
+};
+
+// What plans need to know of a shader. Its source has gone to the runtime.
+struct ShaderInterface {
+  program::ShaderId id = 0;
+  ShaderKey key;
+  std::vector<kernels::Parameter> parameters;
+  bool spills_parameters = false;
+  bool uses_matrix_units = false;
+  size_t range_checks = 0;
+};
+
+// Thread-safe.
+class CompiledNode {
+ public:
+  CompiledNode(const kernels::Target& target, program::NodeId id, int level);
+
+  program::NodeId id() const { return id_; }
+  const ir::Node& node() const { return node_; }
+  std::span<const ir::TensorId> tensors() const { return tensors_; }  // Its inputs, and then its output.
+  const kernels::Kernel& kernel() const { return *kernel_; }
+  int level() const { return level_; }  // The earliest at which it can run.
+
+  // How often the body of its innermost loop runs.
+  double points(ir::Evaluator& sizes) const;
+  // Counts only those of matrix products.
+  double flops(ir::Evaluator& sizes) const;
+  // A rough measure of its time, as the floating-point operations of a matrix product that would take as long.
+  double work(ir::Evaluator& sizes) const;
+
+  struct Written {
+    program::ShaderModule module;
+    ShaderInterface interface;
+  };
+  Written write(const ShaderKey& key, program::ShaderId id) const;
+
+  // The node keeps what is added, at the same address, for as long as it lives.
+  const ShaderInterface& add(ShaderInterface shader) const;
+  const ShaderInterface* find(const ShaderKey& key) const;  // Null if it has not been added.
+  const ShaderInterface& at(program::ShaderId id) const;
+
+ private:
+  program::NodeId id_;
+  const ir::Node& node_;
+  std::vector<ir::TensorId> tensors_;
+  ir::Shape loops_;  // The kept extents, then the reduced ones.
+  std::unique_ptr<kernels::Kernel> kernel_;
+  int level_;
+  mutable std::mutex mutex_;
+  mutable std::list<ShaderInterface> shaders_;  // There are only a few.
+};
+
+}  // namespace pumice::compiler

@@ -1,0 +1,204 @@
+#include "compiler/planner.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "base/parallel.h"
+#include "compiler/schedule.h"
+#include "compiler/weights.h"
+#include "kernels/index_width.h"
+
+namespace pumice::compiler {
+namespace {
+
+using kernels::IndexWidth;
+using kernels::Kernel;
+using kernels::Variant;
+
+// Tensors that fusion removed count too, since their readers may still compute indices into them.
+std::vector<ir::TensorId> tensors_of_each_size(const ir::Graph& graph) {
+  std::unordered_set<Digest> seen;
+  std::vector<ir::TensorId> ids = ir::iota(graph.tensors.size());
+  std::erase_if(ids, [&](ir::TensorId id) {
+    Digest hash = Digest::of_all(graph.tensors[id].storage);
+    for (const ir::Dim& size : graph.tensors[id].shape) hash = Digest::of_all(hash, size.hash());
+    return !seen.insert(hash).second;
+  });
+  return ids;
+}
+
+// The shaders that sizes near these would need, and that the node does not have yet.
+std::vector<ShaderKey> missing_neighbours(const Choice& choice, ir::Evaluator& sizes) {
+  std::vector<ShaderKey> keys;
+  std::set seen{choice.key.variant};
+  for (const Variant& variant : choice.node->kernel().neighbours(sizes)) {
+    const ShaderKey key{variant, choice.key.width};
+    if (seen.insert(variant).second && !choice.node->find(key)) keys.push_back(key);
+  }
+  return keys;
+}
+
+}  // namespace
+
+Planner::Planner(const CompiledStage& stage, const Target& target)
+    : stage_(stage), target_(target), of_each_size_(tensors_of_each_size(stage.graph)) {
+  const ir::Graph& graph = stage.graph;
+  const std::vector<int> levels = earliest_levels(graph);
+  for (program::NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const ir::Node& node = graph.nodes[id];
+    nodes_.emplace_back(kernels::Target{graph, node, target.profile}, id, levels[id]);
+    if (!graph.tensors[node.output].is_known()) every_run_.push_back(&nodes_.back());
+  }
+  std::ranges::stable_sort(every_run_, {}, &CompiledNode::level);
+}
+
+Variant Planner::best_variant(const Kernel& kernel, ir::Evaluator& sizes) const {
+  if (const std::string& forced = target_.options.forced_variant; !forced.empty()) {
+    for (const Variant& variant : kernel.variants(sizes)) {
+      if (kernel.label(variant) == forced) return variant;
+    }
+  }
+  return kernel.choose(sizes);
+}
+
+// Nearly always every tensor is small enough for 32-bit indices, and no node needs a closer look.
+std::vector<IndexWidth> Planner::index_widths(Nodes nodes, ir::Evaluator& sizes) const {
+  if (nodes.empty()) return {};
+  const ir::Graph& graph = stage_.graph;
+  // Weights are computed before any free size is known.
+  const bool has_sizes = !graph.tensors[nodes.front()->node().output].is_known();
+  const auto for_each_tensor = [&](const auto& visit) {
+    for (const ir::TensorId id : of_each_size_) {
+      if (has_sizes || is_static(graph.tensors[id].shape)) visit(graph.tensors[id]);
+    }
+  };
+  std::vector widths(nodes.size(), IndexWidth::k32);
+  bool all_are_small = true;
+  for_each_tensor([&](const ir::Tensor& tensor) { all_are_small &= kernels::has_narrow_indices(tensor, sizes); });
+  if (all_are_small) return widths;
+
+  int64_t longest_axis = 0;
+  for_each_tensor([&](const ir::Tensor& tensor) {
+    for (const ir::Dim& size : tensor.shape) longest_axis = std::max(longest_axis, sizes(size));
+  });
+  std::ranges::transform(nodes, widths.begin(), [&](const CompiledNode* node) {
+    return kernels::index_width(graph, node->node(), sizes, longest_axis);
+  });
+  return widths;
+}
+
+std::vector<Choice> Planner::choose(Nodes nodes, ir::Evaluator& sizes, const VariantOf& variant_of) const {
+  const std::vector<IndexWidth> widths = index_widths(nodes, sizes);
+  const auto most_work = static_cast<double>(target_.profile.max_submission_work);
+  std::vector<Choice> choices;
+  choices.reserve(nodes.size());
+  for (const CompiledNode* node : nodes) {
+    const Variant variant = variant_of(node->kernel());
+    const double work = node->work(sizes);
+    choices.push_back(
+        {node, node->kernel().dispatch(variant, sizes), {variant, widths[choices.size()], work > most_work}, work});
+  }
+  return choices;
+}
+
+void Planner::find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
+                                    LookAhead look_ahead) const {
+  struct Job {
+    Choice* choice;
+    ShaderKey key;
+  };
+  std::vector<Job> jobs;
+  for (Choice& choice : choices) {
+    if (choice.dispatch.groups == 0) continue;
+    choice.shader = choice.node->find(choice.key);
+    if (!choice.shader) jobs.push_back({&choice, choice.key});
+  }
+  if (jobs.empty()) return;
+
+  for (Choice& choice : choices) {
+    if (look_ahead == LookAhead::kNo || choice.dispatch.groups == 0 || choice.key.is_divisible) continue;
+    for (const ShaderKey& key : missing_neighbours(choice, sizes)) jobs.push_back({&choice, key});
+  }
+  parallel_for(jobs.size(), [&](size_t i) {
+    const auto& [choice, key] = jobs[i];
+    CompiledNode::Written written = choice->node->write(key, next_shader_++);
+    sink(written.module);
+    const ShaderInterface& shader = choice->node->add(std::move(written.interface));
+    if (key == choice->key) choice->shader = &shader;
+  });
+}
+
+program::Plan Planner::plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead) const {
+  ir::Evaluator sizes(symbols);
+  std::vector<Choice> choices = choose(every_run_, sizes, [&](const Kernel& k) { return best_variant(k, sizes); });
+  find_or_write_shaders(choices, sizes, sink, look_ahead);
+  return assemble(stage_, choices, sizes, target_.guard_bytes);
+}
+
+program::Plan Planner::plan_variants(size_t rank, program::Symbols symbols, const ShaderSink& sink) const {
+  ir::Evaluator sizes(symbols);
+  std::vector<Choice> choices = choose(every_run_, sizes, [&](const Kernel& kernel) {
+    const std::vector<Variant> variants = kernel.variants(sizes);
+    return rank < variants.size() ? variants[rank] : best_variant(kernel, sizes);
+  });
+  find_or_write_shaders(choices, sizes, sink, LookAhead::kNo);
+  return assemble(stage_, choices, sizes, target_.guard_bytes);
+}
+
+std::vector<program::SizedResult> Planner::results(program::Symbols symbols) const {
+  ir::Evaluator values(symbols);
+  std::vector<program::SizedResult> results(stage_.results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    auto& [shape, bytes] = results[i];
+    if (const auto* id = std::get_if<ir::TensorId>(&stage_.results[i])) shape = values(stage_.graph.tensors[*id].shape);
+    if (const auto* host = std::get_if<ops::HostTensor>(&stage_.results[i])) {
+      shape = host->shape;
+      bytes.resize(host->elements.size() * byte_size(host->type));
+      for (size_t j = 0; j < host->elements.size(); ++j)
+        values(host->elements[j]).write(host->type, &bytes[j * byte_size(host->type)]);
+    }
+  }
+  return results;
+}
+
+std::vector<Choice> Planner::choose_for_weights() const {
+  std::vector<const CompiledNode*> nodes;
+  for (const program::Weight& weight : stage_.program.weights) {
+    if (weight.node) nodes.push_back(&nodes_[*weight.node]);
+  }
+  ir::Evaluator sizes({});
+  return choose(nodes, sizes, [&](const Kernel& kernel) { return best_variant(kernel, sizes); });
+}
+
+program::WeightRecipes Planner::weight_recipes() const {
+  // These shaders run once, so the nodes do not keep them.
+  std::vector<Choice> choices = choose_for_weights();
+  std::erase_if(choices, [](const Choice& choice) { return choice.dispatch.groups == 0; });
+  program::WeightRecipes recipes{.shaders = std::vector<program::ShaderModule>(choices.size())};
+  std::vector<ShaderInterface> interfaces(choices.size());
+  parallel_for(choices.size(), [&](size_t i) {
+    CompiledNode::Written written = choices[i].node->write(choices[i].key, static_cast<program::ShaderId>(i));
+    recipes.shaders[i] = std::move(written.module);
+    choices[i].shader = &(interfaces[i] = std::move(written.interface));
+  });
+
+  std::unordered_map<program::NodeId, const Choice*> by_node;
+  for (const Choice& choice : choices) by_node[choice.node->id()] = &choice;
+  ir::Evaluator sizes({});
+  for (WeightBatch& batch : batch_weights(stage_)) {
+    std::vector<Choice> in_batch;
+    for (const program::NodeId node : batch.nodes) {
+      if (const auto found = by_node.find(node); found != by_node.end()) in_batch.push_back(*found->second);
+    }
+    // Tensors of one identity are computed in the same way, so at the same level. Whichever of them stands for a
+    // weight, it is ready in time for the readers of them all.
+    std::ranges::stable_sort(in_batch, {}, [](const Choice& choice) { return choice.node->level(); });
+    recipes.batches.push_back({std::move(batch.kept), assemble(stage_, in_batch, sizes, target_.guard_bytes)});
+  }
+  return recipes;
+}
+
+}  // namespace pumice::compiler

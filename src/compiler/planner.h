@@ -1,0 +1,61 @@
+// Makes a program's plan for each set of sizes: chooses every kernel's variant, and writes the shaders that are new.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "compiler/assemble.h"
+#include "compiler/compile.h"
+#include "compiler/compiled_node.h"
+#include "program/plan.h"
+
+namespace pumice::compiler {
+
+// Receives each new shader before a plan refers to it. It is called from several threads at once, so it is the place
+// to compile them. If it throws, the shader is written and passed again for the next plan that needs it.
+using ShaderSink = std::function<void(const program::ShaderModule&)>;
+
+// Thread-safe.
+class Planner {
+ public:
+  // Both must outlive it.
+  Planner(const CompiledStage& stage, const Target& target);
+
+  // Once sizes are known to vary, a run that has to wait for a shader anyway can also have those for the sizes around
+  // its own written, on the other cores. A stream of different sizes then soon stops stalling.
+  enum class LookAhead : bool { kNo, kYes };
+  // `symbols` must pass the program's guards.
+  program::Plan plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead = LookAhead::kNo) const;
+  // For timing the variants: the plan in which each node that has so many takes its `rank`th.
+  program::Plan plan_variants(size_t rank, program::Symbols symbols, const ShaderSink& sink) const;
+
+  std::vector<program::SizedResult> results(program::Symbols symbols) const;
+  program::WeightRecipes weight_recipes() const;
+
+  const CompiledStage& stage() const { return stage_; }
+  const CompiledNode& node(program::NodeId id) const { return nodes_[id]; }
+  // The choices for the nodes that compute weights, without their shaders.
+  std::vector<Choice> choose_for_weights() const;
+
+ private:
+  using Nodes = std::span<const CompiledNode* const>;
+  using VariantOf = std::function<kernels::Variant(const kernels::Kernel&)>;
+
+  kernels::Variant best_variant(const kernels::Kernel& kernel, ir::Evaluator& sizes) const;
+  std::vector<kernels::IndexWidth> index_widths(Nodes nodes, ir::Evaluator& sizes) const;
+  std::vector<Choice> choose(Nodes nodes, ir::Evaluator& sizes, const VariantOf& variant_of) const;
+  void find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
+                             LookAhead look_ahead) const;
+
+  const CompiledStage& stage_;
+  const Target& target_;
+  std::deque<CompiledNode> nodes_;              // One for each of the graph's.
+  std::vector<const CompiledNode*> every_run_;  // Those that do not compute weights, by level.
+  std::vector<ir::TensorId> of_each_size_;      // One tensor of each shape and storage type.
+  mutable std::atomic<program::ShaderId> next_shader_ = 0;
+};
+
+}  // namespace pumice::compiler

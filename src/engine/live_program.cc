@@ -1,0 +1,118 @@
+#include "engine/live_program.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/stats.h"
+#include "compiler/describe.h"
+
+namespace pumice::engine {
+namespace {
+
+using LookAhead = compiler::Planner::LookAhead;
+
+// `plans[rank]` has each node's variant of that rank, and `microseconds[rank]` the time of each of its dispatches.
+void add_variant_times(program::Report& report, std::span<const program::Plan> plans,
+                       std::span<const std::vector<double>> microseconds) {
+  for (size_t rank = 0; rank < microseconds.size(); ++rank) {
+    std::unordered_map<program::NodeId, std::pair<double, int>> totals;  // A node in a loop has many dispatches.
+    for (size_t i = 0; i < microseconds[rank].size(); ++i) {
+      auto& [total, count] = totals[plans[rank].dispatches[i].node];
+      total += microseconds[rank][i];
+      ++count;
+    }
+    for (program::Report::Dispatch& dispatch : report.dispatches) {
+      const auto [total, count] = totals[dispatch.node];
+      if (rank < dispatch.variants.size() && count > 0) dispatch.variants[rank].microseconds = total / count;
+    }
+  }
+}
+
+}  // namespace
+
+LiveProgram::LiveProgram(Session& session, const ops::Stage& stage, const program::RunFacts& facts,
+                         const compiler::Widener& widener, LookAhead look_ahead)
+    : widening_rounds_(widener.rounds()),
+      compiled_(compiler::compile(stage, facts, session.target(), widener)),
+      planner_(compiled_, session.target()),
+      loaded_(session.memory(), compiled_.program),
+      instances_(runtime::kCachedPlans, runtime::kCachedDispatches) {
+  const auto symbols = symbols_for(program(), facts);
+  ensure(symbols && passes_guards(program(), *symbols), "a run passes the guards of the program built for it");
+  // Shaders compile while the weights upload.
+  parallel_for(2, [&](size_t task) {
+    if (task == 0) loaded_.load_weights(planner_.weight_recipes(), compiled_.constants);
+    if (task == 1) add_instance(*symbols, look_ahead);
+  });
+  compiled_.constants.clear();
+  ++stats().programs_built;
+}
+
+compiler::ShaderSink LiveProgram::shader_loader() {
+  return [this](const program::ShaderModule& module) { loaded_.load_shader(module); };
+}
+
+std::shared_ptr<const LiveProgram::Instance> LiveProgram::add_instance(std::vector<int64_t> symbols,
+                                                                       LookAhead look_ahead) {
+  runtime::LoadedPlan loaded =
+      loaded_.load_plan(planner_.plan(symbols, shader_loader(), look_ahead), planner_.results(symbols));
+  const auto instance = std::make_shared<const Instance>(Instance{std::move(symbols), std::move(loaded)});
+  const std::scoped_lock lock(mutex_);
+  return instances_.insert(instance->symbols, instance, instance->loaded.plan->dispatches.size());
+}
+
+std::shared_ptr<const LiveProgram::Instance> LiveProgram::instance_for(const program::RunFacts& facts) {
+  auto symbols = symbols_for(program(), facts);
+  if (!symbols) return nullptr;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto* cached = instances_.find(*symbols)) return *cached;
+  }
+  return passes_guards(program(), *symbols) ? add_instance(*std::move(symbols), LookAhead::kYes) : nullptr;
+}
+
+void LiveProgram::run(const Instance& instance, std::span<const runtime::Argument> inputs,
+                      const OutputAllocator& allocate_result, const TracePoint& point) {
+  std::vector<runtime::Handle> results(program().results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!program().results[i].passed_input) results[i] = allocate_result(i, instance.loaded.results[i].shape);
+  }
+  if (const auto options = point.options()) return run_traced(instance, inputs, results, point, *options);
+  loaded_.run(instance.loaded, inputs, results);
+}
+
+std::vector<program::Plan> LiveProgram::plan_each_variant(const Instance& instance, size_t most) {
+  ir::Evaluator sizes(instance.symbols);
+  size_t ranks = 0;
+  for (const program::Dispatch& dispatch : instance.loaded.plan->dispatches)
+    ranks = std::max(ranks, planner_.node(dispatch.node).kernel().variants(sizes).size());
+  std::vector<program::Plan> plans(std::min(ranks, most));
+  parallel_for(plans.size(),
+               [&](size_t rank) { plans[rank] = planner_.plan_variants(rank, instance.symbols, shader_loader()); });
+  return plans;
+}
+
+void LiveProgram::run_traced(const Instance& instance, std::span<const runtime::Argument> inputs,
+                             std::span<const runtime::Handle> results, const TracePoint& point,
+                             const Trace::Options& options) {
+  const std::vector<program::Plan> alternatives =
+      options.variant_times ? plan_each_variant(instance, options.detail.variants) : std::vector<program::Plan>();
+  Trace::Run run{.partition = point.partition, .stage = point.stage, .start = Trace::Clock::now()};
+  runtime::RunRecord record =
+      loaded_.run(instance.loaded, inputs, results, {options.times || options.variant_times, alternatives});
+  run.end = Trace::Clock::now();
+  run.dispatch_ends = std::move(record.dispatch_ends);
+
+  const runtime::PlanPtr& plan = *record.plan;
+  point.trace->add_run(std::move(run), options.variant_times ? nullptr : plan, [&] {
+    program::Report report = compiler::describe(planner_, *plan, instance.symbols, options.detail);
+    add_variant_times(report, alternatives, record.alternatives);
+    return report;
+  });
+}
+
+}  // namespace pumice::engine

@@ -1,0 +1,66 @@
+// A program in use. It joins the two halves: the compiler's planner makes a plan for each new set of sizes, and the
+// runtime runs it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/lru_cache.h"
+#include "compiler/planner.h"
+#include "engine/session.h"
+#include "engine/trace.h"
+#include "runtime/execution/loaded_program.h"
+
+namespace pumice::engine {
+
+// Gives the memory for the output `index`. It is called once for each output of a run.
+using OutputAllocator = std::function<runtime::Handle(size_t index, std::span<const int64_t> shape)>;
+
+// Thread-safe.
+class LiveProgram {
+ public:
+  // The program at one set of sizes.
+  struct Instance {
+    std::vector<int64_t> symbols;
+    runtime::LoadedPlan loaded;
+  };
+
+  // Compiles the stage for the run that `facts` describes, and loads its weights and that run's shaders.
+  LiveProgram(Session& session, const ops::Stage& stage, const program::RunFacts& facts,
+              const compiler::Widener& widener, compiler::Planner::LookAhead look_ahead);
+
+  // Null if the run does not pass the guards.
+  std::shared_ptr<const Instance> instance_for(const program::RunFacts& facts);
+  // Does ahead of time what the instance's first run would have to.
+  void prepare(const Instance& instance) { loaded_.prepare(instance.loaded); }
+  // Allocates and gives every result, other than the inputs that are passed on.
+  void run(const Instance& instance, std::span<const runtime::Argument> inputs, const OutputAllocator& allocate_result,
+           const TracePoint& point);
+
+  const program::Program& program() const { return compiled_.program; }
+  // The stage that takes its results. Null if they are the model's outputs.
+  const std::shared_ptr<const ops::Stage>& next_stage() const { return compiled_.next_stage; }
+  // How many times the model had been widened when this was compiled.
+  int widening_rounds() const { return widening_rounds_; }
+
+ private:
+  compiler::ShaderSink shader_loader();
+  std::shared_ptr<const Instance> add_instance(std::vector<int64_t> symbols, compiler::Planner::LookAhead look_ahead);
+  std::vector<program::Plan> plan_each_variant(const Instance& instance, size_t most);
+  void run_traced(const Instance& instance, std::span<const runtime::Argument> inputs,
+                  std::span<const runtime::Handle> results, const TracePoint& point, const Trace::Options& options);
+
+  int widening_rounds_;
+  compiler::CompiledStage compiled_;
+  compiler::Planner planner_;
+  runtime::LoadedProgram loaded_;
+
+  std::mutex mutex_;
+  LruCache<std::vector<int64_t>, std::shared_ptr<const Instance>> instances_;  // By their symbols.
+};
+
+}  // namespace pumice::engine

@@ -1,0 +1,115 @@
+#include "hardware/description.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/error.h"
+#include "hardware/architecture.h"
+#include "hardware/restrictions.h"
+
+namespace pumice {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using OptionalShape = std::optional<MatrixShape>;
+
+constexpr std::array<std::string_view, 4> kLayoutNames{"opaque", "worth_probing", "mma", "emulated_mma"};
+
+void for_each_field(auto& profile, const auto& visit) {
+  visit("name", profile.name);
+  visit("architecture", profile.architecture);
+  visit("float16", profile.float16);
+  visit("float64", profile.float64);
+  visit("storage8", profile.storage8);
+  visit("storage16", profile.storage16);
+  visit("int8_dot_product", profile.int8_dot_product);
+  visit("preserves_nan", profile.preserves_nan);
+  visit("rounds_half_to_even", profile.rounds_half_to_even);
+  visit("makes_untaken_loads", profile.makes_untaken_loads);
+  visit("subgroup_size", profile.subgroup_size);
+  visit("matrix", profile.matrix);
+  visit("int8_matrix", profile.int8_matrix);
+  visit("fast_bfloat16", profile.fast_bfloat16);
+  visit("fragment_layout", profile.fragment_layout);
+  visit("compute_units", profile.compute_units);
+  visit("max_threads", profile.max_threads);
+  visit("shared_bytes", profile.shared_bytes);
+  visit("push_constant_bytes", profile.push_constant_bytes);
+  visit("max_groups", profile.max_groups);
+  visit("max_buffer_bytes", profile.max_buffer_bytes);
+  visit("max_submission_work", profile.max_submission_work);
+}
+
+Json write(const auto& value) { return value; }
+Json write(const Architecture* architecture) { return architecture->name; }
+Json write(FragmentLayout layout) { return kLayoutNames.at(static_cast<size_t>(layout)); }
+Json write(const OptionalShape& shape) { return shape ? Json{shape->m, shape->n, shape->k} : Json(); }
+
+void read(const Json& json, auto& value) { json.get_to(value); }
+void read(const Json& json, const Architecture*& value) { value = &architecture_named(json.get<std::string>()); }
+
+void read(const Json& json, FragmentLayout& value) {
+  const auto* found = std::ranges::find(kLayoutNames, json.get<std::string>());
+  if (found == kLayoutNames.end()) reject("a device's description has the unknown fragment_layout {}", json.dump());
+  value = static_cast<FragmentLayout>(found - kLayoutNames.begin());
+}
+
+void read(const Json& json, OptionalShape& value) {
+  if (json.is_null()) return;
+  const auto [m, n, k] = json.get<std::array<int, 3>>();
+  value = MatrixShape{m, n, k};
+}
+
+void check(const DeviceProfile& profile) {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) reject("in a device's description, {}", rule);
+  };
+  // `k_unit` is the number of elements that count as one along K.
+  const auto is_usable = [](const OptionalShape& s, int k_unit) {
+    return !s || (std::min({s->m, s->n, s->k}) > 0 && s->m % 8 == 0 && s->n % 8 == 0 && s->k % (8 / k_unit) == 0);
+  };
+  const DeviceProfile least;
+  require(profile.max_threads >= least.max_threads && profile.shared_bytes >= least.shared_bytes &&
+              profile.push_constant_bytes >= least.push_constant_bytes && profile.max_groups >= least.max_groups &&
+              profile.max_buffer_bytes >= least.max_buffer_bytes,
+          "no limit may be below the least that Vulkan allows");
+  require(profile.compute_units > 0 && profile.max_submission_work > 0,
+          "compute_units and max_submission_work must be positive");
+  require(std::popcount(static_cast<unsigned>(profile.subgroup_size)) <= 1 &&
+              static_cast<unsigned>(profile.subgroup_size) <= 128,
+          "subgroup_size must be 0, or a power of two up to 128");
+  require(is_usable(profile.matrix, 1) && is_usable(profile.int8_matrix, 4),
+          "the sides of a matrix must be multiples of 8 elements");
+  require(!profile.has_mma_layout() || (profile.matrix == MatrixShape{16, 16, 16} && profile.subgroup_size == 32),
+          "the MMA layout needs a matrix of 16x16x16 and subgroups of 32");
+}
+
+}  // namespace
+
+std::string to_json(const DeviceProfile& profile) {
+  Json json;
+  for_each_field(profile, [&](const char* name, const auto& value) { json[name] = write(value); });
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+DeviceProfile profile_from_json(std::string_view text) {
+  DeviceProfile profile;
+  try {
+    Json json = Json::parse(text);
+    json.erase("note");
+    for_each_field(profile, [&](const char* name, auto& value) {
+      if (json.contains(name)) read(json[name], value);
+      json.erase(name);
+    });
+    if (!json.empty()) reject("a device's description has the unknown field '{}'", json.begin().key());
+  } catch (const Json::exception& error) {
+    reject("a device's description cannot be read: {}", error.what());
+  }
+  check(profile);
+  return restricted(profile, "");  // That drops each capability whose prerequisites are missing.
+}
+
+}  // namespace pumice

@@ -1,0 +1,106 @@
+#include "runtime/execution/weight_store.h"
+
+#include <unordered_set>
+#include <utility>
+
+#include "base/parallel.h"
+#include "runtime/memory/spilled_constant.h"
+#include "runtime/memory/uploader.h"
+#include "runtime/session_memory.h"
+
+namespace pumice::runtime {
+
+using program::WeightId;
+
+// Gets one program's weights onto the device, a batch at a time.
+class WeightStore::Loader {
+ public:
+  Loader(WeightStore& store, std::span<const program::Weight> weights, const program::WeightRecipes& recipes,
+         Constants constants)
+      : store_(store),
+        memory_(store.memory_),
+        weights_(weights),
+        recipes_(recipes),
+        constants_(constants),
+        shaders_(memory_.gpu().pipelines(), memory_.options().cache_dir),
+        kept_{std::vector<Budget::Buffer>(weights.size()), std::vector<uint64_t>(weights.size())},
+        uploader_(memory_.gpu()) {}
+
+  Weights load() && {
+    // The shaders of later batches compile while earlier batches upload.
+    parallel_for(2, [&](size_t task) {
+      if (task == 0) std::ranges::for_each(recipes_.batches, [&](const auto& batch) { load(batch); });
+      if (task == 1) parallel_for(recipes_.shaders.size(), [&](size_t i) { shaders_.load(recipes_.shaders[i]); });
+    });
+    return std::move(kept_);
+  }
+
+ private:
+  void load(const program::WeightRecipes::Batch& batch) {
+    for (const WeightId id : batch.kept) place_with_sources(id);
+    uploader_.finish();
+    compute(batch.plan.without([&](program::NodeId node) { return !to_compute_.contains(node); }));
+
+    for (const WeightId id : batch.kept)
+      store_.by_identity_[weights_[id].identity] = kept_.buffers[id] = placed_.at(id);
+    placed_.clear();
+    to_compute_.clear();
+  }
+
+  void place_with_sources(WeightId wanted) {
+    for (std::vector pending{wanted}; !pending.empty();) {
+      const WeightId id = pending.back();
+      pending.pop_back();
+      if (!placed_.contains(id) && place(id))
+        pending.insert(pending.end(), weights_[id].sources.begin(), weights_[id].sources.end());
+    }
+  }
+
+  // Finds the weight on the device, or else allocates it and has it filled. Returns whether it is new.
+  bool place(WeightId id) {
+    const program::Weight& weight = weights_[id];
+    Budget::Buffer& buffer = placed_[id];
+    if (const auto stored = store_.by_identity_.find(weight.identity); stored != store_.by_identity_.end())
+      buffer = stored->second.lock();
+    const bool is_new = !buffer;
+    if (is_new) buffer = memory_.budget().allocate(weight.bytes, weight.label);
+    kept_.addresses[id] = buffer->address();
+
+    if (weight.node) {
+      if (is_new) to_compute_.insert(*weight.node);
+    } else {
+      if (is_new) uploader_.upload({buffer.get(), 0, weight.bytes}, constants_[id]->bytes());
+      evict(*constants_[id]);
+    }
+    return is_new;
+  }
+
+  void compute(program::Plan plan) {
+    const std::vector<program::Dispatch>& dispatches = plan.dispatches;
+    if (dispatches.empty()) return;
+    parallel_for(dispatches.size(), [&](size_t i) { shaders_.load(recipes_.shaders[dispatches[i].shader]); });
+    memory_.borrow_frame()->run(std::make_shared<const program::Plan>(std::move(plan)), {shaders_, kept_.addresses},
+                                {});
+  }
+
+  WeightStore& store_;
+  SessionMemory& memory_;
+  std::span<const program::Weight> weights_;
+  const program::WeightRecipes& recipes_;
+  Constants constants_;
+  ShaderTable shaders_;
+  Weights kept_;
+  // Of the current batch.
+  std::unordered_map<WeightId, Budget::Buffer> placed_;
+  std::unordered_set<program::NodeId> to_compute_;
+  Uploader uploader_;  // It comes last, since its destructor waits for the copies into those buffers.
+};
+
+WeightStore::Weights WeightStore::provide(std::span<const program::Weight> weights,
+                                          const program::WeightRecipes& recipes, Constants constants) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(by_identity_, [](const auto& entry) { return entry.second.expired(); });
+  return Loader(*this, weights, recipes, constants).load();
+}
+
+}  // namespace pumice::runtime

@@ -1,0 +1,1 @@
+"""Compares the kernels that two builds of Pumice generate. It needs no GPU: see `__main__.py`."""
