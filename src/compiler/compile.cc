@@ -85,7 +85,7 @@ CompiledStage compile(const ops::Stage& stage, const program::RunFacts& facts, c
   ops::Lowered lowered = ops::lower(stage, facts.shapes, std::cref(facts.read_input));
   Options options = target.options;
   widener.prepare(lowered.graph, options);
-  passes::optimize(lowered.graph, target.profile, options, widener.widenings());
+  passes::optimize(lowered.graph, lowered.symbols, target.profile, options, widener.widenings());
 
   CompiledStage compiled{.next_stage = std::move(lowered.next_stage),
                          .graph = std::move(lowered.graph),
@@ -95,8 +95,8 @@ CompiledStage compile(const ops::Stage& stage, const program::RunFacts& facts, c
   for (size_t i = 0; i < facts.shapes.size(); ++i)
     program.inputs.push_back({graph.tensors[i].type, facts.shapes[i].size()});
   for (const size_t input : lowered.interface.host_inputs) program.host_inputs.push_back({input, facts.shapes[input]});
-  program.guards = std::move(lowered.interface.guards);
-  program.pins = std::move(lowered.interface.pins);
+  program.guards = lowered.symbols.guards();
+  program.pins = lowered.symbols.pins();
   if (dumping()) dump_guards(program);
 
   ResultOfTensor result_of_tensor;

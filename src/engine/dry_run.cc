@@ -5,7 +5,7 @@
 
 #include "compiler/describe.h"
 #include "engine/model_constants.h"
-#include "ops/draws.h"
+#include "ops/rng_state.h"
 
 namespace pumice::engine {
 namespace {
@@ -62,7 +62,7 @@ std::vector<Value> next_inputs(const program::Program& program, std::span<const 
 }  // namespace
 
 DryRun::DryRun(compiler::Target target, ops::Model model) : target_(std::move(target)) {
-  ops::add_draw_input(model);
+  ops::add_rng_state_input(model);
   keep_constants(model);
   first_stage_ = std::make_shared<const ops::Stage>(ops::first_stage(std::move(model)));
 }
@@ -72,7 +72,7 @@ void DryRun::run(std::span<const Input> inputs, const OutputAllocator& allocate_
   for (const auto& [shape, bytes] : inputs)
     values.push_back({shape, [bytes] { return std::vector(bytes.begin(), bytes.end()); }});
   if (values.size() < first_stage_->inputs.size())  // The model draws random numbers.
-    values.push_back(ones(first_stage_->inputs.back().type, {ops::kDrawShape.begin(), ops::kDrawShape.end()}));
+    values.push_back(ones(first_stage_->inputs.back().type, {ops::kRngStateShape.begin(), ops::kRngStateShape.end()}));
 
   for (std::shared_ptr<const ops::Stage> stage = first_stage_; stage; ++point.stage) {
     const program::RunFacts facts = facts_of(values);

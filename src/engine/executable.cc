@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "engine/model_constants.h"
-#include "ops/draws.h"
+#include "ops/rng_state.h"
 #include "runtime/memory/temporary.h"
 
 namespace pumice::engine {
@@ -69,7 +69,7 @@ Executable::Executable(std::shared_ptr<Session> session, ops::Model model)
   if (model.nodes.size() > kMaxNodes) {
     fail(Fault::kUnsupported, "a graph of {} nodes is above Pumice's limit of {}", model.nodes.size(), kMaxNodes);
   }
-  if (ops::add_draw_input(model)) {
+  if (ops::add_rng_state_input(model)) {
     std::random_device source;
     entropy_ = std::uniform_int_distribution<uint64_t>()(source);
   }
@@ -189,11 +189,11 @@ void Executable::run_stages(std::span<const Argument> inputs, const OutputAlloca
 
 void Executable::run(std::span<const Argument> inputs, const OutputAllocator& allocate_output, TracePoint point) {
   if (!entropy_) return run_stages(inputs, allocate_output, point);
-  const ops::Draw draw{runs_++, *entropy_};
-  const Temporary on_device(session_->memory(), sizeof(draw));
-  session_->gpu().heap().upload(on_device.handle(), std::as_bytes(std::span(&draw, 1)));
+  const ops::RngState rng_state{runs_++, *entropy_};
+  const Temporary on_device(session_->memory(), sizeof(rng_state));
+  session_->gpu().heap().upload(on_device.handle(), std::as_bytes(std::span(&rng_state, 1)));
   std::vector<Argument> all(inputs.begin(), inputs.end());
-  all.push_back({{ops::kDrawShape.begin(), ops::kDrawShape.end()}, on_device.handle()});
+  all.push_back({{ops::kRngStateShape.begin(), ops::kRngStateShape.end()}, on_device.handle()});
   run_stages(all, allocate_output, point);
 }
 

@@ -9,7 +9,8 @@
 #include <unordered_set>
 
 #include "ir/evaluate.h"
-#include "ops/branching.h"
+#include "ops/lowering/branching.h"
+#include "ops/lowering/host_folder.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -17,7 +18,8 @@ namespace {
 
 constexpr int64_t kMaxHostOutputElements = 64;
 
-// Visits the names that the node and its bodies read. Those that the bodies define themselves are among them.
+// Visits the name of each value that the node reads, or that a node in its subgraphs does. That includes values which
+// the subgraphs define themselves.
 void for_each_name_read(const Node& node, const auto& visit) {
   std::ranges::for_each(node.inputs, visit);
   for (const auto& [name, attribute] : node.attributes) {
@@ -28,6 +30,7 @@ void for_each_name_read(const Node& node, const auto& visit) {
   }
 }
 
+// Null unless every element is a literal.
 ConstantPtr as_constant(const HostTensor& tensor) {
   std::vector<std::byte> bytes(tensor.elements.size() * byte_size(tensor.type));
   for (size_t i = 0; i < tensor.elements.size(); ++i) {
@@ -40,7 +43,7 @@ ConstantPtr as_constant(const HostTensor& tensor) {
 
 class Lowerer {
  public:
-  Lowerer(const Stage& stage, Merges merges, const InputReader& read_input)
+  Lowerer(const Stage& stage, ir::Merges merges, const InputReader& read_input)
       : stage_(stage),
         constants_(stage.constants),
         symbols_(std::move(merges)),
@@ -62,18 +65,15 @@ class Lowerer {
     } else {
       lowered.next_stage = std::make_shared<const Stage>(split_off_waiting(lowered.interface.results));
     }
-    lowered.interface.guards = symbols_.guards();
-    lowered.interface.pins = symbols_.pins();
     lowered.interface.host_inputs = host_.inputs_read();
     lowered.graph = std::move(graph_);
+    lowered.symbols = std::move(symbols_);
     return lowered;
   }
 
-  const Merges& merges() const { return symbols_.merges(); }
-
  private:
-  // A declared shape is a hint that a run may contradict: inside a graph, ORT does not enforce it. Whether it holds
-  // is guarded either way, since a run for which it does gets another program.
+  // A declared shape is only a hint, since ONNX Runtime does not enforce it inside a graph. Where this run agrees with
+  // it, the sizes become constants or share a symbol. The outcome is guarded either way, since it changes the program.
   void add_inputs(std::span<const std::vector<int64_t>> shapes) {
     std::map<std::string, Dim> named;
     for (size_t i = 0; i < shapes.size(); ++i) {
@@ -111,6 +111,7 @@ class Lowerer {
     return Value::of(graph_, tensors_[name] = graph_.add_constant(constant));
   }
 
+  // False if the node must wait for a later stage.
   bool try_to_lower(const Node& node) {
     if (!std::ranges::all_of(node.inputs, [&](const std::string& name) { return is_ready(name); })) return false;
     std::vector<std::optional<Value>> inputs;
@@ -174,7 +175,7 @@ class Lowerer {
     return id;
   }
 
-  // The values of this stage that the waiting nodes or the outputs need, in the order of their first use.
+  // The values of this stage that the waiting nodes or the model's outputs need, in the order of their first use.
   std::vector<std::string> names_to_hand_on() const {
     std::vector<std::string> names;
     std::unordered_set<std::string_view> seen;
@@ -188,7 +189,7 @@ class Lowerer {
     return names;
   }
 
-  // Whether the If's other branch may give another size to an axis that this one fixes.
+  // Whether this output of an If has a constant size that the other branch might not give it.
   bool has_size_of_this_branch(const std::string& name, const Shape& shape) const {
     const auto known = stage_.model->shapes_after_ifs.find(name);
     const bool has_rank = known != stage_.model->shapes_after_ifs.end() && known->second.size() == shape.size();
@@ -198,7 +199,7 @@ class Lowerer {
     return false;
   }
 
-  // The tensors whose elements, or whose fixed sizes, depend on a branch that data chose.
+  // The tensors whose elements, or whose constant sizes, depend on a branch that a condition on data has chosen.
   enum class Depends : bool { kElements, kSizes };
   std::unordered_set<ir::TensorId> tensors_after_branches(Depends what) const {
     std::unordered_set<ir::TensorId> ids;
@@ -216,7 +217,9 @@ class Lowerer {
     return ids;
   }
 
-  // All paths through the Ifs share the stage that follows, so it keeps no trace of which one this is.
+  // Makes the next stage from the waiting nodes, and adds its inputs to `results`. All paths through this stage's Ifs
+  // should share that stage and its programs. So whatever depends on the path is an input of it, never a constant, and
+  // has free sizes if the branches may disagree on them.
   Stage split_off_waiting(std::vector<Result>& results) {
     ensure(progressed_, "a stage lowers at least one node");
     const std::unordered_set<ir::TensorId> after_branches = tensors_after_branches(Depends::kElements);
@@ -241,7 +244,7 @@ class Lowerer {
         continue;
       }
       results.push_back(std::move(result));
-      // Sizes that are the same expression here get the same name, and so the same symbol there.
+      // Sizes that are the same expression in this stage get the same name, and so share a symbol in the next.
       auto& shape = next.inputs.emplace_back(Input{name, tensor.type}).shape.emplace();
       for (const Dim& size : tensor.shape) {
         if (sized_by_branches.contains(id)) {
@@ -259,9 +262,9 @@ class Lowerer {
   }
 
   const Stage& stage_;
-  std::map<std::string, ConstantPtr, std::less<>> constants_;  // Beside the model's.
+  std::map<std::string, ConstantPtr, std::less<>> constants_;  // Those that are not among the model's own.
   ir::Graph graph_;
-  Symbols symbols_;
+  ir::Symbols symbols_;
   HostFolder host_;
   Branching branching_;
   std::unordered_map<std::string, ir::TensorId> tensors_;
@@ -270,29 +273,27 @@ class Lowerer {
   bool progressed_ = false;
 };
 
-// A run that answers an earlier pass's questions differently learns other merges, so a fresh session would build it
-// another program. Where the passes read different inputs, their symbols do not correspond.
-void inherit_guards(Interface& later, const Interface& earlier) {
-  if (later.host_inputs != earlier.host_inputs) return;
-  std::unordered_set<Digest> known;
-  for (const ir::Expr& guard : later.guards) known.insert(guard.hash());
-  std::ranges::copy_if(earlier.guards, std::back_inserter(later.guards),
-                       [&](const ir::Expr& guard) { return !known.contains(guard.hash()); });
+// The guards of an abandoned lowering still count: a run that failed one would have learned other equalities, so a
+// fresh session would build another program for it. They can be carried over only if both lowerings read the same
+// inputs on the host, because otherwise their symbols are numbered differently.
+void inherit_guards(Lowered& later, const Lowered& earlier) {
+  if (later.interface.host_inputs != earlier.interface.host_inputs) return;
+  for (const ir::Expr& guard : earlier.symbols.guards()) later.symbols.holds(guard);
 }
 
 }  // namespace
 
 Lowered lower(const Stage& stage, std::span<const std::vector<int64_t>> input_shapes, const InputReader& read_input) {
-  // Tensors made before an operator revealed two symbols to be equal still use both. That is right, but hides
-  // simplifications, so lowering starts over with what it learned.
-  Interface earlier;
-  for (Merges merges;;) {
-    Lowerer lowerer(stage, merges, read_input);
-    Lowered lowered = lowerer.run(input_shapes);
-    inherit_guards(lowered.interface, earlier);
-    if (lowerer.merges().size() == merges.size()) return lowered;
-    merges = lowerer.merges();
-    earlier = std::move(lowered.interface);
+  // An operator may reveal that two symbols are equal, as Add does for its operands' sizes. Tensors that were made
+  // before that still use both, which is correct but hides simplifications. So lowering starts over with the equalities
+  // that it has learned, until it learns no more.
+  for (Lowered earlier;;) {
+    const ir::Merges& known = earlier.symbols.merges();
+    Lowered lowered = Lowerer(stage, known, read_input).run(input_shapes);
+    inherit_guards(lowered, earlier);
+    if (lowered.symbols.merges().size() == known.size()) return lowered;
+    earlier = std::move(lowered);
+    earlier.graph = {};  // Only its guards are needed.
   }
 }
 

@@ -1,4 +1,4 @@
-// A part of an ONNX graph, copied out of ORT as plain values.
+// A part of an ONNX graph, copied out of ONNX Runtime (ORT) into plain values.
 #pragma once
 
 #include <cstdint>
@@ -32,18 +32,21 @@ struct Node {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
-  std::string part_of;  // Describes the user's node, if this is one of several that it is lowered as.
+  std::string part_of;  // Describes the user's node, if a lowering has replaced that by several like this one.
 
   const Attribute* find(std::string_view attribute) const {
     const auto found = attributes.find(attribute);
     return found == attributes.end() ? nullptr : &found->second;
   }
-  // Whether it sets the attribute to anything else.
+  // Whether the node has the attribute, with a value other than `plain`.
   bool differs(std::string_view attribute, const Attribute& plain) const {
     const Attribute* given = find(attribute);
     return given && *given != plain;
   }
 };
+
+// How errors and profiles name a node, as in "Conv node 'stem'".
+std::string describe(const Node& node);
 
 // An axis as the model declares it: a fixed size, or a free one with a name that may be empty.
 using DeclaredAxis = std::variant<int64_t, std::string>;
@@ -52,7 +55,7 @@ struct Input {
   std::string name;
   ir::DataType type{};
   std::optional<std::vector<DeclaredAxis>> shape;  // Absent if even the rank is unknown.
-  bool shape_is_enforced = false;  // ORT checks the inputs of a whole model. Inside one, a shape is only its guess.
+  bool shape_is_enforced = false;  // ORT checks a whole model's input shapes. Inside a model it only infers them.
 
   std::optional<std::vector<int64_t>> fixed_shape() const {
     if (!shape) return std::nullopt;
@@ -65,16 +68,18 @@ struct Input {
   }
 };
 
-// A value's name is unique in a model and all its bodies, which read the values around them by name.
+// The name of a value is unique in a model and all its subgraphs. A subgraph reads the values around it by name.
 struct Model {
   std::vector<Input> inputs;
   std::map<std::string, ConstantPtr, std::less<>> constants;
   std::vector<Node> nodes;  // Producers come before their consumers.
   std::vector<std::string> outputs;
 
-  // These two cover its bodies too, and leave out the values of which nothing is known.
+  // The two maps below are by the name of a value. They cover subgraphs too, and omit what is unknown.
+  //
+  // What the nodes outside this model, or in its later stages, do with a float. That limits how it may be rounded.
   std::map<std::string, ir::Use, std::less<>> later_uses;
-  // Of the outputs of Ifs. An axis is fixed if both branches give it that size.
+  // The shapes of the outputs of If nodes. An axis is fixed only if both branches give it that size.
   std::map<std::string, std::vector<DeclaredAxis>, std::less<>> shapes_after_ifs;
 };
 

@@ -4,58 +4,82 @@
 #include <utility>
 
 namespace pumice::ops {
+
+// Every family of operators, in the order of their files' paths. F(pad) stands for pad_operators() in tensor/pad.cc.
+// The list is here and not in a header, so that a new family rebuilds only this file.
+#define PUMICE_OPERATOR_FAMILIES(F) \
+  F(attention)                      \
+  F(group_query_attention)          \
+  F(linear_attention)               \
+  F(multi_head_attention)           \
+  F(rotary_embedding)               \
+  F(if)                             \
+  F(optional)                       \
+  F(arithmetic)                     \
+  F(bitwise)                        \
+  F(cumulative)                     \
+  F(det)                            \
+  F(einsum)                         \
+  F(logic)                          \
+  F(matmul)                         \
+  F(random)                         \
+  F(reductions)                     \
+  F(trigonometry)                   \
+  F(activations)                    \
+  F(batch_norm)                     \
+  F(col2im)                         \
+  F(conv)                           \
+  F(conv_transpose)                 \
+  F(deform_conv)                    \
+  F(fused)                          \
+  F(group_norm)                     \
+  F(layer_norm)                     \
+  F(loss)                           \
+  F(other_norms)                    \
+  F(pooling)                        \
+  F(recurrent)                      \
+  F(softmax)                        \
+  F(tf_idf)                         \
+  F(blockwise)                      \
+  F(integer_matmul_conv)            \
+  F(qdq_wrappers)                   \
+  F(quantize_linear)                \
+  F(fft)                            \
+  F(windows_mel)                    \
+  F(cast)                           \
+  F(compress_nonzero)               \
+  F(concat_split)                   \
+  F(expand_tile)                    \
+  F(gather)                         \
+  F(generators)                     \
+  F(pad)                            \
+  F(reshape)                        \
+  F(reverse_sequence)               \
+  F(scatter)                        \
+  F(shape)                          \
+  F(slice)                          \
+  F(top_k)                          \
+  F(transpose)                      \
+  F(trilu)                          \
+  F(unique)                         \
+  F(crop_scale)                     \
+  F(grid_sample)                    \
+  F(non_max_suppression)            \
+  F(resize)                         \
+  F(roi_pooling)
+
+#define PUMICE_DECLARE_FAMILY(name) Operators name##_operators();
+#define PUMICE_LIST_FAMILY(name) name##_operators,
+
+PUMICE_OPERATOR_FAMILIES(PUMICE_DECLARE_FAMILY)
+
 namespace {
 
 using Table = std::map<std::pair<std::string_view, std::string_view>, Operator>;
 
 Table make_table() {
   Table table;
-  for (const auto family : {activation_operators,
-                            arithmetic_operators,
-                            attention_operators,
-                            bitwise_operators,
-                            block_quantized_operators,
-                            cast_operators,
-                            compaction_operators,
-                            control_flow_operators,
-                            convolution_operators,
-                            einsum_operators,
-                            fourier_operators,
-                            fused_operators,
-                            gather_operators,
-                            generator_operators,
-                            group_query_operators,
-                            image_operators,
-                            linear_algebra_operators,
-                            linear_attention_operators,
-                            local_normalization_operators,
-                            loss_operators,
-                            matmul_operators,
-                            multi_head_operators,
-                            normalization_operators,
-                            padding_operators,
-                            pooling_operators,
-                            quantize_operators,
-                            quantized_layer_operators,
-                            quantized_product_operators,
-                            random_operators,
-                            recurrent_operators,
-                            reduction_operators,
-                            region_operators,
-                            reshape_operators,
-                            resize_operators,
-                            rotary_operators,
-                            sampling_operators,
-                            scan_operators,
-                            scatter_operators,
-                            slicing_operators,
-                            sorting_operators,
-                            spectrum_operators,
-                            suppression_operators,
-                            text_operators,
-                            transformer_operators,
-                            trigonometry_operators,
-                            unique_operators}) {
+  for (const auto family : {PUMICE_OPERATOR_FAMILIES(PUMICE_LIST_FAMILY)}) {
     for (const Operator& row : family()) {
       ensure(table.emplace(std::pair(row.domain, row.name), row).second, "an operator is registered once");
     }

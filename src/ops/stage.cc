@@ -8,7 +8,7 @@
 namespace pumice::ops {
 namespace {
 
-// Takes in values by their contents.
+// Hashes the parts of a stage by their contents.
 class Hasher {
  public:
   Digest digest() const { return digest_; }
@@ -59,7 +59,8 @@ Digest identity_of(const Stage& stage) {
   hasher.add_all(stage.inputs, stage.constants);
   const Node* own = stage.model->nodes.data();
   for (const NodePtr& node : stage.nodes) {
-    // One of the model's own nodes goes by its number. The others come from a branch, or spell an operator out.
+    // One of the model's own nodes is identified by its index, which is cheap. The others come from a branch of an If
+    // or from a Composition, and are hashed in full.
     if (std::less_equal()(own, node.get()) && std::less()(node.get(), own + stage.model->nodes.size())) {
       hasher.add(int64_t{node.get() - own});
     } else {

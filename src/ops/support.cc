@@ -1,7 +1,6 @@
 #include "ops/support.h"
 
 #include "ops/registry.h"
-#include "ops/signatures.h"
 
 namespace pumice::ops {
 namespace {
@@ -13,7 +12,7 @@ bool device_has(DataType type, const DeviceProfile& profile) {
   return byte_size(type) != 2 || profile.storage16;
 }
 
-// The place of the first of `names` that is given although only `known` are.
+// The index of the first name past the `known` ones that is not an omitted optional.
 std::optional<size_t> first_beyond(const std::vector<std::string>& names, size_t known) {
   for (size_t i = known; i < names.size(); ++i) {
     if (!names[i].empty()) return i;
@@ -21,15 +20,15 @@ std::optional<size_t> first_beyond(const std::vector<std::string>& names, size_t
   return std::nullopt;
 }
 
-std::optional<std::string> unknown_part(const Node& node) {
-  const Signature& known = signature_of(node.domain, node.op);
+std::optional<std::string> unknown_part(const Node& node, const Signature& known) {
+  const std::set<std::string_view> attributes = known.attributes();
   for (const auto& [name, value] : node.attributes) {
-    if (!known.attributes.contains(name)) return fmt::format("Pumice does not know the attribute '{}'", name);
+    if (!attributes.contains(name)) return fmt::format("Pumice does not know the attribute '{}'", name);
   }
-  if (const auto i = first_beyond(node.inputs, known.inputs)) {
+  if (const auto i = first_beyond(node.inputs, known.inputs())) {
     return fmt::format("Pumice does not know input {}, '{}'", *i, node.inputs[*i]);
   }
-  if (const auto i = first_beyond(node.outputs, known.outputs)) {
+  if (const auto i = first_beyond(node.outputs, known.outputs())) {
     return fmt::format("Pumice does not know output {}, '{}'", *i, node.outputs[*i]);
   }
   return std::nullopt;
@@ -44,14 +43,12 @@ std::optional<std::string> reason_to_decline(const Node& node, std::span<const D
   if (node.version < row->since || node.version > kNewestOpset) {
     return fmt::format("version {} is outside the supported {} to {}", node.version, row->since, kNewestOpset);
   }
-  if (auto reason = unknown_part(node)) return reason;
+  if (auto reason = unknown_part(node, row->signature)) return reason;
   if (!types.empty() && !row->types.contains(types[0])) return fmt::format("not supported for {}", name_of(types[0]));
   for (const DataType type : types) {
     if (!device_has(type, profile)) return fmt::format("{} cannot store {}", profile.name, name_of(type));
   }
-  if (node.op == "Pow" && types.size() > 1 && is_integer(types[0]) && is_float(types[1]) && !profile.float64)
-    return fmt::format("{} lacks float64, which an integer's root needs", profile.name);
-  return row->objection ? row->objection(node) : std::nullopt;
+  return row->objection ? row->objection({node, types, profile}) : std::nullopt;
 }
 
 }  // namespace pumice::ops

@@ -10,8 +10,8 @@
 
 namespace pumice::ops {
 
-// The reason to decline `node` on this device, if there is one. `types` are those of the inputs and outputs that it
-// has. Only attributes that are numbers or strings are read: the caller judges the nodes of a body one by one.
+// The reason to decline `node` on this device, if there is one. `types` are those of the inputs that it has, and then
+// of its outputs. Subgraphs are not looked at: the caller asks about their nodes one by one.
 std::optional<std::string> reason_to_decline(const Node& node, std::span<const ir::DataType> types,
                                              const DeviceProfile& profile);
 

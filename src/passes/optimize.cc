@@ -8,14 +8,16 @@
 
 namespace pumice::passes {
 
-void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options, const Widenings& widenings) {
+void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile, const Options& options,
+              const Widenings& widenings) {
   static const bool verifies_each_pass = platform::environment_variable("PUMICE_VERIFY") == "1";
-  const auto run = [&](const char* name, auto pass, const auto&... arguments) {
+  const auto run = [&](const char* name, auto pass, auto&... arguments) {
     pass(graph, arguments...);
     if (dumping()) dump(fmt::format("{}.ir", name), to_string(graph));
     if (verifies_each_pass) verify(graph, name);
   };
   run("lowered", remove_dead_nodes);
+  run("long-rows", split_long_rows, symbols, profile);
   const Uses uses(graph);
   if (options.half_precision) plan_precision(graph, uses, widenings);
   run("roundings", keep_roundings, uses);

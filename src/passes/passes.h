@@ -4,16 +4,22 @@
 #include "base/options.h"
 #include "hardware/device_profile.h"
 #include "ir/graph.h"
+#include "ir/symbols.h"
 #include "passes/precision/precision.h"
 #include "passes/precision/uses.h"
 
 namespace pumice::passes {
 
-// Runs them all. After each, PUMICE_DUMP writes the graph and PUMICE_VERIFY checks it.
-void optimize(ir::Graph& graph, const DeviceProfile& profile, const Options& options, const Widenings& widenings = {});
+// Runs them all. After each, PUMICE_DUMP writes the graph and PUMICE_VERIFY checks it. A choice that depends on a
+// size adds a guard to `symbols`.
+void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile, const Options& options,
+              const Widenings& widenings = {});
 
 // Drops the nodes that no output depends on, such as the shape arithmetic that the host has taken over.
 void remove_dead_nodes(ir::Graph& graph);
+
+// Cuts the rows of a reduction or a scan into parts, where they are too long and too few to keep the GPU busy.
+void split_long_rows(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile);
 
 // Makes sure that all readers of a float16 or bfloat16 tensor see one value, whatever is fused.
 void keep_roundings(ir::Graph& graph, const Uses& uses);

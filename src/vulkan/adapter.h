@@ -18,7 +18,7 @@ struct Capabilities;
 struct Adapter {
   enum class Kind : uint8_t { kDiscrete, kIntegrated, kOther, kSoftware };  // Fastest first.
 
-  DeviceProfile profile;  // A device made from a narrowed copy enables only what is left.
+  DeviceProfile profile;  // A Device enables only the features that this lists, so tests may take some away.
   Kind kind = Kind::kOther;
   uint32_t vendor_id = 0;
   uint32_t device_id = 0;
@@ -33,14 +33,14 @@ struct Adapter {
 // "discrete", "integrated", "other" or "software".
 std::string_view to_string(Adapter::Kind kind);
 
-// Fastest first, and found once. Never throws: with no loader or no GPU the list is empty. A software driver is
-// listed only under PUMICE_ALLOW_SOFTWARE=1.
+// The usable GPUs, fastest first. They are enumerated once. This never throws: with no Vulkan loader or no GPU the list
+// is empty. A software driver is listed only under PUMICE_ALLOW_SOFTWARE=1.
 const std::vector<Adapter>& adapters();
 
-// Rejects a device that Pumice cannot use.
+// Describes `device`, or rejects it if Pumice cannot use it.
 Adapter usable_adapter(const Capabilities& device);
 
-// What is missing and how to get it. Empty if there is an adapter.
+// If there is no adapter, tells the user what is missing and how to get it. Otherwise empty.
 std::string why_no_adapter();
 
 }  // namespace pumice::vulkan

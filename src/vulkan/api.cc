@@ -27,7 +27,7 @@ std::string describe(VkResult result) {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define PUMICE_LOOK_UP(name) reinterpret_cast<PFN_##name>(look_up(#name))
 
-// The fork generation in which Pumice first called Vulkan, or -1.
+// The value of platform::fork_generation() when Pumice first called Vulkan, or -1 before that.
 std::atomic<int> started_in = -1;
 
 Instance create_instance() {
@@ -64,7 +64,7 @@ Instance create_instance() {
   VkInstance handle = VK_NULL_HANDLE;
   const VkResult result = PUMICE_LOOK_UP(vkCreateInstance)(&info, nullptr, &handle);
   if (result != VK_SUCCESS) fail(Fault::kDevice, "Vulkan could not start: {}. {}", describe(result), kHowToGetDriver);
-  platform::pin_library();  // Or each reload of Pumice would leak an instance and its devices.
+  platform::pin_library();  // The instance is never destroyed, so reloading the library would leak it.
   started_in = platform::fork_generation();
   platform::skip_exit_handlers_in_children();
   return Instance::load(get_address, handle);

@@ -74,7 +74,8 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
 #define PUMICE_DECLARE_FUNCTION(name) PFN_##name name = nullptr;
 
 struct Instance {
-  // The process's own, made on first use and never destroyed. Fails, with advice, if there is no loader or driver.
+  // Pumice's own instance, which is made on first use and never destroyed. If there is no Vulkan loader or no driver,
+  // this fails with advice on installing one.
   static const Instance& get();
   static Instance load(PFN_vkGetInstanceProcAddr get_address, VkInstance handle);
 
@@ -84,7 +85,7 @@ struct Instance {
   PUMICE_LABEL_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
 };
 
-// Straight into one device's driver, past the loader's dispatch.
+// These call one device's driver directly, which saves the Vulkan loader's dispatch.
 struct DeviceFunctions {
   static DeviceFunctions load(const Instance& instance, VkDevice device);
 
@@ -100,7 +101,7 @@ constexpr const char* kHowToGetDriver =
 // Throws if `result` is an error. `action` completes "Vulkan could not ...".
 void check(VkResult result, const char* action);
 
-// Vulkan's two calls for a list: `query(&count, nullptr)`, then `query(&count, items)`. Empty on an error.
+// Vulkan's idiom for reading a list: `query(&count, nullptr)`, and then `query(&count, items)`. Empty on an error.
 template <typename Item, typename Query>
 std::vector<Item> enumerate(const Query& query, const Item& blank = {}) {
   uint32_t count = 0;

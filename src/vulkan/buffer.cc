@@ -26,12 +26,13 @@ VmaAllocationCreateInfo placement(Memory memory, Adapter::Kind kind) {
             .requiredFlags = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
             .preferredFlags = VK_MEMORY_PROPERTY_HOST_CACHED_BIT};
   }
-  // Spilling across the bus would be a silent slowdown. An integrated GPU's heaps are all the same memory.
+  // On a discrete GPU, falling back to host memory would be a silent slowdown, so the allocation fails instead. On an
+  // integrated one, all heaps are the same memory.
   if (kind == Adapter::Kind::kDiscrete) return {.requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
   return {.preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
 }
 
-// What other processes have left of the largest heap, or all of it where the driver does not say.
+// How much of the largest heap other processes have left for this one. Without VK_EXT_memory_budget, all of it.
 int64_t bytes_on_offer(const Context& context) {
   const Adapter& adapter = context.adapter;
   if (!Capabilities(context.instance, adapter.physical_device).has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME))
@@ -77,13 +78,15 @@ VkResult place(const Context& context, const VkBufferCreateInfo& info, Memory me
   VmaAllocationInfo found{};
   const VkResult result = vmaCreateBufferWithAlignment(context.allocator, &info, &where, kBufferAlignment,
                                                        &placed.buffer, &placed.allocation, &found);
-  // VMA maps whole blocks, and on unified memory one block can hold both kinds.
+  // A device buffer stays unmapped even if VMA has a pointer to it. With unified memory it may, since it maps whole
+  // blocks, and one block can hold buffers of both kinds.
   if (memory == Memory::kHost) placed.mapped = static_cast<std::byte*>(found.pMappedData);
   return result;
 }
 
-VkResult place_between_guards(const Context& context, const VkBufferCreateInfo& info, Memory /*memory*/,
-                              Placed& placed) {
+// For the test mode of guard_bytes.h: puts the buffer in host memory, with room on both sides of it.
+VkResult place_between_guard_bytes(const Context& context, const VkBufferCreateInfo& info, Memory /*memory*/,
+                                   Placed& placed) {
   placed = {};
   VkResult result = context.vk.vkCreateBuffer(context.device, &info, nullptr, &placed.buffer);
   if (result != VK_SUCCESS) return result;
@@ -128,7 +131,7 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory, const std::string& 
       .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
   };
-  const auto attempt = guard_bytes() > 0 ? place_between_guards : place;
+  const auto attempt = guard_bytes() > 0 ? place_between_guard_bytes : place;
   Placed placed;
   VkResult result = attempt(context, info, memory, placed);
   if (is_shortage(result)) {
@@ -146,7 +149,7 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory, const std::string& 
     fail(Fault::kDevice, "the driver of {} does not align buffers to {} bytes", profile.name, kBufferAlignment);
   }
   context.label(VK_OBJECT_TYPE_BUFFER, placed.buffer, label);
-  if (guard_bytes() > 0) watch_guards(placed.allocation, {mapped_, static_cast<size_t>(bytes)}, label);
+  if (guard_bytes() > 0) watch_guard_bytes(placed.allocation, {mapped_, static_cast<size_t>(bytes)}, label);
 }
 
 Buffer::Buffer(Device& device, VkBuffer buffer, int64_t bytes)
@@ -159,7 +162,7 @@ void Buffer::Release::operator()(VkBuffer buffer) const {
   if (allocation == nullptr) return;
   bytes_held(memory) -= bytes;
   if (is_forked()) return;
-  if (guard_bytes() > 0) forget_guards(allocation);
+  if (guard_bytes() > 0) forget_guard_bytes(allocation);
   vmaDestroyBuffer(context->allocator, buffer, allocation);
 }
 

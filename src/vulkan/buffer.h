@@ -26,18 +26,20 @@ class Buffer {
   Buffer() = default;
   // Fails with Fault::kOutOfMemory if there is no room. `label` is its name in a GPU capture.
   Buffer(Device& device, int64_t bytes, Memory memory, const std::string& label = {});
-  // The application's, which it goes on owning.
+  // Wraps a buffer of the application's, which goes on owning it.
   Buffer(Device& device, VkBuffer_T* buffer, int64_t bytes);
 
-  uint64_t address() const { return buffer_ ? address_ : 0; }  // If it is ours, a multiple of kBufferAlignment.
+  // A multiple of kBufferAlignment, unless the buffer is the application's.
+  uint64_t address() const { return buffer_ ? address_ : 0; }
   int64_t size() const { return buffer_ ? buffer_.get_deleter().bytes : 0; }
-  std::byte* mapped() const { return buffer_ ? mapped_ : nullptr; }  // Null for device memory, unless guarded.
+  // Null for device memory, except in the test mode of guard_bytes.h.
+  std::byte* mapped() const { return buffer_ ? mapped_ : nullptr; }
   VkBuffer_T* handle() const { return buffer_.get(); }
 
  private:
   struct Release {
     const Context* context;
-    VmaAllocation_T* allocation;  // Null if the buffer is not ours.
+    VmaAllocation_T* allocation;  // Null if the buffer is the application's.
     int64_t bytes;
     Memory memory;
 

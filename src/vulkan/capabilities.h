@@ -10,7 +10,7 @@
 
 namespace pumice::vulkan {
 
-// The same structures ask for features and enable them.
+// Vulkan uses the same structures to report a device's features and to enable them.
 struct Features {
   VkPhysicalDeviceFeatures2 v10{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
   VkPhysicalDeviceVulkan11Features v11{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
@@ -25,13 +25,14 @@ struct Features {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
 };
 
-// A device older than Vulkan 1.2 fills in only `v10`. The structure of an absent extension stays zero.
+// For a device older than Vulkan 1.2, only `v10` is filled in. The structure of an extension that the device lacks
+// stays zero.
 struct Capabilities {
   Capabilities(const Instance& instance, VkPhysicalDevice device);
 
   bool has(std::string_view extension) const;
 
-  // The properties that `extension` adds.
+  // Queries one structure of properties. It stays zero if it belongs to an `extension` that the device lacks.
   template <typename Properties>
   Properties properties(VkStructureType type, const char* extension = nullptr) const {
     Properties result{.sType = type};
@@ -52,7 +53,7 @@ struct Capabilities {
   Features features;
   std::vector<VkCooperativeMatrixPropertiesKHR> matrices;
   std::vector<VkQueueFamilyProperties> families;
-  std::optional<uint32_t> queue_family;  // The first that computes.
+  std::optional<uint32_t> queue_family;  // The first family that has compute queues.
 };
 
 }  // namespace pumice::vulkan

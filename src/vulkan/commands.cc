@@ -38,7 +38,7 @@ std::vector<double> Timestamps::microseconds() const {
                                                      VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WITH_AVAILABILITY_BIT),
                   "read timestamps");
 
-  const uint64_t valid_bits = UINT64_MAX >> (64 - context_->timestamp_bits);  // The clock wraps around there.
+  const uint64_t valid_bits = UINT64_MAX >> (64 - context_->timestamp_bits);  // The clock wraps at this mask.
   std::vector<double> times(count_);
   std::ranges::transform(readings, times.begin(), [&](const Reading& reading) {
     if (reading.available == 0) return std::numeric_limits<double>::quiet_NaN();
@@ -72,7 +72,7 @@ void CommandBuffer::Release::operator()(VkCommandBuffer commands) const {
 
 void CommandBuffer::begin() {
   context_->require_usable();
-  // Beginning resets a finished recording by itself.
+  // vkBeginCommandBuffer resets a finished recording by itself, but not one that an error left unfinished.
   if (recording_) context_->check(context_->vk.vkResetCommandBuffer(handle(), 0), "reset a command buffer");
   const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
   context_->check(context_->vk.vkBeginCommandBuffer(handle(), &info), "begin a recording");

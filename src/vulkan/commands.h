@@ -1,4 +1,5 @@
-// Recording work for the GPU. Whatever a recording names must live until its last submission has finished.
+// Recording work for the GPU in command buffers. Every object that a recording uses must live until the recording's
+// last submission has finished.
 #pragma once
 
 #include <cstddef>
@@ -43,16 +44,18 @@ class CommandPool {
   Owned<VkCommandPool_T> pool_;
 };
 
-// Commands may overlap unless a barrier separates them. A command on an empty region or grid records nothing.
+// The GPU may run commands at the same time unless a barrier separates them. A command on an empty region or an empty
+// grid records nothing.
 class CommandBuffer {
  public:
   explicit CommandBuffer(CommandPool& pool);
 
-  // Forgets the last recording, even an unfinished one. A recording may be submitted again once it has run.
+  // Starts a recording, and discards the last one, even if it is unfinished. A finished recording may be submitted any
+  // number of times, one at a time.
   void begin();
   void end();
 
-  // Runs `rows` rows of `columns` groups. Only a divisible pipeline can start past the first row.
+  // Dispatches a grid of `columns` by `rows` workgroups. A `first_row` above 0 needs PipelineSettings::is_divisible.
   void dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t columns, uint32_t rows,
                 uint32_t first_row = 0);
 
@@ -62,12 +65,13 @@ class CommandBuffer {
 
   // Copies all of `from` to the start of `to`, which it must not overlap.
   void copy(Region to, Region from);
-  // Stores `bytes` in the recording itself. For this and `fill_zero`, offset and size are multiples of 4.
+  // Writes `bytes`, which are copied into the recording itself. For this and `fill_zero`, the offset and the size must
+  // be multiples of 4.
   void write(Region to, std::span<const std::byte> bytes);
   void fill_zero(Region region);
 
-  void compute_barrier();  // From shaders to shaders.
-  void full_barrier();     // From shaders and transfers to shaders, transfers and the host.
+  void compute_barrier();  // Makes shaders' writes visible to later shaders.
+  void full_barrier();     // Also covers transfers on both sides, and reads by the host.
 
   // Reads the clock when all earlier commands have finished. Record a `reset` before the first reading.
   void timestamp(Timestamps& timestamps, uint32_t index);

@@ -33,7 +33,7 @@ VmaAllocator create_allocator(const Instance& instance, VkPhysicalDevice physica
       .flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT,
       .physicalDevice = physical_device,
       .device = device,
-      // A sixteenth of VMA's default: it keeps one empty block, and the desktop may need that memory.
+      // A sixteenth of VMA's default. VMA keeps one empty block allocated, and other programs may need that memory.
       .preferredLargeHeapBlockSize = VkDeviceSize{16} << 20,
       .pVulkanFunctions = &functions,
       .instance = instance.handle,
@@ -61,7 +61,7 @@ void Context::open() {
   finish_opening(capabilities);
 }
 
-void Context::borrow(const ExternalDevice& external, const Capabilities& capabilities) {
+void Context::open_external(const ExternalDevice& external, const Capabilities& capabilities) {
   is_external = true;
   queue_family = external.queue_family;
   queue = external.queue;
@@ -125,7 +125,7 @@ void Context::label(VkObjectType type, const void* object, const std::string& te
                                            .objectType = type,
                                            .objectHandle = reinterpret_cast<uint64_t>(object),
                                            .pObjectName = text.c_str()};
-  instance.vkSetDebugUtilsObjectNameEXT(device, &info);  // An object works as well without a name.
+  instance.vkSetDebugUtilsObjectNameEXT(device, &info);  // A failure only loses the name.
 }
 
 void Context::check(VkResult result, const char* action) const {

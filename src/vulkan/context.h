@@ -1,4 +1,4 @@
-// The inside of a Device, for this folder only.
+// The Vulkan objects behind a Device. Only this folder includes it, so that the layers above never see Vulkan's header.
 #pragma once
 
 #include <atomic>
@@ -22,14 +22,14 @@ struct Context {
   Context(const Instance& home, Adapter chosen) : instance(home), adapter(std::move(chosen)) {}
   ~Context();
 
-  // These are apart from the constructor, so that a failure halfway is cleaned up.
+  // Call one of these after the constructor. They are separate so that the destructor can clean up if one fails.
   void open();
-  void borrow(const ExternalDevice& external, const Capabilities& capabilities);
+  void open_external(const ExternalDevice& external, const Capabilities& capabilities);
 
   // Fails if the device is lost, or this is a forked child.
   void require_usable() const;
 
-  // As the free function, and remembers a lost device.
+  // As vulkan::check, and also notes if the device is lost.
   void check(VkResult result, const char* action) const;
 
   // Calls a vkCreate function that has the usual signature.
@@ -52,12 +52,13 @@ struct Context {
   bool is_external = false;
   DeviceFunctions vk;
   VmaAllocator_T* allocator = nullptr;
-  Owned<VkPipelineLayout_T> pipeline_layout;  // Of every pipeline.
+  Owned<VkPipelineLayout_T> pipeline_layout;  // All pipelines share it, since they have only push constants.
 
   uint32_t queue_family = 0;
   VkQueue queue = VK_NULL_HANDLE;
   std::mutex queue_mutex;
-  // On the application's queue, this surrounds each submission: the application may use any stage.
+  // On the application's queue, this barrier is submitted before and after Pumice's commands. It covers all pipeline
+  // stages and all memory, because Pumice cannot know how the application writes and reads its buffers.
   Owned<VkCommandPool_T> interop_barrier_pool;
   VkCommandBuffer interop_barrier = VK_NULL_HANDLE;
 

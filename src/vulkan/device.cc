@@ -19,7 +19,8 @@
 namespace pumice::vulkan {
 namespace {
 
-// Being woken costs 30 to 50 us, which is under 1% of a wait longer than this.
+// How long a wait polls the fence before it sleeps. Waking up takes 30 to 50 microseconds, which is under 1% of any
+// longer wait.
 constexpr std::chrono::milliseconds kSpinTime(8);
 
 VkResult sleep_on(const Context& context, VkFence fence) {
@@ -37,12 +38,12 @@ VkResult spin_on(const Context& context, VkFence fence, std::chrono::steady_cloc
 
 VkResult wait_on(const Context& context, VkFence fence, std::optional<bool> spin) {
   using Clock = std::chrono::steady_clock;
-  // A software driver needs the core that a spin would take.
+  // A software driver runs shaders on the CPU, and needs the core that polling would take.
   if (!spin.value_or(context.adapter.kind != Adapter::Kind::kSoftware)) return sleep_on(context, fence);
   return spin_on(context, fence, spin ? Clock::time_point::max() : Clock::now() + kSpinTime);
 }
 
-// What the physical device can do, less what the application left out.
+// What the physical device can do, limited to the features that the application has enabled.
 Capabilities capabilities_of(const ExternalDevice& external) {
   Capabilities device(external.instance, external.physical_device);
   device.features = features_enabled_by(*external.create_info);
@@ -69,7 +70,7 @@ Device::Device(const ExternalDevice& external, std::function<void()> drop_caches
     : drop_caches_(std::move(drop_caches)) {
   const Capabilities capabilities = capabilities_of(external);
   context_ = std::make_unique<Context>(external.instance, usable_adapter(capabilities));
-  context_->borrow(external, capabilities);
+  context_->open_external(external, capabilities);
 }
 
 Device::~Device() = default;
@@ -90,7 +91,7 @@ void Device::submit(std::span<const CommandBuffer* const> commands, Fence& fence
   context_->require_usable();
   ensure(!fence.busy_, "a fence serves one submission at a time");
 
-  // Here and not after the wait, where a result is waiting to be delivered.
+  // The fence is reset here and not after the wait, where it would delay a finished result.
   VkFence fence_handle = fence.fence_.get();
   context_->check(context_->vk.vkResetFences(context_->device, 1, &fence_handle), "reset a fence");
 
@@ -124,12 +125,13 @@ void Fence::wait() {
   require_unforked();
   ++stats().waits;
   VkResult result = wait_on(*context_, fence_.get(), spin_);
-  // A wait can fail for lack of memory while the work goes on, and then its buffers must not be used again.
+  // A wait can fail for lack of memory while the GPU is still working. It is tried once more. If that fails too, the
+  // device counts as lost, so that the buffers which the work may still write are never used again.
   if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) result = sleep_on(*context_, fence_.get());
   busy_ = false;
   if (result != VK_SUCCESS) context_->check(VK_ERROR_DEVICE_LOST, "finish its work");
   context_->require_usable();  // A lost device may signal a fence without having done the work.
-  if (guard_bytes() > 0) check_guards();
+  if (guard_bytes() > 0) check_guard_bytes();
 }
 
 bool Fence::poll() noexcept {

@@ -21,9 +21,9 @@ struct ExternalDevice;
 // Thread-safe. It must outlive everything that is made from it.
 class Device {
  public:
-  // `drop_caches` is tried before a buffer fails for lack of memory.
+  // When memory runs out, `drop_caches` is called to free some, and the allocation is tried once more.
   explicit Device(const Adapter& adapter, std::function<void()> drop_caches = [] {});
-  // Its profile has only what the application enabled.
+  // Uses the application's device. The profile then has only the features that the application has enabled.
   Device(const ExternalDevice& external, std::function<void()> drop_caches);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -51,11 +51,11 @@ class Device {
   std::function<void()> drop_caches_;
 };
 
-// Busy from a submission until `wait` or `poll` sees it finish. Destroying a busy fence waits, so declare a fence
-// after what its submissions use.
+// A fence is busy from a submission until `wait` or `poll` sees that finish. Destroying a busy fence waits for it. So
+// declare a fence after the objects that its submissions use, and it will be destroyed before them.
 class Fence {
  public:
-  // `spin` says whether `wait` spins or sleeps. Unset, it spins for a short while.
+  // `spin` says whether `wait` polls the fence in a busy loop or sleeps. If unset, it polls briefly and then sleeps.
   explicit Fence(Device& device, std::optional<bool> spin = std::nullopt);
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;

@@ -8,7 +8,8 @@
 
 namespace pumice::vulkan {
 
-// What the profile promises and little else, so that the validation layer catches a kernel that uses more.
+// The features and extensions to enable for a profile. They are few beyond what it lists, so that the validation layer
+// reports a kernel that uses a feature which the profile lacks.
 struct Requirements {
   Requirements(const Capabilities& device, const DeviceProfile& profile);
   Requirements(const Requirements&) = delete;  // The features point at each other.
@@ -18,7 +19,8 @@ struct Requirements {
   std::vector<const char*> extensions;
 };
 
-// Those that matter to Pumice, whichever structures `info` names them in. The result is not chained.
+// The features that `info` enables, of those that matter to Pumice, whichever structures it names them in. The result's
+// pNext pointers are not set.
 Features features_enabled_by(const VkDeviceCreateInfo& info);
 
 }  // namespace pumice::vulkan

@@ -1,5 +1,7 @@
-// A forked child has copies of the driver's handles, but not its threads: a call there may never return. The same goes
-// for any mutex that another thread held at the fork.
+// Detects that the process was forked after it opened the GPU.
+//
+// A forked child has copies of the driver's handles, but not the driver's threads, so a Vulkan call there may never
+// return. Nor may locking a mutex that another thread held at the fork.
 #pragma once
 
 namespace pumice::vulkan {
@@ -7,7 +9,7 @@ namespace pumice::vulkan {
 // Whether Vulkan was started by an ancestor of this process. Cheap to ask.
 bool is_forked();
 
-// Fails, with advice, if so.
+// Fails, with advice for the user, if is_forked().
 void require_unforked();
 
 }  // namespace pumice::vulkan

@@ -17,7 +17,7 @@ struct Watched {
   std::span<std::byte> contents;
   std::string label;
 
-  std::array<std::span<std::byte>, 2> guards() const {
+  std::array<std::span<std::byte>, 2> sides() const {
     const auto length = static_cast<size_t>(guard_bytes());
     return {std::span(contents.data() - length, length), std::span(contents.data() + contents.size(), length)};
   }
@@ -28,7 +28,7 @@ struct Watchlist {
   std::map<const void*, Watched> buffers;
 };
 
-// Never destroyed: ORT frees tensors while static objects are being torn down.
+// Never destroyed, because ONNX Runtime may free tensors while static objects are being destroyed.
 Watchlist& watchlist() {
   static Watchlist& list = *new Watchlist;
   return list;
@@ -41,30 +41,30 @@ int64_t guard_bytes() {
   return bytes;
 }
 
-bool is_intact(std::span<const std::byte> guard) {
-  return std::ranges::count(guard, kGuardPattern) == std::ssize(guard);
+bool is_intact(std::span<const std::byte> bytes) {
+  return std::ranges::count(bytes, kGuardPattern) == std::ssize(bytes);
 }
 
-void watch_guards(const void* buffer, std::span<std::byte> contents, std::string label) {
+void watch_guard_bytes(const void* buffer, std::span<std::byte> contents, std::string label) {
   Watched watched{contents, std::move(label)};
-  for (const auto guard : watched.guards()) std::ranges::fill(guard, kGuardPattern);
+  for (const auto side : watched.sides()) std::ranges::fill(side, kGuardPattern);
   const std::scoped_lock lock(watchlist().mutex);
   watchlist().buffers.emplace(buffer, std::move(watched));
 }
 
-void forget_guards(const void* buffer) {
+void forget_guard_bytes(const void* buffer) {
   const std::scoped_lock lock(watchlist().mutex);
   watchlist().buffers.erase(buffer);
 }
 
-void check_guards() {
+void check_guard_bytes() {
   const std::scoped_lock lock(watchlist().mutex);
   for (const auto& [buffer, watched] : watchlist().buffers) {
-    for (const auto guard : watched.guards()) {
-      if (is_intact(guard)) continue;
-      std::ranges::fill(guard, kGuardPattern);
+    for (const auto side : watched.sides()) {
+      if (is_intact(side)) continue;
+      std::ranges::fill(side, kGuardPattern);
       fail(Fault::kInternal, "internal error in Pumice: the GPU wrote {} a buffer of {} bytes ({})",
-           guard.data() < watched.contents.data() ? "before" : "past", watched.contents.size(), watched.label);
+           side.data() < watched.contents.data() ? "before" : "past", watched.contents.size(), watched.label);
     }
   }
 }

@@ -1,7 +1,7 @@
 // A test mode that catches a shader writing outside its buffer, which the validation layer cannot see.
 //
-// Under PUMICE_GUARD_BYTES=1 every buffer is in mapped memory, between two stretches of a known pattern. They are
-// checked whenever the host has waited for the GPU.
+// Under PUMICE_GUARD_BYTES=1 every buffer is in mapped memory, with guard bytes (canaries) of a known pattern on both
+// sides. They are checked whenever the host has waited for the GPU.
 #pragma once
 
 #include <cstddef>
@@ -11,18 +11,18 @@
 
 namespace pumice::vulkan {
 
-// The length of a guard. 0 unless the mode is on.
+// How many guard bytes there are on each side of a buffer. 0 unless the mode is on.
 int64_t guard_bytes();
 
-// As a float it is a NaN, so reading memory that nothing wrote spoils a result too.
+// As a float this pattern is a NaN, so a shader that reads memory which nothing has written spoils its result too.
 constexpr std::byte kGuardPattern{0xff};
-bool is_intact(std::span<const std::byte> guard);
+bool is_intact(std::span<const std::byte> bytes);
 
-// Fills the guards on either side of `contents`, and watches them until they are forgotten.
-void watch_guards(const void* buffer, std::span<std::byte> contents, std::string label);
-void forget_guards(const void* buffer);
+// Fills the guard bytes on both sides of `contents`, and adds them to those that are checked. `buffer` is any key.
+void watch_guard_bytes(const void* buffer, std::span<std::byte> contents, std::string label);
+void forget_guard_bytes(const void* buffer);
 
-// Fails if a guard has changed, and then mends it.
-void check_guards();
+// Fails if any guard bytes have changed. It restores them first, so that one stray write is reported once.
+void check_guard_bytes();
 
 }  // namespace pumice::vulkan

@@ -1,4 +1,4 @@
-// Ownership of Vulkan objects, declared without vulkan.h so that the layers above never see it.
+// RAII ownership of Vulkan objects. It is declared without Vulkan's header, so that the layers above never see that.
 #pragma once
 
 #include <memory>

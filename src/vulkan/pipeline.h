@@ -13,12 +13,12 @@
 namespace pumice::vulkan {
 
 struct PipelineSettings {
-  int subgroup_size = 0;      // 0 leaves the choice to the driver; any other is required, with full subgroups.
-  bool is_divisible = false;  // Its grid may be dispatched a few rows at a time.
+  int subgroup_size = 0;      // Requires full subgroups of this size. 0 leaves the choice to the driver.
+  bool is_divisible = false;  // Its grid may be dispatched a few rows at a time, by vkCmdDispatchBase.
   std::string label;          // Its name in a GPU capture.
 };
 
-// It has no descriptor sets. Its only arguments are push constants, up to the profile's `push_constant_bytes`.
+// A pipeline has no descriptor sets. Its only arguments are push constants, up to the profile's `push_constant_bytes`.
 class Pipeline {
  public:
   // `driver_cache`, if given, receives the driver's compiled code. Passing that in again, on an adapter with the same

@@ -51,8 +51,9 @@ class Fusion : public testing::TestWithParam<bool> {
                                 .matrix = MatrixShape{16, 16, 16},
                                 .max_threads = 1024,
                                 .shared_bytes = 49152};
-    ir::Graph graph = ops::lower(ops::first_stage(model_), shapes_, nullptr).graph;
-    optimize(graph, profile, options);
+    ops::Lowered lowered = ops::lower(ops::first_stage(model_), shapes_, nullptr);
+    ir::Graph& graph = lowered.graph;
+    optimize(graph, lowered.symbols, profile, options);
     std::vector<std::string> names;
     for (const ir::Node& node : graph.nodes) {
       if (graph.tensors[node.output].is_known()) continue;

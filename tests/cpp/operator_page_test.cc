@@ -13,7 +13,6 @@
 
 #include "base/platform.h"
 #include "ops/registry.h"
-#include "ops/signatures.h"
 
 namespace pumice::ops {
 namespace {
@@ -41,7 +40,7 @@ std::string describe(TypeSet set) {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
-std::string describe(size_t count) { return count == Signature::kAnyNumber ? "any" : std::to_string(count); }
+std::string describe(size_t count) { return count == kVariadic ? "any" : std::to_string(count); }
 
 std::string tables() {
   std::string text;
@@ -52,9 +51,9 @@ std::string tables() {
     text += "| Operator | From version | Types | Inputs | Outputs | Attributes |\n|---|--:|---|--:|--:|---|\n";
     for (const Operator* row : all) {
       if (row->domain != domain) continue;
-      const Signature& known = signature_of(domain, row->name);
+      const Signature& known = row->signature;
       text += fmt::format("| {} | {} | {} | {} | {} | {} |\n", row->name, row->since, describe(row->types),
-                          describe(known.inputs), describe(known.outputs), fmt::join(known.attributes, ", "));
+                          describe(known.inputs()), describe(known.outputs()), fmt::join(known.attributes(), ", "));
     }
   }
   return text;

@@ -3,7 +3,9 @@
 
 #include <gtest/gtest.h>
 
-#include "ops/registry.h"
+#include <array>
+
+#include "ops/lowering/operator.h"
 
 namespace pumice::ops {
 namespace {
@@ -40,6 +42,15 @@ TEST(Support, DeclinesAnUnknownOutputUnlessItIsOmitted) {
   EXPECT_EQ(reason_for(node), "none");
   node.outputs.back() = "gate";
   EXPECT_EQ(reason_for(node), "Pumice does not know output 1, 'gate'");
+}
+
+TEST(Support, AsksTheOperatorWhetherItObjectsToTheTypesOnThisDevice) {
+  const Node pow{.op = "Pow", .version = 15, .inputs = {"x", "p"}, .outputs = {"y"}};
+  const std::array root{DataType::kInt32, DataType::kFloat32, DataType::kInt32};
+  const std::array whole{DataType::kInt32, DataType::kInt32, DataType::kInt32};
+  EXPECT_EQ(reason_to_decline(pow, root, {.name = "GPU"}), "GPU lacks float64, which an integer's root needs");
+  EXPECT_EQ(reason_to_decline(pow, root, {.float64 = true}), std::nullopt);
+  EXPECT_EQ(reason_to_decline(pow, whole, {}), std::nullopt);
 }
 
 }  // namespace

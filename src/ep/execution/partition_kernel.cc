@@ -7,7 +7,6 @@
 #include "ep/execution/gpu_partition.h"
 #include "ep/ort_tensor.h"
 #include "ep/trace/kernel_profiler.h"
-#include "ops/call.h"
 
 namespace pumice::ep {
 namespace {

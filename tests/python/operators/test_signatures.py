@@ -27,7 +27,7 @@ def listed_operators():
 
 
 def test_signatures_are_those_of_the_schemas():
-    """After an upgrade this names what is new. Implement it or object to it, then list it in ops/signatures.cc."""
+    """After an upgrade this names what is new. Implement it or object to it, then add it to the row in src/ops."""
     versions = defaultdict(list)
     for schema in [*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema()]:
         versions[schema.domain, schema.name].append(schema)
