@@ -31,7 +31,7 @@ def patch() -> None:
 
 
 def _is_handle(pointer: int) -> bool:
-    return pointer >> 62 == 1  # As in src/runtime/tensor_heap.h.
+    return pointer >> 62 == 1  # As in src/runtime/memory/tensor_heap.h.
 
 
 def _is_ours(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """Fixes a model's free dimensions.
 
 ONNX Runtime ignores an override that matches nothing, so the names are checked against the model first. Its inputs are
-read straight from the protobuf encoding, which needs no `onnx` package and skips over the weights.
+read straight from the protobuf encoding, so as to skip over the weights.
 """
 
 import contextlib

@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     settings: dict[str, str]
 
     def by_name(self) -> Entry:
-        # ORT warns of any device_id, so 0 goes unsaid.
+        # ORT logs a warning for any device_id, so the default of 0 is left out.
         return NAME, (self.settings | {"device_id": str(self.device_id)}) if self.device_id else self.settings
 
 
@@ -40,7 +40,7 @@ def register() -> None:
         try:
             ort.register_execution_provider_library(NAME, str(_library.PATH))
         except Exception as error:
-            # A library with no device leaves no trace that could be checked first.
+            # If the library has no device, there is no way to ask beforehand whether it is registered.
             if "already registered" not in str(error):
                 raise
 

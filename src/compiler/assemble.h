@@ -1,4 +1,4 @@
-// The last step to a plan, once each node has its variant and its shader: placing tensors and working out parameters.
+// Completes a plan once each node has its variant and its shader: places the tensors, and works out the parameters.
 #pragma once
 
 #include <span>

@@ -9,29 +9,49 @@
 #include "ir/loops.h"
 
 namespace pumice::compiler {
+namespace {
+
+MatrixWork matrix_work_of(const ir::Node& node) {
+  using enum ir::DataType;
+  const auto of_gemm = [&](const ir::Contract& gemm) {
+    const auto [batch, m, n, k] = ir::GemmLoops::of(node).extents();
+    // Each iteration along K takes one word, which holds four int8s.
+    if (gemm.has_int8_words()) return MatrixWork{name_of(kInt8), {8, batch, m, n, k}};
+    return MatrixWork{name_of(gemm.half_operands ? kFloat16 : gemm.sum_type()), {2, batch, m, n, k}};
+  };
+  const auto of_attention = [&](const ir::Attention& attention) {
+    // Each pair of a query and a key takes a multiply-add for each channel of the key, and for each of the value.
+    const ir::AttentionLoops sizes = ir::AttentionLoops::of(node).extents();
+    return MatrixWork{name_of(attention.half_operands ? kFloat16 : kFloat32),
+                      {2, sizes.batch, sizes.query, sizes.key, sizes.key_channel + sizes.value_channel}};
+  };
+  return node.visit(
+      of_gemm, of_attention, [](const ir::Map&) { return MatrixWork(); },
+      [](const ir::Reduce&) { return MatrixWork(); }, [](const ir::Scan&) { return MatrixWork(); },
+      [](const ir::Sort&) { return MatrixWork(); });
+}
+
+double product_of(const ir::Shape& factors, ir::Evaluator& sizes) {
+  double product = 1;
+  for (const ir::Dim& factor : factors) product *= static_cast<double>(sizes(factor));
+  return product;
+}
+
+}  // namespace
 
 CompiledNode::CompiledNode(const kernels::Target& target, program::NodeId id, int level)
     : id_(id),
       node_(target.node),
       tensors_(ir::join(node_.inputs(), {node_.output})),
       loops_(ir::extents_of(ir::join(node_.kept, node_.reduced))),
+      matrix_work_(matrix_work_of(node_)),
       kernel_(make_kernel(target)),
       level_(level) {}
 
-double CompiledNode::points(ir::Evaluator& sizes) const {
-  double product = 1;
-  for (const ir::Dim& extent : loops_) product *= static_cast<double>(sizes(extent));
-  return product;
-}
+double CompiledNode::points(ir::Evaluator& sizes) const { return product_of(loops_, sizes); }
 
 double CompiledNode::flops(ir::Evaluator& sizes) const {
-  if (const auto* contract = node_.as<ir::Contract>()) return (contract->has_int8_words() ? 8 : 2) * points(sizes);
-  if (!node_.as<ir::Attention>()) return 0;
-  // Each score takes a product along a key, and then has a part in one along a value.
-  const auto size = [&](const ir::Dim& loop) { return static_cast<double>(sizes(ir::extent_of(loop))); };
-  const ir::AttentionLoops loops = ir::AttentionLoops::of(node_);
-  return 2 * size(loops.batch) * size(loops.query) * size(loops.key) *
-         (size(loops.key_channel) + size(loops.value_channel));
+  return matrix_work_.flops.empty() ? 0 : product_of(matrix_work_.flops, sizes);
 }
 
 double CompiledNode::work(ir::Evaluator& sizes) const {

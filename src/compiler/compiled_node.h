@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "kernels/kernel.h"
@@ -32,6 +33,12 @@ struct ShaderInterface {
   size_t range_checks = 0;
 };
 
+// What a node multiplies. Both are empty unless it is a matrix product.
+struct MatrixWork {
+  std::string_view operand_type;
+  ir::Shape flops;  // As factors, since their product may not fit an integer.
+};
+
 // Thread-safe.
 class CompiledNode {
  public:
@@ -42,6 +49,8 @@ class CompiledNode {
   std::span<const ir::TensorId> tensors() const { return tensors_; }  // Its inputs, and then its output.
   const kernels::Kernel& kernel() const { return *kernel_; }
   int level() const { return level_; }  // The earliest at which it can run.
+
+  std::string_view operand_type() const { return matrix_work_.operand_type; }
 
   // How often the body of its innermost loop runs.
   double points(ir::Evaluator& sizes) const;
@@ -66,6 +75,7 @@ class CompiledNode {
   const ir::Node& node_;
   std::vector<ir::TensorId> tensors_;
   ir::Shape loops_;  // The kept extents, then the reduced ones.
+  MatrixWork matrix_work_;
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
   mutable std::mutex mutex_;

@@ -1,7 +1,6 @@
 #include "compiler/describe.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 #include <unordered_map>
@@ -14,14 +13,6 @@ namespace pumice::compiler {
 namespace {
 
 using program::Report;
-
-std::string_view operand_type(const ir::Node& node) {
-  using enum ir::DataType;
-  if (const auto* attention = node.as<ir::Attention>()) return name_of(attention->half_operands ? kFloat16 : kFloat32);
-  const auto* contract = node.as<ir::Contract>();
-  if (!contract) return "";
-  return name_of(contract->half_operands ? kFloat16 : contract->has_int8_words() ? kInt8 : contract->sum_type());
-}
 
 std::string_view family_of(const kernels::Variant& variant) {
   using namespace kernels;
@@ -113,7 +104,7 @@ class Reporter {
     Report::Dispatch dispatch{.node = compiled.id(),
                               .origins = node.origins,
                               .primitive = name_of(node.primitive),
-                              .operands = operand_type(node),
+                              .operands = compiled.operand_type(),
                               .level = compiled.level(),
                               .kept = sizes_(ir::extents_of(node.kept)),
                               .reduced = sizes_(ir::extents_of(node.reduced)),

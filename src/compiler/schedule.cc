@@ -56,14 +56,14 @@ std::vector<int> earliest_levels(const ir::Graph& graph) {
 
 bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes) {
   if (arena_bytes <= kNegligibleBytes) return false;
-  // Ordinary networks need less than this, with their residuals, side branches and gaps between tensors.
+  // Ordinary networks stay within a factor of two, even with their residuals, side branches and gaps between tensors.
   const auto is_reasonable = [&](int64_t needed) { return arena_bytes <= 2 * needed; };
 
   std::vector<int64_t> bytes(graph.tensors.size());
   for (const Task& task : tasks) {
     const ir::Tensor& home = graph.tensors[graph.home_of(task.node->output)];
     if (home.role == ir::Role::kIntermediate) bytes[task.node->output] = home.bytes(sizes);
-    int64_t own = 0;  // No order needs less.
+    int64_t own = 0;  // The task's inputs and output. No order of the tasks can need less than that.
     for (const ir::TensorId id : task.tensors) own += id == task.node->updated ? 0 : bytes[id];
     if (is_reasonable(own)) return false;
   }
@@ -80,7 +80,8 @@ bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& 
   const int64_t peak = peak_of(demands);
   if (is_reasonable(peak)) return false;
 
-  // The order is cut into stretches that would fit even if nothing were freed, and tasks move only within their own.
+  // Cuts the serial order into stretches that stay within the limit even if nothing in them is freed. Tasks of one
+  // stretch may share levels, but a barrier parts it from the next.
   const int64_t limit = std::max(peak + peak / 4, kNegligibleBytes);
   Levels levels(graph);
   int64_t held = 0;

@@ -9,13 +9,13 @@
 
 namespace pumice::compiler {
 
-// For each node, the earliest level after all that it reads. Nodes of one level are independent, so a barrier is needed
-// only between levels. Folded nodes run beforehand, and have levels of their own. So has each loop.
+// For each node, the earliest level that comes after the producers of all its inputs. The nodes that compute weights
+// run beforehand, so their levels are counted apart. The nodes of a loop share no level with any outside it.
 std::vector<int> earliest_levels(const ir::Graph& graph);
 
 // A node that a run dispatches.
 struct Task {
-  size_t number = 0;  // The caller's.
+  size_t number = 0;  // For the caller, to know the task again after they are sorted.
   const ir::Node* node = nullptr;
   std::span<const ir::TensorId> tensors;  // Its inputs, and then its output.
   int64_t scratch_bytes = 0;
@@ -24,8 +24,9 @@ struct Task {
   std::span<const ir::TensorId> inputs() const { return tensors.first(tensors.size() - 1); }
 };
 
-// Running every node as early as it can keeps all that is independent alive at once. If that takes `arena_bytes`, and
-// one node at a time would take far less at these sizes, this delays tasks, sorts them by level, and returns true.
+// When every node runs as early as it can, the tensors of all independent branches are alive at once. `arena_bytes` is
+// what that takes. If running one node at a time would take far less at these sizes, this moves some tasks to later
+// levels, sorts the tasks by level, and returns true.
 bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes);
 
 }  // namespace pumice::compiler

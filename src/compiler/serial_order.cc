@@ -73,7 +73,8 @@ class DepthFirst {
     unit.waits_for = unit.before.size();
   }
 
-  // Each reader that is left counts for an equal share of a tensor.
+  // Whether running it frees as much as it allocates. Each remaining reader of a tensor is credited an equal share of
+  // it.
   bool frees_memory(const Unit& unit) const {
     int64_t freed = 0;
     for (const ir::TensorId id : unit.inputs) freed += bytes_[id] / readers_left_[id];

@@ -1,4 +1,4 @@
-// Orders in which a run's tasks could go one at a time, and the memory that they would take.
+// Orders in which a run's tasks could go one at a time, and the memory that each order would take.
 #pragma once
 
 #include <cstdint>
@@ -10,9 +10,10 @@
 namespace pumice::compiler {
 
 using Order = std::vector<Task*>;
-// For each tensor, its bytes in the arena: 0 unless it lives in an intermediate one.
+// For each tensor, the bytes that it takes in the arena. That is 0 for inputs, outputs and weights.
 using TensorBytes = std::span<const int64_t>;
 
+// The memory around one task of an order.
 struct Demand {
   int64_t before = 0;  // In use when the task starts.
   int64_t allocated = 0;

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "engine/model_constants.h"
 #include "ops/rng_state.h"
-#include "runtime/memory/temporary.h"
+#include "runtime/temporary.h"
 
 namespace pumice::engine {
 namespace {

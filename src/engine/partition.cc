@@ -8,8 +8,8 @@
 namespace pumice::engine {
 namespace {
 
-// A graph runs in rounds: first a round's unsupported vertices, then its partition. So only an edge that leaves
-// Pumice has to cross into a later round.
+// Think of the graph as running in rounds. In each, the CPU first runs its vertices, and Pumice then runs one
+// partition. So only an edge from Pumice to the CPU has to cross into a later round.
 size_t delay(const Vertex& producer, const Vertex& consumer) {
   return producer.supported && !consumer.supported ? 1 : 0;
 }

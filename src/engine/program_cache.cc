@@ -7,7 +7,8 @@
 namespace pumice::engine {
 namespace {
 
-// A run uses a program for each of its stages, so with a fixed capacity a long one would evict what it needs next.
+// A run uses a program for each of its stages, so with a fixed capacity, a run of many stages would evict the
+// programs that the next run needs.
 constexpr size_t kLeastCapacity = 64;
 constexpr size_t kProgramsPerStage = 16;
 

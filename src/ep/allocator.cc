@@ -17,7 +17,7 @@ constexpr size_t kAlignment = 0;
 thread_local std::exception_ptr latest_failure;
 thread_local std::weak_ptr<engine::Session> payer;
 
-// The adapter whose memory that is, whoever made the description. It may be out of range.
+// Another provider may have made `memory`, so the index may be out of range.
 size_t adapter_index_of(const OrtMemoryDevice* memory) { return ep_api().MemoryDevice_GetDeviceId(memory); }
 
 }  // namespace
@@ -50,7 +50,7 @@ Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger,
   gpu_ = session->memory().shared_gpu();
 }
 
-// The tensors that outlived the session have gone to the pool since it was trimmed.
+// The session trimmed the pool as it closed, but tensors that outlived it have returned their buffers since.
 Allocator::~Allocator() {
   if (const auto gpu = gpu_.lock(); gpu && !vulkan::is_forked()) gpu->heap().trim();
 }

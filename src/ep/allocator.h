@@ -14,12 +14,13 @@ Owned<OrtMemoryInfo> make_memory_info(size_t adapter_index);
 
 bool is_pumice_memory(const OrtMemoryDevice* memory);
 
-// An allocator can only fail by returning null, and ORT does not always look. This throws the reason for this thread's
-// latest failure, for whoever meets the null.
+// An allocator can only fail by returning null, and ORT does not always check. Whoever later meets the null pointer
+// calls this, which throws the error of this thread's latest failed allocation.
 [[noreturn]] void fail_for_null_tensor(size_t bytes);
 
 // With `session.use_env_allocators`, ORT takes a session's tensors from the allocator for tensors outside any session.
-// This has that allocator take this thread's from `session`, within its memory limit. Returns the session before.
+// After this call, that allocator counts this thread's allocations against the memory limit of `session`. Returns the
+// session that was charged before.
 std::weak_ptr<engine::Session> charge_this_thread_to(std::weak_ptr<engine::Session> session) noexcept;
 
 class Allocator : public OrtAllocator {

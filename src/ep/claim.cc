@@ -44,12 +44,13 @@ bool can_claim(const OrtNode* node, const DeviceProfile& profile) {
   return provider_of(node).empty() && !reason_to_decline(node, profile);
 }
 
-// For a node with bodies.
+// Whether a node with bodies can join a partition, bodies and all.
 bool can_fuse(const OrtNode* node, const DeviceProfile& profile) {
   return host_can_fuse_if() && can_claim(node, profile);
 }
 
-// Adds the values that the bodies of `node` read on the host. ORT offers bodies first, so theirs are settled.
+// Adds the values that the bodies of `node` read on the host. ORT offers bodies before their parent, so it is already
+// settled which of their nodes are in partitions.
 void collect_host_reads(const OrtNode* node, const DeviceProfile& profile,
                         std::unordered_set<std::string_view>& names) {
   const std::vector<Body> bodies = bodies_of(node);
@@ -106,7 +107,7 @@ class Placer {
   }
 
  private:
-  // ORT inserts no copies in a model of its own format, so a CPU kernel would take a device tensor for a pointer.
+  // ORT inserts no copies into a .ort model, so a CPU kernel there would take a device tensor's handle for a pointer.
   void need_inputs_on_host(const OrtNode* node) {
     if (!is_ort_format(graph_)) return;
     for (const OrtValueInfo* value : inputs_of(node)) {
@@ -114,8 +115,9 @@ class Placer {
     }
   }
 
-  // For an input that a body reads on the host. ORT would download it in the middle of a run, by when an output in the
-  // same buffer may have overwritten it. Where ORT inserts copies, one reader on the host brings that forward.
+  // For an input of the model that a body reads on the host. ORT would download it in the middle of a run, by when an
+  // output in the same buffer may have overwritten it. If a node of the main graph also reads it on the host, ORT
+  // downloads it before the run. So this moves one reader there.
   void download_before_run(const OrtValueInfo* input) {
     const std::vector<size_t>& readers = readers_[name_of(input)];
     const auto reads_on_host = [&](size_t i) {

@@ -18,7 +18,7 @@ std::optional<std::string> reason_to_decline(const OrtNode* node, const DevicePr
 struct Claim {
   std::vector<std::vector<const OrtNode*>> partitions;
   std::vector<const OrtNode*> single_nodes;  // See host_kernel.h and if_kernel.h.
-  std::vector<const OrtNode*> displaced;     // Supported, but left to the CPU since they can be neither.
+  std::vector<const OrtNode*> displaced;     // Supported, but left to the CPU since they can be neither of those.
 };
 
 // `graph` is the main graph or a body. A node is left out of the partitions if one of its tensors must be in host

@@ -18,7 +18,7 @@ inline constexpr const char* kProviderName = "PumiceExecutionProvider";
 inline constexpr uint32_t kApiVersion = 24;
 static_assert(ORT_API_VERSION >= kApiVersion, "Pumice needs the headers of ONNX Runtime 1.24 or later");
 
-// Must come before any other function here. False if the host is too old.
+// Call it before any other function here. The host is the ORT that loaded the plugin. False if that is too old.
 bool connect(const OrtApiBase& host);
 int host_release();  // 26 for ORT 1.26.
 const OrtApi& api();

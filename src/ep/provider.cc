@@ -15,12 +15,11 @@
 namespace pumice::ep {
 namespace {
 
-// As `catch_to_status`, for a step in opening a session. `trace` may be null.
-template <typename Step>
-OrtStatus* timed(engine::Trace* trace, const Step& step) noexcept {
+// As `catch_to_status`, but also adds the time to the session's opening time in `trace`, which may be null.
+OrtStatus* timed(engine::Trace* trace, const auto& work) noexcept {
   return catch_to_status([&] {
     const auto start = engine::Trace::Clock::now();
-    step();
+    work();
     if (trace != nullptr) trace->add_opening_time(engine::Trace::Clock::now() - start);
   });
 }
@@ -31,8 +30,8 @@ std::shared_ptr<engine::Session> session_for(const Provider::Setup& setup, const
   return std::make_shared<engine::Session>(setup.gpu, setup.profile, setup.options, warn);
 }
 
-// In a model of its own format, ORT goes on feeding a body every value that it once read from the graph around it, and
-// fails if one has no reader left.
+// In a .ort model, ORT goes on feeding a body every value that it once read from the graph around it, and fails if such
+// a value has no reader left. So a partition in such a body must keep those constants as its inputs.
 bool can_drop_constants(const OrtGraph* graph, std::span<const OrtNode* const> nodes) {
   const auto is_outer_constant = [](const OrtValueInfo* value) {
     return is_constant(value) && is_from_outer_scope(value);
@@ -97,7 +96,7 @@ Provider::Provider(Setup setup, const OrtSessionOptions* session_options, const 
   OnRunStart = [](OrtEp* self, const OrtRunOptions* run_options) noexcept {
     auto& provider = *static_cast<Provider*>(self);
     return catch_to_status([&] {
-      // The last chance, for a model with no partition whose report looked as if it might change.
+      // Usually a partition has published the report. If the model has none, this may be the first sure moment.
       provider.state_.report.publish();
       provider.state_.runs.begin(run_options);
       charge_this_thread_to(provider.state_.session);

@@ -18,7 +18,7 @@ namespace pumice::ep {
 
 class Provider : public ProfilingEp {
  public:
-  // For the nodes that are claimed singly. One serves all sessions.
+  // The kernels for nodes that are claimed outside any partition. One registry serves all sessions.
   static Owned<OrtKernelRegistry> make_kernel_registry();
 
   // What a session compiles for, and runs on.
@@ -42,8 +42,9 @@ class Provider : public ProfilingEp {
   HostKernels host_kernels_;
   const OrtKernelRegistry* kernels_;
   const OrtLogger* process_logger_;
-  bool is_in_body_ = false;  // The graph that was offered last, whose partitions ORT compiles next.
-  LaterUses later_uses_;     // In that graph.
+  // These two describe the graph that ORT offered last, whose partitions it compiles next.
+  bool is_in_body_ = false;
+  LaterUses later_uses_;
   bool has_partitions_ = false;
   std::set<std::string, std::less<>> model_inputs_;
 };

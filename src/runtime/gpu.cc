@@ -48,7 +48,7 @@ std::shared_ptr<Gpu> Gpu::shared(size_t adapter_index) {
 
   const std::scoped_lock lock(opened().mutex);
   std::shared_ptr<Gpu>& gpu = opened().current[adapter_index];
-  // Only the application can replace its own device.
+  // A lost device is replaced, unless it is the application's.
   if (gpu && gpu->device().lost() && !is_attached(gpu)) {
     gpu->drop_caches();
     opened().lost.push_back(std::move(gpu));
@@ -60,11 +60,11 @@ std::shared_ptr<Gpu> Gpu::shared(size_t adapter_index) {
 
 size_t Gpu::attach(const vulkan::ExternalDevice& external) {
   const std::scoped_lock lock(opened().mutex);
-  auto lent = std::make_shared<Gpu>(external);
+  auto attached = std::make_shared<Gpu>(external);
   const std::vector<vulkan::Adapter>& adapters = vulkan::adapters();
-  const auto adapter = std::ranges::find(adapters, lent->device().adapter().uuid, &vulkan::Adapter::uuid);
+  const auto adapter = std::ranges::find(adapters, attached->device().adapter().uuid, &vulkan::Adapter::uuid);
   if (adapter == adapters.end()) {
-    fail(Fault::kDevice, "{} is not among Pumice's devices. {}", lent->device().profile().name,
+    fail(Fault::kDevice, "{} is not among Pumice's devices. {}", attached->device().profile().name,
          vulkan::why_no_adapter());
   }
 
@@ -72,7 +72,7 @@ size_t Gpu::attach(const vulkan::ExternalDevice& external) {
   std::shared_ptr<Gpu>& gpu = opened().current[index];
   if (is_attached(gpu)) reject("a device is attached as device_id {} already", index);
   if (gpu) require_idle(gpu);
-  gpu = std::move(lent);
+  gpu = std::move(attached);
   return index;
 }
 

@@ -19,9 +19,9 @@ class SessionMemory;
 // Thread-safe.
 class Gpu {
  public:
-  // The one for `vulkan::adapters()[adapter_index]`: the application's if it has attached one, or else the process's
-  // own, made on first use and again if its device is lost. It is never destroyed at exit, when the driver may have
-  // shut down already.
+  // The GPU of `vulkan::adapters()[adapter_index]`. If the application has attached a device, it is that one. Otherwise
+  // Pumice opens its own on first use, and again if the device is lost. It is never destroyed at exit, since the driver
+  // may have shut down by then.
   static std::shared_ptr<Gpu> shared(size_t adapter_index);
 
   // Makes the application's device the one for its adapter, and returns that adapter's index.
@@ -34,7 +34,7 @@ class Gpu {
   explicit Gpu(const vulkan::ExternalDevice& external) : device_(external, [this] { drop_caches(); }) {}
 
   vulkan::Device& device() { return device_; }
-  // The device's, with what only running a shader can tell. The first call runs it.
+  // The device's profile, completed with what only a probe shader can tell. The first call runs that shader.
   const DeviceProfile& profile();
   TensorHeap& heap() { return heap_; }
   PipelineCache& pipelines() { return pipelines_; }

@@ -5,44 +5,20 @@
 #include <string>
 #include <vector>
 
+#include "model_builder.h"
 #include "ops/lower.h"
 #include "passes/passes.h"
 
 namespace pumice::passes {
 namespace {
 
+using test::Sizes;
 using testing::ElementsAre;
-using Sizes = std::vector<int64_t>;
 
 // The parameter says whether the inputs' sizes marked -1 are free.
-class Fusion : public testing::TestWithParam<bool> {
+class Fusion : public testing::TestWithParam<bool>, protected test::ModelBuilder {
  protected:
-  std::string input(Sizes shape) {
-    ops::Input& added = model_.inputs.emplace_back(ops::Input{new_name(), ir::DataType::kFloat32});
-    added.shape.emplace();
-    for (int64_t& size : shape) {
-      const bool is_free = size == -1 && GetParam();
-      if (size == -1) size = 24;
-      added.shape->push_back(is_free ? ops::DeclaredAxis("n") : size);
-    }
-    shapes_.push_back(std::move(shape));
-    return added.name;
-  }
-
-  std::string weight(const Sizes& shape) {
-    const std::vector<float> values(ir::element_count({shape.begin(), shape.end()}).offset(), 0.5F);
-    return constant(ir::DataType::kFloat32, shape, std::as_bytes(std::span(values)));
-  }
-
-  std::string list(const Sizes& values) {
-    return constant(ir::DataType::kInt64, {std::ssize(values)}, std::as_bytes(std::span(values)));
-  }
-
-  std::string add(const char* op, std::vector<std::string> inputs, decltype(ops::Node::attributes) attributes = {}) {
-    model_.outputs = {new_name()};
-    model_.nodes.push_back({"", "", op, 21, std::move(inputs), model_.outputs, std::move(attributes)});
-    return model_.outputs[0];
-  }
+  Fusion() : ModelBuilder(GetParam()) {}
 
   // The primitives that every run dispatches, to compute the last node that was added.
   std::vector<std::string> kernels(const Options& options = {}) const {
@@ -51,7 +27,7 @@ class Fusion : public testing::TestWithParam<bool> {
                                 .matrix = MatrixShape{16, 16, 16},
                                 .max_threads = 1024,
                                 .shared_bytes = 49152};
-    ops::Lowered lowered = ops::lower(ops::first_stage(model_), shapes_, nullptr);
+    ops::Lowered lowered = ops::lower(ops::first_stage(model()), shapes(), nullptr);
     ir::Graph& graph = lowered.graph;
     optimize(graph, lowered.symbols, profile, options);
     std::vector<std::string> names;
@@ -61,17 +37,6 @@ class Fusion : public testing::TestWithParam<bool> {
     }
     return names;
   }
-
- private:
-  std::string new_name() { return std::to_string(names_++); }
-
-  std::string constant(ir::DataType type, const Sizes& shape, std::span<const std::byte> bytes) {
-    return model_.constants.emplace(new_name(), std::make_shared<const ir::Constant>(type, shape, bytes)).first->first;
-  }
-
-  ops::Model model_;
-  std::vector<Sizes> shapes_;
-  int names_ = 0;
 };
 
 TEST_P(Fusion, AResidualSumAndReluJoinTheirConvolution) {

@@ -9,7 +9,8 @@ from . import console
 from .job import Values, as_arrays
 from .signature import Array
 
-# From here up, a value that both sides have exactly is a fill, such as a mask's, and says nothing of the others' size.
+# A value this large that both sides have exactly is taken for a fill value, such as a mask's. It is left out of the
+# tensor's typical size.
 _SMALLEST_FILL = 1e4
 
 

@@ -18,7 +18,7 @@ from .slices import in_order, reads
 
 # A float32 kernel that is further than this from the exact result does more than round.
 _ROUNDING_ERROR = 1e-4
-_ROUNDING_ERROR_16 = 2**-6  # Two steps of a bfloat16.
+_ROUNDING_ERROR_16 = 2**-6  # Two ulps of a bfloat16.
 # Another order of summation can round a few times worse than the CPU provider's.
 _NOISE_GAIN = 4
 
@@ -79,16 +79,16 @@ class Evaluator:
     def _loop(self, node: onnx.NodeProto, inputs: Values) -> list[Any]:
         body = attributes_of(node)["body"]
         limit, condition, *carried = (self._loaded(inputs[name]) if name else None for name in node.input)
-        trips = math.inf if limit is None else limit.item()
+        iterations = math.inf if limit is None else limit.item()
         condition = np.array(True) if condition is None else condition
         rows: list[list[Any]] = []
-        while len(rows) < trips and condition:
+        while len(rows) < iterations and condition:
             arguments = [np.array(len(rows), np.int64), condition, *carried]
             feeds = dict(zip((value.name for value in body.input), arguments, strict=True))
             condition, *results = self._graph(body, feeds, inputs)
             carried = results[: len(carried)]
             rows.append(results[len(carried) :])
-        if not rows and len(node.output) > len(carried):  # Only a trip would tell the shapes of what it stacks.
+        if not rows and len(node.output) > len(carried):  # The shapes of the stacked outputs are then unknown.
             raise NotEvaluable(f"Loop {node.name!r}")
         return [*carried, *map(np.stack, zip(*rows, strict=True))]
 
@@ -114,7 +114,7 @@ class Evaluator:
         return exact
 
     def _providers_agree(self, node: onnx.NodeProto, alone: OneNode, on_cpu: Values, exact: Values) -> bool:
-        """Then the node is not why they differ, and the fault may well be the reference implementation's."""
+        """If they do, this node is not why their outputs differ, and ONNX's reference may be at fault."""
         kind = f"{node.op_type} {node.attribute}"
         if kind not in self._votes:
             ours = alone.on_pumice()
@@ -143,7 +143,7 @@ def _shapes(values: Values) -> dict[str, tuple[int, ...]]:
 
 
 def _only_rounds(actual: Values, exact: Values) -> bool:
-    """Whether the results are as near as rounding explains. A quantised one may be a step away."""
+    """Whether the results are as near as rounding explains. A quantised result may be off by one."""
 
     def is_near(ours: Any, theirs: Any) -> bool:
         if is_float(theirs):

@@ -57,9 +57,10 @@ def command(job: Job, as_json: bool, in_full: bool) -> None:
 
 
 def _once_each(trace: Record) -> list[Record]:
-    """The trace's programs, with one standing for all the trips of a Loop's body, which differ only in sizes or pins.
+    """The trace's programs, with one standing for all the iterations of a Loop that differ only in sizes or pins.
 
-    Each gets the number of `runs` and `variants` that it stands for. A trip that runs other nodes is kept apart.
+    Each gets the number of `runs` and `variants` that it stands for.
+    An iteration that runs other nodes is kept apart.
     """
     runs = collections.Counter(run["program"] for run in trace["runs"])
     kept: dict[int, Record] = {}

@@ -96,7 +96,7 @@ def _abridged(kernel: Record) -> str:
 
 
 def _kernels(traces: list[Record], roofline: Roofline) -> list[Record]:
-    """The median time of each kernel in a run of the model, slowest first. The passes of a loop add up."""
+    """The median time of each kernel in a run of the model, slowest first. The iterations of a loop add up."""
     dispatches: dict[str, Record] = {}
     microseconds: dict[str, list[float]] = collections.defaultdict(lambda: [0.0] * len(traces))
     least: dict[str, float] = collections.defaultdict(float)
@@ -125,7 +125,7 @@ def _events(traces: list[Record]) -> Iterator[Record]:
     origin = min((run["start_us"] for trace in traces for run in trace["runs"]), default=0)
 
     def event(track: str, name: str, start: float, end: float, args: Record) -> Record:
-        # Eighths are exact both in binary and in nanoseconds, so no rounding makes neighbours overlap.
+        # Eighths of a microsecond are exact in binary and in nanoseconds, so no rounding makes two events overlap.
         start, end = (round(8 * (time - origin)) / 8 for time in (start, end))
         times = {"ts": start, "dur": end - start}
         return {"ph": "X", "cat": track.lower(), "name": name, "pid": 1, "tid": _TRACKS[track], **times, "args": args}

@@ -60,7 +60,7 @@ def judge(job: Job, ours: Values, theirs: Values, disputed: Collection[str], tol
 
     samples = [evaluate(Rounding.NOISY)[1], declared or wide]
     if evaluator.inexact_on_cpu is None and declared is wide:
-        samples.append(theirs)  # It does nothing but round either.
+        samples.append(theirs)  # The CPU provider only rounds here, so its result is a sample too.
     wrong = [name for name, comparison in pumice.items() if comparison.problem]
     noise = {name: max(_distance(sample, wide, name) for sample in samples) for name in wrong}
     if all(_distance(ours, wide, name) <= _NOISE_MARGIN * noise[name] < math.inf for name in wrong):

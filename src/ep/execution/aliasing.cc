@@ -54,7 +54,7 @@ Handle SavedInputs::read(size_t id, bool is_in_body, Handle data, int64_t bytes)
   if (pieces.empty()) return data;
   if (pieces.front().range.bytes() == bytes) return data + pieces.front().value;
 
-  // Only some of it was overwritten.
+  // Only part of the input was saved, so the whole is put together from the saved parts and the untouched rest.
   runtime::TensorHeap& heap = memory_.gpu().heap();
   const Handle whole = temporaries_.emplace_back(memory_, bytes).handle();
   heap.copy(whole, data, bytes);
@@ -67,7 +67,7 @@ Handle SavedInputs::read(size_t id, bool is_in_body, Handle data, int64_t bytes)
 
 void SavedInputs::before_write(ir::DataType type, Handle data, int64_t bytes) {
   const Range range = runtime::range_of(data, bytes);
-  // What ORT allocated during the run is no input.
+  // A tensor that ORT allocated during the run cannot be one of the model's inputs.
   if (bytes == 0 || (start_ && !runtime::TensorHeap::is_older_than(data, *start_))) return;
   if (!may_be_read_later(type, range)) return;
   if (!start_) {
@@ -83,8 +83,8 @@ void SavedInputs::before_write(ir::DataType type, Handle data, int64_t bytes) {
   for (const auto& [part, distance] : earlier) saved_.assign(part, distance);
 }
 
-// ORT shows an input only to its readers. So an output is presumed to be any input of its type that none has seen yet,
-// unless it is known to be another.
+// ORT shows an input's address only to the partitions that read it. So until one has, any output of the same type may
+// be in that input's buffer, unless the output is known to be in the buffer of another input.
 bool SavedInputs::may_be_read_later(ir::DataType type, Range output) const {
   const auto is_known_alias = [&](const Input& input) { return input.place && input.place->overlaps(output); };
   const bool is_identified = std::ranges::any_of(inputs_, is_known_alias);

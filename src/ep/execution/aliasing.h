@@ -15,7 +15,7 @@
 
 #include "ops/model.h"
 #include "runtime/memory/range_map.h"
-#include "runtime/memory/temporary.h"
+#include "runtime/temporary.h"
 
 namespace pumice::ep {
 

@@ -6,7 +6,7 @@
 #include "ep/allocator.h"
 #include "ep/ort_tensor.h"
 #include "runtime/execution/cancellation.h"
-#include "runtime/memory/temporary.h"
+#include "runtime/temporary.h"
 
 namespace pumice::ep {
 

@@ -10,7 +10,7 @@ namespace pumice::ep {
 
 bool host_can_fuse_if();
 
-// Unless the host can fuse.
+// Does nothing if an If can join a partition.
 void register_if_kernel(OrtKernelRegistry* registry);
 
 }  // namespace pumice::ep

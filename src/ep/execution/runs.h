@@ -29,7 +29,8 @@ class Runs {
   void begin(const OrtRunOptions* options);
   void end();
 
-  // For a kernel. In ORT's parallel mode those run on other threads, and then it is null if several runs are in flight.
+  // The run that a kernel on this thread is part of. In ORT's parallel mode kernels run on other threads than the
+  // caller's, and then this is null if several runs are in flight.
   std::shared_ptr<Run> current() const;
 
  private:

@@ -9,8 +9,8 @@ namespace {
 // The options hold a string and a hash map, so they are larger than this with any standard library.
 constexpr size_t kBytesToSearch = 64;
 
-// The layout depends on the host's release and compiler, so it is measured: on options of our own, the flag is the byte
-// that follows the two setters.
+// The layout depends on ORT's release and compiler, so it is measured. On options of our own, the flag is the byte that
+// becomes 1 when we set it, and 0 when we unset it.
 std::optional<size_t> find_offset() {
   const Owned<OrtRunOptions> options(get<OrtRunOptions*>(api().CreateRunOptions));
   const auto* bytes = reinterpret_cast<const volatile unsigned char*>(options.get());

@@ -78,7 +78,8 @@ class Finder {
     return found == uses_.end() ? Use() : found->second;
   }
 
-  // Squares and magnitudes, and what is made of them alone.
+  // Notes the values that are powers in the sense of a power spectrum: squares, magnitudes, and what is made of them
+  // alone.
   void note_if_power(const OrtNode* node) {
     std::vector<Value> inputs = all_inputs_of(node);
     std::erase_if(inputs, [](Value input) { return is_constant(input) || !may_be_float(input); });

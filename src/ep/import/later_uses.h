@@ -1,6 +1,7 @@
 // What a graph's floats are used for, as far as the names of its operators tell.
 //
-// The compiler works that out exactly, but sees one stage of one partition. This stands in for the readers beyond it.
+// `precision=fp16` needs to know that. The compiler works it out exactly, but sees only one stage of one partition, so
+// this coarser guess covers the readers in later stages, in other partitions and on the CPU.
 #pragma once
 
 #include <string>

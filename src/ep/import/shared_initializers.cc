@@ -41,7 +41,7 @@ std::string model_that_returns(std::span<const std::string> names) {
   return field(kIrVersion, 8) + field(kOpsetImport, field(kOpsetVersion, 17)) + field(kGraph, graph);
 }
 
-// Turns off whatever a session would leave behind or expect of its model.
+// Turns off the options under which the session in `read` would write files, start threads or reject its small model.
 void make_plain(OrtSessionOptions* options) {
   check(api().SetOptimizedModelFilePath(options, ORT_TSTR("")));
   check(api().DisableProfiling(options));
@@ -67,7 +67,7 @@ SharedInitializers::SharedInitializers(const OrtSessionOptions* options)
                                     nullptr, 0, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT));
 }
 
-// AddInitializer refuses a name that it has been given before.
+// There is no getter, but AddInitializer refuses a name that it has been given before. So this tries it on a copy.
 bool SharedInitializers::contains(std::string_view name) {
   const auto [answer, is_new] = answers_.emplace(name, false);
   if (is_new) {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "runtime/memory/temporary.h"
+#include "runtime/temporary.h"
 
 namespace pumice::runtime {
 

@@ -31,8 +31,8 @@ struct HostCopy {
   const std::byte* data(Range range) const { return staging->mapped() + (range.begin - origin); }
 };
 
-// Past these amounts of staging in use, uploads are submitted at once and readbacks are not planned. Both are then
-// only slower. Readbacks stop first, so that outputs which nobody fetches cannot slow the uploads down.
+// With this much staging memory in use, uploads are submitted at once, and outputs are not read back ahead of their
+// download. That only costs time. Readbacks stop first, so that outputs which nobody fetches cannot slow uploads down.
 constexpr int64_t kStagingLimitForUploads = int64_t{256} << 20;
 constexpr int64_t kStagingLimitForReadbacks = int64_t{192} << 20;
 
@@ -48,7 +48,7 @@ class Allocation {
   const PooledBuffer& buffer() const { return buffer_; }
   vulkan::Region region(Range range) const { return {buffer_.get(), range.begin - range_.begin, range.bytes()}; }
 
-  // Whether its bytes may be kept on the host. They may not once somebody else can write to its buffer.
+  // Whether its bytes may be kept on the host. They may not once the application can write to its buffer directly.
   bool allows_host_copies() const { return allows_host_copies_; }
   void forbid_host_copies() { allows_host_copies_ = false; }
 

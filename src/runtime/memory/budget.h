@@ -18,7 +18,7 @@ class Budget {
  public:
   using Buffer = std::shared_ptr<const vulkan::Buffer>;
 
-  // `drop_caches` is tried before the limit fails an allocation.
+  // When an allocation would pass the limit, `drop_caches` is called, and the allocation is tried once more.
   Budget(vulkan::Device& device, std::optional<int64_t> limit, std::function<void()> drop_caches)
       : device_(device), limit_(limit), drop_caches_(std::move(drop_caches)) {}
 

@@ -16,7 +16,8 @@ namespace {
 
 constexpr size_t kMaxIdleBuffers = 256;
 
-// Few enough that nearby sizes share a buffer: powers of two while waste is cheap, then eight steps to each doubling.
+// Rounds a size up, so that nearby sizes can share a buffer. Small sizes go to a power of two. For large ones that
+// would waste too much, so they have eight classes to each doubling.
 int64_t size_class(int64_t bytes) {
   constexpr int64_t kSmallest = 4096;
   constexpr int64_t kFinerFrom = int64_t{4} << 20;
@@ -27,7 +28,8 @@ int64_t size_class(int64_t bytes) {
 
 }  // namespace
 
-// The idle buffers. Those that are lent share it, so that they have somewhere to return to.
+// The idle buffers. Each buffer in use shares ownership of this list, so it can be returned even after the pool is
+// gone.
 class BufferPool::FreeList {
  public:
   using Buffer = std::shared_ptr<const vulkan::Buffer>;
@@ -36,7 +38,8 @@ class BufferPool::FreeList {
     idle_.reserve(kMaxIdleBuffers);  // So that giving back cannot fail.
   }
 
-  // The smallest in the range of sizes. Of equals the latest, which may still be in a cache.
+  // Takes the smallest buffer within the range of sizes, or gives null. Among equals it takes the one that was returned
+  // last, which may still be in the GPU's cache.
   Buffer take(int64_t least_bytes, int64_t most_bytes) {
     const std::scoped_lock lock(mutex_);
     auto best = idle_.end();
@@ -91,29 +94,29 @@ class BufferPool::FreeList {
 
 BufferPool::BufferPool(Source source, int64_t max_idle_bytes, Fit fit)
     : source_(std::move(source)),
-      // A guard must lie right beside the bytes in use.
+      // Guard bytes must lie right beside the bytes in use, so with them no buffer is rounded up or used again.
       max_idle_bytes_(vulkan::guard_bytes() > 0 ? 0 : max_idle_bytes),
       fit_(fit),
-      shelf_(std::make_shared<FreeList>(max_idle_bytes_)) {}
+      free_list_(std::make_shared<FreeList>(max_idle_bytes_)) {}
 
-BufferPool::~BufferPool() { shelf_->close(); }
+BufferPool::~BufferPool() { free_list_->close(); }
 
 PooledBuffer BufferPool::acquire(int64_t bytes) {
   // A buffer that is too large to be kept gains nothing from rounding.
   const bool is_loose = fit_ == Fit::kLoose && bytes <= max_idle_bytes_;
   const int64_t rounded_bytes = is_loose ? size_class(bytes) : bytes;
-  FreeList::Buffer buffer = shelf_->take(rounded_bytes, is_loose ? 2 * rounded_bytes : bytes);
+  FreeList::Buffer buffer = free_list_->take(rounded_bytes, is_loose ? 2 * rounded_bytes : bytes);
   if (!buffer) buffer = create(bytes, rounded_bytes);
-  shelf_->lent_bytes += buffer->size();
+  free_list_->lent_bytes += buffer->size();
   const vulkan::Buffer* lent = buffer.get();
-  return {lent, [shelf = shelf_, owner = std::move(buffer)](const vulkan::Buffer*) mutable {
-            shelf->give_back(std::move(owner));
+  return {lent, [free_list = free_list_, owner = std::move(buffer)](const vulkan::Buffer*) mutable {
+            free_list->give_back(std::move(owner));
           }};
 }
 
-int64_t BufferPool::lent_bytes() const { return shelf_->lent_bytes; }
+int64_t BufferPool::lent_bytes() const { return free_list_->lent_bytes; }
 
-void BufferPool::trim(int64_t bytes) noexcept { shelf_->trim(bytes); }
+void BufferPool::trim(int64_t bytes) noexcept { free_list_->trim(bytes); }
 
 std::shared_ptr<const vulkan::Buffer> BufferPool::create(int64_t bytes, int64_t rounded_bytes) const {
   try {

@@ -43,7 +43,7 @@ class BufferPool {
   Source source_;
   int64_t max_idle_bytes_;
   Fit fit_;
-  std::shared_ptr<FreeList> shelf_;
+  std::shared_ptr<FreeList> free_list_;
 };
 
 }  // namespace pumice::runtime

@@ -9,37 +9,38 @@
 namespace pumice::runtime {
 namespace {
 
-// On the bus for about 50 us: long beside its submission, and little to be left over when the host has finished.
+// A chunk is on the bus for about 50 us. That is long beside the cost of submitting it, yet leaves little to wait for
+// once the host has staged the last one.
 constexpr size_t kChunkBytes = size_t{2} << 20;
-constexpr size_t kMaxChunksUnderWay = 32;
+constexpr size_t kMaxChunksInFlight = 32;
 constexpr int64_t kMaxFetchBytes = int64_t{64} << 20;
 
 }  // namespace
 
 void CopyQueue::send(const PooledBuffer& to, int64_t offset, std::span<const std::byte> from) {
-  constexpr size_t kChunksAtOnce = kMaxChunksUnderWay / 2;
+  constexpr size_t kChunksAtOnce = kMaxChunksInFlight / 2;
   while (!from.empty()) {
-    wait_until_at_most(kMaxChunksUnderWay - kChunksAtOnce);
-    std::vector<Trips> trips;
+    wait_until_at_most(kMaxChunksInFlight - kChunksAtOnce);
+    std::vector<PendingCopies> chunks;
     std::vector<Copy> copies;
-    while (!from.empty() && trips.size() < kChunksAtOnce) {
+    while (!from.empty() && chunks.size() < kChunksAtOnce) {
       const auto chunk = from.first(std::min(from.size(), kChunkBytes));
-      Trip& trip = trips.emplace_back(begin_trip()).front();
-      trip.source = staging_.acquire(std::ssize(chunk));
-      trip.destination = to;
-      copies.push_back({trip.source->mapped(), chunk});
+      PendingCopy& pending = chunks.emplace_back(begin_copy()).front();
+      pending.source = staging_.acquire(std::ssize(chunk));
+      pending.destination = to;
+      copies.push_back({pending.source->mapped(), chunk});
       from = from.subspan(chunk.size());
     }
     parallel_copy(copies, [&](size_t i) {
-      auto& [source, destination, submission] = trips[i].front();
+      auto& [source, destination, submission] = chunks[i].front();
       const int64_t bytes = std::ssize(copies[i].from);
       submission.commands.copy({to.get(), offset + static_cast<int64_t>(i * kChunkBytes), bytes},
                                {source.get(), 0, bytes});
       submission.submit();
       const std::scoped_lock lock(mutex_);
-      under_way_.splice(under_way_.end(), trips[i]);
+      in_flight_.splice(in_flight_.end(), chunks[i]);
     });
-    offset += static_cast<int64_t>(trips.size() * kChunkBytes);
+    offset += static_cast<int64_t>(chunks.size() * kChunkBytes);
   }
 }
 
@@ -76,58 +77,58 @@ void CopyQueue::fetch_batch(std::span<const Fetch> fetches, int64_t total_bytes)
 }
 
 void CopyQueue::run(const std::function<void(vulkan::CommandBuffer&)>& record) {
-  Trips trip = begin_trip();
-  vulkan::Submission& submission = trip.front().submission;
+  PendingCopies pending = begin_copy();
+  vulkan::Submission& submission = pending.front().submission;
   submission.commands.full_barrier();
   record(submission.commands);
   submission.submit();
   submission.fence.wait();
-  end_trip(std::move(trip));
+  end_copy(std::move(pending));
   collect();
 }
 
 void CopyQueue::collect() noexcept {
   const std::scoped_lock lock(mutex_);
-  while (!under_way_.empty() && under_way_.front().submission.fence.poll()) {
-    under_way_.front().source = under_way_.front().destination = nullptr;
-    idle_.splice(idle_.begin(), under_way_, under_way_.begin());
+  while (!in_flight_.empty() && in_flight_.front().submission.fence.poll()) {
+    in_flight_.front().source = in_flight_.front().destination = nullptr;
+    idle_.splice(idle_.begin(), in_flight_, in_flight_.begin());
   }
 }
 
 void CopyQueue::drain() noexcept {
-  Trips trips;
+  PendingCopies chunks;
   {
     const std::scoped_lock lock(mutex_);
-    trips.swap(under_way_);
+    chunks.swap(in_flight_);
   }
-  // Destroying a trip waits for it.
+  // Each one's destructor waits for its fence.
 }
 
-CopyQueue::Trips CopyQueue::begin_trip() {
-  Trips trip;
-  if (const std::scoped_lock lock(mutex_); !idle_.empty()) trip.splice(trip.end(), idle_, idle_.begin());
-  if (trip.empty()) trip.emplace_back(device_);
-  trip.front().submission.commands.begin();
-  return trip;
+CopyQueue::PendingCopies CopyQueue::begin_copy() {
+  PendingCopies pending;
+  if (const std::scoped_lock lock(mutex_); !idle_.empty()) pending.splice(pending.end(), idle_, idle_.begin());
+  if (pending.empty()) pending.emplace_back(device_);
+  pending.front().submission.commands.begin();
+  return pending;
 }
 
-void CopyQueue::end_trip(Trips trip) {
-  trip.front().source = trip.front().destination = nullptr;
+void CopyQueue::end_copy(PendingCopies pending) {
+  pending.front().source = pending.front().destination = nullptr;
   const std::scoped_lock lock(mutex_);
-  idle_.splice(idle_.begin(), trip);
+  idle_.splice(idle_.begin(), pending);
 }
 
-void CopyQueue::wait_until_at_most(size_t trips_under_way) {
+void CopyQueue::wait_until_at_most(size_t in_flight) {
   while (true) {
-    Trips oldest;
+    PendingCopies oldest;
     {
       const std::scoped_lock lock(mutex_);
-      if (under_way_.size() <= trips_under_way) return;
-      oldest.splice(oldest.end(), under_way_, under_way_.begin());
+      if (in_flight_.size() <= in_flight) return;
+      oldest.splice(oldest.end(), in_flight_, in_flight_.begin());
     }
     vulkan::Fence& fence = oldest.front().submission.fence;
     if (!fence.poll()) fence.wait();
-    end_trip(std::move(oldest));
+    end_copy(std::move(oldest));
   }
 }
 

@@ -1,4 +1,5 @@
-// Weights that wait on disk, and not in memory, for a later program that may pack them another way.
+// Spills a model's weights to files. A later program may need to pack them another way, so a copy must be kept, but it
+// need not take memory.
 #pragma once
 
 #include "ir/constant.h"

@@ -20,9 +20,11 @@ namespace {
 
 constexpr int64_t kMaxIdleTensorBytes = int64_t{1} << 30;
 constexpr int64_t kMaxIdleStagingBytes = int64_t{256} << 20;
-constexpr int64_t kMaxStagedUploadBytes = int64_t{2} << 20;  // A larger one starts moving while it is being staged.
+// An upload up to this size waits in staging memory for the next run. A larger one goes through the CopyQueue at once.
+constexpr int64_t kMaxStagedUploadBytes = int64_t{2} << 20;
 
-// The allocations of all heaps. Each has a slot of 256 GiB to itself.
+// Finds the allocation that a handle points into, in any heap. Each allocation has a slot of 256 GiB in the space of
+// handles, so the slot's number is the handle's upper bits.
 class Registry {
  public:
   static constexpr int64_t kSlotBytes = int64_t{1} << 38;
@@ -43,7 +45,7 @@ class Registry {
   Handle add(TensorHeap& owner, int64_t bytes, PooledBuffer buffer, bool is_wrapped = false) {
     const std::scoped_lock lock(mutex_);
     if (entries_.size() == kSlots) fail(Fault::kOutOfMemory, "too many tensors on the GPU: {} are alive", kSlots);
-    // In rotation, so that a stale handle is most likely an error and not another tensor.
+    // Slots are taken in rotation, so that a stale handle is most likely an error and not another tensor.
     while (entries_.contains(kFirstSlot + turn_)) turn_ = (turn_ + 1) % kSlots;
     const uint64_t slot = kFirstSlot + std::exchange(turn_, (turn_ + 1) % kSlots);
     const Handle handle = slot * kSlotBytes;
@@ -137,7 +139,7 @@ Handle TensorHeap::wrap(VkBuffer_T* buffer, int64_t bytes) {
     reject("a buffer's size must be a multiple of {} bytes, up to {} GiB, but is {}", program::kTensorAlignment,
            Registry::kSlotBytes >> 30, static_cast<uint64_t>(bytes));
   }
-  // A run finds the overlaps of its inputs and outputs by their handles.
+  // A run compares handles to find the inputs and outputs that overlap, so one buffer must not have two.
   if (Registry::instance().any_of(*this, [&](const Allocation& other) { return other.buffer()->handle() == buffer; })) {
     reject("this buffer has a tensor pointer already; add an offset to that");
   }

@@ -39,11 +39,11 @@ class TensorHeap {
   // Rejects a handle that no heap holds.
   static TensorHeap& owner_of(Handle handle);
 
-  // Counts the allocations of all heaps.
+  // A logical clock that ticks once for each allocation in any heap. It tells which tensors existed when a run began.
   static uint64_t clock();
   static bool is_older_than(Handle handle, uint64_t time);
 
-  // Padded to a multiple of 256 bytes. No bytes give kNoHandle. Without a `pool`, the heap's own serves.
+  // Pads the size to a multiple of 256 bytes. A size of zero gives kNoHandle. Without a `pool`, it uses the heap's own.
   Handle allocate(int64_t bytes, BufferPool* pool = nullptr);
   void free(Handle handle) noexcept;
   bool is_empty() const { return live_tensors_ == 0; }
@@ -60,14 +60,14 @@ class TensorHeap {
   // `from` may change as soon as this returns.
   void upload(Handle to, std::span<const std::byte> from);
 
-  // A memcpy for bytes that are staged on the host. All the others share one submission.
+  // Bytes that are staged on the host need only a memcpy. All the others are fetched in one submission.
   void download(std::span<const Download> downloads);
   void download(std::span<std::byte> to, Handle from);
 
   // As memmove. `from` may belong to another heap.
   void copy(Handle to, Handle from, int64_t bytes);
 
-  // Waits for the large uploads, which do not wait for a run.
+  // Waits for the uploads in flight. Those are the large ones, which start at once and not with the next run.
   void finish_uploads() noexcept { copy_queue_.drain(); }
   // These give back the idle buffers that are kept for the next run.
   void trim() noexcept;

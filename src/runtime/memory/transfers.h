@@ -26,10 +26,10 @@ class Transfers {
   Transfers& operator=(const Transfers&) = delete;
   ~Transfers() { abandon(); }
 
-  // An input. Takes on its pending upload.
+  // Names an input. If its upload is still pending, this run makes it.
   vulkan::Region read(Handle handle, int64_t bytes);
 
-  // An output. Plans a readback if `hint`, which may be null, says that the host fetched it last time. A run that
+  // Names an output. Plans a readback if `hint`, which may be null, says that the host fetched it last time. A run that
   // leaves some of these bytes as they were must `read` them too.
   vulkan::Region write(Handle handle, int64_t bytes, const std::shared_ptr<FetchHint>& hint);
 

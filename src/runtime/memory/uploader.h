@@ -1,4 +1,5 @@
-// Streams weights to the device: the host fills one staging buffer while the GPU empties the other.
+// Streams weights to the device, with double buffering: the host fills one staging buffer while the GPU empties the
+// other.
 #pragma once
 
 #include <array>
@@ -12,7 +13,8 @@
 
 namespace pumice::runtime {
 
-// For one thread at a time. Its staging, 16 MiB at most, is made on first use and goes with it.
+// For one thread at a time. It allocates up to 16 MiB of staging memory on first use, and frees that when it is
+// destroyed.
 class Uploader {
  public:
   explicit Uploader(Gpu& gpu);
@@ -26,13 +28,13 @@ class Uploader {
   void finish();
 
  private:
-  struct Lane;
+  struct Slot;  // A staging buffer, with the submission that copies from it.
 
-  Lane& open_lane();
-  void submit_lane();
+  Slot& open_slot();
+  void submit_slot();
 
   vulkan::Device& device_;
-  std::array<std::unique_ptr<Lane>, 2> lanes_;  // The first is the one being filled.
+  std::array<std::unique_ptr<Slot>, 2> slots_;  // The first is the one being filled.
   int64_t filled_ = 0;                          // Its bytes so far.
 };
 

@@ -18,7 +18,7 @@ namespace pumice::runtime {
 
 class PipelineCache {
  public:
-  // Past `capacity` pipelines, the one asked for longest ago is forgotten. It lives on while somebody holds it.
+  // It is an LRU cache of `capacity` pipelines. One that is evicted lives on for as long as somebody holds it.
   explicit PipelineCache(vulkan::Device& device, size_t capacity = 4096) : device_(device), capacity_(capacity) {}
 
   // Thread-safe: requests for one source compile it once, and different sources compile in parallel. A corrupt, stale

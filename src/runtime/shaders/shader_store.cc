@@ -68,7 +68,8 @@ std::vector<std::byte> read_file(const fs::path& path) {
   return bytes;
 }
 
-// Readers see the old file or the new one. A draft that a killed process leaves behind is trimmed in its turn.
+// Writes under another name and then renames, so readers see the old file or the new one. If a killed process leaves
+// its draft behind, `trim` removes that in time, like any unused file.
 void replace_file(const fs::path& path, std::span<const std::byte> bytes) {
   fs::path draft = path;
   draft += fmt::format(".{:08x}", std::random_device()());
