@@ -54,10 +54,10 @@ def first_result(build: Build, size: int) -> FirstResult:
     built, inputs = build(size)
     model = built.SerializeToString()
     options = unoptimised(gpu_only=True)
-    journal = Trace(options)
+    trace = Trace(options)
     mib_before, shaders_before = peak_mib(), pumice.stats()["shaders_compiled"]
     session = pumice.session(model, sess_options=options)
-    opening_ms = journal.read()["opening_us"] / 1e3
+    opening_ms = trace.read()["opening_us"] / 1e3
     outputs, run_ms = timed(lambda: session.run(None, inputs))
     mib, shaders = peak_mib() - mib_before, pumice.stats()["shaders_compiled"] - shaders_before
     expected = ort.InferenceSession(model, unoptimised(), ["CPUExecutionProvider"]).run(None, inputs)

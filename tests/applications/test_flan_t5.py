@@ -43,9 +43,9 @@ def answers(encoder: ort.InferenceSession, decoder: ort.InferenceSession, with_p
     return [tokenizer.decode(each, skip_special_tokens=True) for each in tokens]
 
 
-def share_in_fp16(journal: Trace) -> float:
-    """Of the products that ran since the journal was last read."""
-    contents = journal.read()
+def share_in_fp16(trace: Trace) -> float:
+    """Of the products that ran since the trace was last read."""
+    contents = trace.read()
     dispatches = (
         dispatch for run in contents["runs"] for dispatch in contents["programs"][run["program"]]["dispatches"]
     )
@@ -57,15 +57,15 @@ def test_same_text_mostly_in_fp16() -> None:
     expected = answers(*(on_cpu(exported() / model) for model in MODELS))
     assert all(expected)
 
-    sessions, journals = [], []
+    sessions, traces = [], []
     for model in MODELS:
         options = ort.SessionOptions()
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        journals.append(Trace(options))
+        traces.append(Trace(options))
         sessions.append(pumice.session(exported() / model, sess_options=options, precision="fp16"))
     assert answers(*sessions) == expected
 
-    for model, journal in zip(MODELS, journals, strict=True):
-        share = share_in_fp16(journal)
+    for model, trace in zip(MODELS, traces, strict=True):
+        share = share_in_fp16(trace)
         print(f"\n{model}: {share:.0%} of the products are in fp16", end="")
         assert share > 0.5

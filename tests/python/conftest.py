@@ -1,4 +1,6 @@
-"""Fixtures that several files use."""
+"""The fixtures and hooks that several files use."""
 
 from support.command import pumice  # noqa: F401
-from support.driver import pytest_pyfunc_call  # noqa: F401
+from support.devices import device  # noqa: F401
+from support.driver import driver  # noqa: F401
+from support.isolation import pytest_pyfunc_call  # noqa: F401

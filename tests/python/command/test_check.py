@@ -64,7 +64,7 @@ def test_what_is_kept_wide_is_grouped_by_reason(pumice, verb):
 
 
 @needs_fp16
-def test_explain_counts_the_products_in_fp16(pumice):
+def test_explain_counts_the_gemms_in_fp16(pumice):
     text = pumice("explain", save_layers(), "--dim", "batch=64", *FP16).text
     assert "In fp16: 2 of 2 products" in text and "Kept wide" not in text
 

@@ -107,10 +107,10 @@ def test_directmls_entries_take_effect(execute):
         def kernels(key, value):
             options = recording()
             options.add_session_config_entry("ep.dml." + key, value)
-            journal = Trace(options)
+            trace = Trace(options)
             session = ort.InferenceSession(CHAIN, options, [DML])
             assert runs_on_gpu(session)
-            return sum(len(program["dispatches"]) for program in journal.read()["programs"])
+            return sum(len(program["dispatches"]) for program in trace.read()["programs"])
 
         assert kernels("disable_graph_fusion", "1") > kernels("disable_graph_fusion", "0")
         assert kernels("disable_memory_arena", "1") == kernels("enable_cpu_sync_spinning", "1")

@@ -44,7 +44,7 @@ def test_a_quantised_lstm(pumice):
     text = """f (float[5, 1, 6] x) => (float[5, 1, 1, 4] y) {
         y = com.microsoft.DynamicQuantizeLSTM<hidden_size = 4>(x, w, r, , , , , , w_scale, w_zero, r_scale, r_zero)
     }"""
-    codes = {name: np.int8(weight(1, depth, 16, scale=15)) for name, depth in (("w", 6), ("r", 4))}
+    codes = {name: np.int8(weight(1, k, 16, scale=15)) for name, k in (("w", 6), ("r", 4))}
     # Both by column: ONNX Runtime 1.26 refuses this model if only one is.
     scales = {"w_scale": 0.02 + abs(weight(1, 16, scale=0.01)), "r_scale": np.full((1, 16), 0.03, np.float32)}
     save(text, **codes, **scales, w_zero=np.zeros((1, 16), np.int8), r_zero=np.zeros((1, 16), np.int8))

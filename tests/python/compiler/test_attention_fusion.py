@@ -1,58 +1,35 @@
 """Attention, spelled out as exporters write it. It becomes one kernel."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from support.graphs import INF, Graph, Weight, assert_close, normal, on_gpu, reference
-from support.sessions import Array, has_matrix_units
-
-LOWEST = float(np.finfo(np.float32).min)
-# Operands, weights and the result are each rounded to 11 bits, and scores and values are of the order of 1.
-TOLERANCE = (4e-3, 4e-3)
-TOLERANCES = {"fp16": TOLERANCE, "fp32": (2e-6, 2e-6)}
-
-
-def operands(queries: int, keys: int, depth: int, width: int, heads: int = 2, dtype: str = "float32") -> list[Array]:
-    shapes = [(queries, depth), (keys, depth), (keys, width)]
-    return [normal(2, heads, *shape, seed=seed).astype(np.float16).astype(dtype) for seed, shape in enumerate(shapes)]
-
-
-def scores(g: Graph, query: object, key: object, depth: int, dtype: str = "float32") -> str:
-    return g.Mul(g.MatMul(query, g.Transpose(key, perm=[0, 1, 3, 2])), Weight(np.array(depth**-0.5, dtype)))
-
-
-def hidden(queries: int, keys: int) -> Array:
-    """Row 0 sees nothing, row 1 only the last key, and the others a growing prefix."""
-    mask = np.arange(keys) > 7 * np.arange(queries)[:, None]
-    mask[0] = True
-    mask[1] = np.arange(keys) < keys - 1
-    return mask
+from support.attention import LOWEST, TOLERANCES, hidden, operands, scores
+from support.graphs import INF, Graph, assert_close, normal, reference, unoptimized
+from support.plans import dispatches_of, gemm_strategy
+from support.sessions import Array, gpu_only, traced
 
 
 class Checker:
-    def __init__(self, dump: Path, precision: str) -> None:
-        self.dump = dump
+    def __init__(self, precision: str) -> None:
         self.precision = precision
 
     def __call__(self, g: Graph, output: str, *, matches: bool = True, free: object = False, **options: object) -> None:
         source = g.model(output, free)
-        actual = on_gpu(source, precision=self.precision, **options).run(None, g.inputs)
+        session, trace = traced(source, unoptimized(gpu_only()), precision=self.precision, **options)
+        actual = session.run(None, g.inputs)
         precision = "fp16" if actual[0].dtype == np.float16 else self.precision
         assert_close(actual, reference(source, g.inputs), TOLERANCES[precision])
-        dumped = "".join(file.read_text() for file in self.dump.glob("*.ir"))
-        assert matches == ("\nattention" in dumped)
-        if has_matrix_units():
-            on_matrix_units = matches and precision == "fp16" and not options.get("disable_metacommands")
-            assert on_matrix_units == ("\nattention.half (" in dumped)
+        (program,) = trace.read()["programs"]
+        # Attention keeps its operands in fp16 only for the matrix units.
+        is_half = precision == "fp16" and not options.get("disable_metacommands") and gemm_strategy("fp16") != "simt"
+        operand_types = [dispatch["operands"] for dispatch in dispatches_of(program, "attention")]
+        assert operand_types == (["float16" if is_half else "float32"] if matches else [])
 
 
 @pytest.fixture(params=TOLERANCES)
-def check(request: pytest.FixtureRequest, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Checker:
-    """Compares with the CPU provider, and reads from the dump whether the Attention kernel ran."""
-    monkeypatch.setenv("PUMICE_DUMP", str(tmp_path))
-    return Checker(tmp_path, request.param)
+def check(request: pytest.FixtureRequest) -> Checker:
+    """Compares with the CPU provider, and reads from the trace whether the attention kernel ran."""
+    return Checker(request.param)
 
 
 @pytest.mark.parametrize(

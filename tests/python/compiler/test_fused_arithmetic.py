@@ -9,10 +9,10 @@ from onnx import TensorProto
 from support.graphs import EXACT, INF, NAN, Case, Graph, Weight, assert_close, counting, normal, on_gpu, whole
 
 LOWEST = float(np.finfo(np.float32).min)
-Step = Callable[[Graph, str, Callable[[float], str]], str]
+Formula = Callable[[Graph, str, Callable[[float], str]], str]
 
 # Each is inexact in a narrow type. `constant` gives a number of that type.
-INEXACT: dict[str, Step] = {
+INEXACT: dict[str, Formula] = {
     "quotient": lambda g, x, constant: g.Div(x, constant(0.7)),
     "power": lambda g, x, constant: g.Exp(x),
     "long formula": lambda g, x, constant: g.Mul(g.Tanh(g.Add(x, constant(0.3))), x),
@@ -30,11 +30,11 @@ PICKS: dict[str, Callable[[Graph, str], str]] = {
 
 
 @pytest.mark.parametrize("pick", PICKS)
-@pytest.mark.parametrize("step", INEXACT)
+@pytest.mark.parametrize("formula", INEXACT)
 @pytest.mark.parametrize("shows_pick", [False, True])
-def test_a_half_equals_its_own_copy(step: str, pick: str, shows_pick: bool) -> None:
+def test_a_half_equals_its_own_copy(formula: str, pick: str, shows_pick: bool) -> None:
     g = Graph()
-    a = INEXACT[step](g, g.name(normal(24, 24, dtype="float16")), lambda value: g.name(Weight(np.float16(value))))
+    a = INEXACT[formula](g, g.name(normal(24, 24, dtype="float16")), lambda value: g.name(Weight(np.float16(value))))
     picked = PICKS[pick](g, a)
     found = g.ReduceMax(g.Cast(g.Equal(a, picked), to=TensorProto.INT32), [1])
     outputs = [found, picked] if shows_pick else [found]

@@ -20,19 +20,19 @@ from support.graphs import (
     unoptimized,
     whole,
 )
-from support.sessions import gpu_only, journalled
+from support.sessions import gpu_only, traced
 
 fixed_and_free = pytest.mark.parametrize("free", [False, True], ids=["fixed", "free"])
 
 
 def run_once(g, outputs, free, tolerance=EXACT, **options):
-    """Checks the results. Returns the journal's last program, with the number of new shaders."""
+    """Checks the results. Returns the trace's last program, with the number of new shaders."""
     source = g.model(outputs, free)
     with counted() as growth:
-        session, journal = journalled(source, unoptimized(gpu_only()), **options)
+        session, trace = traced(source, unoptimized(gpu_only()), **options)
         actual = session.run(None, g.inputs)
     assert_close(actual, on_cpu(source).run(None, g.inputs), tolerance)
-    return journal.read()["programs"][-1] | {"shaders": growth["shaders_compiled"]}
+    return trace.read()["programs"][-1] | {"shaders": growth["shaders_compiled"]}
 
 
 @fixed_and_free
@@ -51,7 +51,7 @@ def test_windows_onto_a_padded_tensor_share_a_shader(free):
 
 
 @fixed_and_free
-def test_the_steps_of_an_unrolled_cell_share_their_shaders(free):
+def test_the_iterations_of_an_unrolled_cell_share_their_shaders(free):
     g = Graph()
     x, h = g.name(normal(40, 5, 16)), g.name(normal(5, 16))
     w, r = (g.name(Weight(normal(16, 16, seed=seed) / 8)) for seed in (1, 2))
@@ -60,7 +60,7 @@ def test_the_steps_of_an_unrolled_cell_share_their_shaders(free):
     assert run_once(g, h, free, (1e-4, 1e-5))["shaders"] <= 6
 
 
-def test_steps_that_differ_in_a_literal_share_their_shaders():
+def test_iterations_that_differ_in_a_literal_share_their_shaders():
     g = Graph()
     h, table, r = g.name(normal(5, 16)), g.name(Weight(normal(40))), g.name(Weight(normal(16, 16) / 8))
     for t in range(40):
@@ -120,7 +120,7 @@ def test_a_wide_concat_joins_its_pieces_in_groups(widths, free):
     pieces = [whole(2, widths[i % len(widths)], seed=i) for i in range(130)]
     program = run_once(g, g.Concat(*pieces, axis=1), free)
     assert 2 <= len(program["dispatches"]) <= 6
-    # Vectors would repeat the search for each lane, unless the pieces are known to be whole vectors.
+    # Vectors would repeat the search for each component, unless the pieces are known to be whole vectors.
     assert program["dispatches"][0]["variant"] == ("map x4" if widths == [4] and not free else "map x1")
 
 
@@ -171,9 +171,9 @@ def test_the_schedule_follows_the_sizes_of_each_run():
     keys = g.name(whole(2, 1))
     maxima = [g.ReduceMax(g.MatMul(whole(64, 2, seed=i), keys), [1]) for i in range(6)]
     source = g.model(g.Concat(*maxima, axis=0), {keys: [2, "n"]})
-    session, journal = journalled(source, unoptimized(gpu_only()))
+    session, trace = traced(source, unoptimized(gpu_only()))
     _, *queries = g.inputs.values()
     assert_runs_match(session, source, *([whole(2, n), *queries] for n in (100, CHUNK_BYTES // 4 // 64)))
-    small, large = journal.read()["programs"]
+    small, large = trace.read()["programs"]
     assert small["dispatches"][-1]["level"] == 2
     assert large["arena_bytes"] < 3 * CHUNK_BYTES

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.graphs import EXACT, INF, Case, Graph, assert_runs_match, counting, normal, on_gpu, whole
-from support.quantized import plan_of
+from support.plans import plan_of
 
 LONG = whole(2, 140_001)
 
@@ -32,7 +32,7 @@ def test_exact(case: Case) -> None:
     case.check(tolerance=EXACT)
 
 
-def test_rows_of_several_steps() -> None:
+def test_rows_of_several_reductions() -> None:
     x = normal(1, 4, 260, 261)
     groups = x.reshape(2, -1).astype(float)
     normalized = ((groups - groups.mean(1, keepdims=True)) / np.sqrt(groups.var(1, keepdims=True) + 1e-5)).astype("f")

@@ -1,11 +1,20 @@
-"""In fp16, on fragments of a known layout, a product does the work of the norm before it."""
+"""A GEMM with the `mma` strategy also does the work of the norm before it, so that it need not wait for that norm.
+
+On a device without that strategy, the same graphs must give the same results with the norm left as it is.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 import pytest
+from onnxruntime_ep_pumice._trace import Record
 
-from support.graphs import Graph, Weight, assert_close, normal, on_gpu, reference, whole
+from support.devices import on_devices
+from support.graphs import Graph, Weight, assert_close, counted, normal, reference, unoptimized, whole
+from support.plans import dispatches_of, gemm_strategy
+from support.sessions import Array, gpu_only, traced
+
+pytestmark = on_devices("default", "emulated_mma")
 
 Norm = Callable[[Graph, str, int], str]
 
@@ -29,7 +38,7 @@ def spelled_out(g: Graph, x: str, width: int) -> str:
 
 
 def layer(norm: Norm, rows: int, width: int, is_residual: bool, offset: float = 3) -> tuple[Graph, list[str]]:
-    """What reaches the norm is exact in fp16, so only the norm and the last product round."""
+    """What reaches the norm is exact in fp16, so only the norm and the last MatMul round."""
     g = Graph(opset=23)
     x = g.MatMul(whole(1, rows, 8, most=1), Weight(whole(8, width)))
     x = g.Add(x, Weight(np.full(width, offset, np.float32)))
@@ -40,9 +49,25 @@ def layer(norm: Norm, rows: int, width: int, is_residual: bool, offset: float = 
     return g, [product, y] if is_residual else [g.Relu(product)]
 
 
-def check(g: Graph, outputs: list[str], is_free: bool = False) -> None:
+def is_folded(program: Record) -> bool:
+    """Whether the last GEMM waits for no norm. A norm that has other readers still runs, at the GEMM's own level."""
+    last = dispatches_of(program, "gemm")[-1]
+    return all(norm["level"] >= last["level"] for norm in dispatches_of(program, "reduce"))
+
+
+def check(g: Graph, outputs: list[str], outcome: str = "folded", is_free: bool = False) -> list[Array]:
+    """With the `mma` strategy the norm must be "folded", "left" alone, or folded and then "restored" by the run."""
     source = g.model(outputs, {name: [1, "rows", 8] for name in g.inputs} if is_free else False)
-    assert_close(on_gpu(source, precision="fp16").run(None, g.inputs), reference(source, g.inputs), (4e-3, 4e-3))
+    with counted() as growth:
+        session, trace = traced(source, unoptimized(gpu_only()), precision="fp16")
+        actual = session.run(None, g.inputs)
+    assert_close(actual, reference(source, g.inputs), (4e-3, 4e-3))
+    (program,) = trace.read()["programs"]
+    if gemm_strategy("fp16") == "mma":
+        assert (is_folded(program), growth["programs_built"] > 1) == (outcome == "folded", outcome == "restored")
+    else:
+        assert not is_folded(program)
+    return actual
 
 
 @pytest.mark.parametrize("norm", [layer_norm, rms_norm, spelled_out])
@@ -53,13 +78,13 @@ def test_layer(norm: Norm, rows: int, width: int, is_residual: bool) -> None:
 
 
 def test_a_mean_far_above_the_deviation() -> None:
-    check(*layer(layer_norm, 5, 256, False, offset=100))
+    check(*layer(layer_norm, 5, 256, False, offset=100), "restored")
 
 
 def test_a_constant_row_gives_the_bias() -> None:
     g, outputs = layer(layer_norm, 2, 256, False, offset=7)
     g.inputs["x0"][:] = 0
-    check(g, outputs)
+    check(g, outputs, "restored")
 
 
 def test_a_half_model_keeps_its_own_roundings() -> None:
@@ -67,7 +92,8 @@ def test_a_half_model_keeps_its_own_roundings() -> None:
     g = Graph()
     x = g.MatMul(np.ones((2, 8), np.float16), Weight(np.tile(np.float16([125, 125.0625]), (8, 16))))
     y = g.LayerNormalization(x, Weight(np.ones(32, np.float16)))
-    g.check(g.MatMul(y, Weight(np.eye(32, dtype=np.float16))), [np.tile(np.float16([-1, 1]), (2, 16))], free=[False])
+    actual = check(g, [g.MatMul(y, Weight(np.eye(32, dtype=np.float16)))], "restored")
+    assert_close(actual, [np.tile(np.float16([-1, 1]), (2, 16))])
 
 
 def test_a_long_formula_after_the_norm() -> None:
@@ -77,23 +103,26 @@ def test_a_long_formula_after_the_norm() -> None:
             y = g.Mul(g.Add(y, y), 0.5)
         return y
 
-    check(*layer(doubled_and_halved, 3, 32, False))
+    check(*layer(doubled_and_halved, 3, 32, False), "left")
 
 
-def test_rows_of_any_mean_and_weights_of_any_size() -> None:
-    for norm, mean, size in [
-        ("LayerNormalization", 3000, 1),
-        ("LayerNormalization", 0, 1e-3),
-        ("RMSNormalization", 0, 1e3),
-    ]:
-        g = Graph(opset=23)
-        x = g.MatMul(whole(6, 64) * 2 + np.float32([[0]] * 5 + [[mean]]), Weight(np.eye(64, dtype="f")))
-        y = g.add(norm, x, Weight(np.full(64, size, "f")))
-        check(g, [g.Div(g.MatMul(y, Weight(normal(64, 64) * np.float32(size / 8))), float(size**2))])
+@pytest.mark.parametrize(
+    ("norm", "mean", "size", "outcome"),
+    [
+        ("LayerNormalization", 3000, 1, "restored"),
+        ("LayerNormalization", 0, 1e-3, "folded"),
+        ("RMSNormalization", 0, 1e3, "folded"),
+    ],
+)
+def test_rows_of_any_mean_and_weights_of_any_size(norm: str, mean: float, size: float, outcome: str) -> None:
+    g = Graph(opset=23)
+    x = g.MatMul(whole(6, 64) * 2 + np.float32([[0]] * 5 + [[mean]]), Weight(np.eye(64, dtype="f")))
+    y = g.add(norm, x, Weight(np.full(64, size, "f")))
+    check(g, [g.Div(g.MatMul(y, Weight(normal(64, 64) * np.float32(size / 8))), float(size**2))], outcome)
 
 
 def test_a_residual_that_overflows_only_once_it_is_summed() -> None:
     g = Graph(opset=23)
     x = g.MatMul(whole(4, 64) * 4096, Weight(np.eye(64, dtype="f")))
     y = rms_norm(g, g.Add(x, g.MatMul(x, Weight(np.eye(64, dtype="f") * 5))), 64)
-    check(g, [g.MatMul(y, Weight(normal(64, 64) / 8))])
+    check(g, [g.MatMul(y, Weight(normal(64, 64) / 8))], "restored")

@@ -8,7 +8,7 @@ import pytest
 from support.graphs import assert_close, on_cpu, on_gpu
 from support.random_arithmetic import RandomArithmetic
 from support.random_graph import RUNS, RandomGraph
-from support.random_operators import STEPS
+from support.random_operators import OPERATORS
 
 # In these, a load in a branch that no thread takes has an address before its tensor. It crashed lavapipe.
 UNTAKEN_LOADS = [6277, 6349, 9309, 9453]
@@ -22,7 +22,7 @@ def seeds(default: int) -> range:
 
 @pytest.mark.parametrize("seed", dict.fromkeys([*UNTAKEN_LOADS, *PARITIES, *seeds(120)]))
 def test_random_graph(seed: int) -> None:
-    graph = RandomGraph(seed, STEPS if seed % 2 else ())
+    graph = RandomGraph(seed, OPERATORS if seed % 2 else ())
     source = graph.model()
     session, cpu = on_gpu(source, **graph.options), on_cpu(source)
     for run in range(RUNS):

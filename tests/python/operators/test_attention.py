@@ -1,6 +1,5 @@
 """The operators that are attention as a whole, in the default domain and in com.microsoft."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,8 @@ from support.graphs import (
     on_gpu,
     reference,
 )
-from support.sessions import Array, has_matrix_units
+from support.plans import dispatches_of, gemm_strategy, plan_of
+from support.sessions import Array
 
 TOLERANCE = (1e-5, 1e-5)
 
@@ -117,14 +117,14 @@ def test_packed_inputs(packed: int) -> None:
 
 
 def test_beams_in_a_cache_of_fixed_size() -> None:
-    step, caches = three((2, 1, 8), (2, 1, 8), (2, 1, 8)), three((2, 2, 6, 4), (2, 2, 6, 4))
+    inputs, caches = three((2, 1, 8), (2, 1, 8), (2, 1, 8)), three((2, 2, 6, 4), (2, 2, 6, 4))
     sources, absent = int32s([[1, 0, 1, 9, 9, 9], [0, 0, 1, 9, 9, 9]]), [None] * 3
     followed = [np.stack([cache[sources[0, :, t], :, t] for t in range(3)], axis=2) for cache in caches]
-    output, *grown = on_the_cpu(microsoft("MultiHeadAttention", *step, *absent, *followed, num_heads=2, outputs=3))
+    output, *grown = on_the_cpu(microsoft("MultiHeadAttention", *inputs, *absent, *followed, num_heads=2, outputs=3))
     presents = [cache.copy() for cache in caches]
     for present, whole in zip(presents, grown, strict=True):
         present[:, :, 3] = whole[:, :, 3]
-    case = microsoft("MultiHeadAttention", *step, *absent, *caches, int32s(3), sources, num_heads=2, outputs=3)
+    case = microsoft("MultiHeadAttention", *inputs, *absent, *caches, int32s(3), sources, num_heads=2, outputs=3)
     check_once(case, [output, *presents])
 
 
@@ -152,7 +152,7 @@ def test_attention_that_rotates_with_a_cache_of_fixed_size_and_a_square_mask() -
 def grouped(
     tokens: int, lengths: list[int], held: int | None, *more: Any, packed: bool = False, **settings: Any
 ) -> Case:
-    """Four query heads and two key heads of 16. `lengths` are those after the step, and the cache has `held` places."""
+    """Four query heads and two key heads of 16. `lengths` include the new tokens, and the cache has `held` places."""
     batch = len(lengths)
     fresh = three((batch, tokens, 64), (batch, tokens, 32), (batch, tokens, 32))
     inputs = [np.concatenate(fresh, axis=2), None, None] if packed else fresh
@@ -221,12 +221,12 @@ def test_decoding_with_the_cache_on_the_device(shares_buffer: bool) -> None:
     caches = [ort.OrtValue.ortvalue_from_numpy(np.pad(x, room, constant_values=NAN), "gpu", 0, 0) for x in past]
 
     for length in range(2, 9):
-        step = {f"x{i}": normal(*g.inputs[f"x{i}"].shape, seed=10 * length + i) for i in range(3)}
-        step |= {"x5": int32s(length - 1), "x6": np.array(length, np.int32)}
-        expected, *past = cpu.run(None, step | {"x3": past[0], "x4": past[1]})
+        inputs = {f"x{i}": normal(*g.inputs[f"x{i}"].shape, seed=10 * length + i) for i in range(3)}
+        inputs |= {"x5": int32s(length - 1), "x6": np.array(length, np.int32)}
+        expected, *past = cpu.run(None, inputs | {"x3": past[0], "x4": past[1]})
         presents = caches if shares_buffer else [ort.OrtValue.ortvalue_from_numpy(0 * x, "gpu", 0, 0) for x in past]
         binding = session.io_binding()
-        for name, array in step.items():
+        for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
         binding.bind_output(outputs[0])
         for i in range(2):
@@ -262,11 +262,9 @@ def test_scores_of_an_unknown_type_are_declined() -> None:
 @pytest.mark.parametrize(
     "case", [STANDARD[2], MULTI_HEAD[2], grouped(2, [5], 7, *TABLES, None, None, normal(4), do_rotary=1)], ids=str
 )
-def test_half_precision_is_one_kernel(case: Case, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("PUMICE_DUMP", str(tmp_path))
+def test_half_precision_is_one_kernel(case: Case) -> None:
     g, outputs = case.build()
-    source = g.model(outputs, False)
     # Operands, weights and the result are each rounded to 11 bits.
-    assert_close(on_gpu(source, precision="fp16").run(None, g.inputs), reference(source, g.inputs), (4e-3, 4e-3))
-    if has_matrix_units():
-        assert any("\nattention.half (" in file.read_text() for file in tmp_path.glob("*.ir"))
+    g.check(outputs, tolerance=(4e-3, 4e-3), free=[False], precision="fp16")
+    (dispatch,) = dispatches_of(plan_of(g, outputs, precision="fp16"), "attention")
+    assert dispatch["operands"] == ("float32" if gemm_strategy("fp16") == "simt" else "float16")

@@ -4,37 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from support.graphs import EXACT, Case, Graph, Weight, int64s, microsoft, normal, on_gpu, whole
-from support.quantized import codes, plan_of, scales
+from support.devices import on_devices
+from support.graphs import EXACT, Case, Graph, Weight, counting, int64s, microsoft, normal, on_gpu, whole
+from support.plans import plan_of, strategies_in
+from support.quantized import codes, matmul_nbits, scales, unpacked
 from support.sessions import Array
-
-
-def unpacked(packed: Array, bits: int) -> Array:
-    parts = packed[..., None] >> np.arange(0, 8, bits) & (2**bits - 1)
-    return parts.reshape(*packed.shape[:-1], -1)
-
-
-def product(a: Array, columns: int, bits: int, block: int, zero_points: str = "none", has_bias: bool = False) -> Case:
-    """With whole activations and scales that are powers of two, the sums are exact."""
-    depth = a.shape[-1]
-    blocks = -(-depth // block)
-    packed = codes(columns, blocks, block * bits // 8)
-    scale = (2.0 ** -np.random.default_rng(0).integers(3, 6, (columns, blocks))).astype(a.dtype)
-    given = {
-        "none": None,
-        "packed": codes(columns, -(-blocks * bits // 8)),
-        "real": whole(columns, blocks, dtype=a.dtype.name) + 2,
-    }[zero_points]
-    offset = 2 ** (bits - 1) if given is None else given if zero_points == "real" else unpacked(given, bits)[:, :blocks]
-    weights = (unpacked(packed, bits) - np.float64(offset)[..., None]) * scale[..., None]
-    bias = whole(columns, dtype=a.dtype.name)
-    expected = (a @ weights.reshape(columns, -1)[:, :depth].T + bias * has_bias).astype(a.dtype)
-    operands = [packed, scale, given, None, bias if has_bias else None]
-    settings = {"K": depth, "N": columns, "bits": bits, "block_size": block}
-    return microsoft(
-        "MatMulNBits", a, *(x if x is None else Weight(x) for x in operands), **settings, expected=expected
-    )
-
 
 WEIGHTS = [
     (128, 40, 4, 32, "none"),
@@ -47,25 +21,51 @@ WEIGHTS = [
 ]
 
 
-@pytest.mark.parametrize("rows", [1, 11])
-@pytest.mark.parametrize(("depth", "columns", "bits", "block", "zero_points"), WEIGHTS)
-def test_matmul(rows: int, depth: int, columns: int, bits: int, block: int, zero_points: str) -> None:
-    product(whole(1, rows, depth), columns, bits, block, zero_points, bits == 4).check(
-        tolerance=EXACT, free=[rows == 1]
+@pytest.mark.parametrize("m", [1, 11])
+@pytest.mark.parametrize(("k", "n", "bits", "block", "zero_points"), WEIGHTS)
+def test_matmul(m: int, k: int, n: int, bits: int, block: int, zero_points: str) -> None:
+    matmul_nbits(whole(1, m, k), n, bits, block, zero_points, bits == 4).check(tolerance=EXACT, free=[m == 1])
+
+
+@pytest.mark.parametrize("m", [3, 17])
+@pytest.mark.parametrize(("k", "n", "bits", "block", "zero_points"), WEIGHTS)
+def test_matmul_in_half_precision(m: int, k: int, n: int, bits: int, block: int, zero_points: str) -> None:
+    matmul_nbits(whole(m, k, dtype="float16"), n, bits, block, zero_points).check(free=[m == 3])
+
+
+@on_devices("emulated_mma")
+class TestWeightsThatArePackedForMma:
+    """The `mma` kernels read 4- and 8-bit weights in the order of their registers, and dequantise them there."""
+
+    @pytest.mark.parametrize("weight", WEIGHTS[:-1], ids=str)
+    def test_matmul(self, weight: tuple) -> None:
+        k, *rest = weight
+        case = matmul_nbits(whole(17, k, dtype="float16"), *rest)
+        case.check(free=[False])
+        # Zero points that are floats cannot be packed.
+        assert strategies_in(plan_of(*case.build())) == {"coopmat" if "real" in weight else "mma"}
+
+    def test_a_single_precision_model_with_free_sizes(self) -> None:
+        matmul_nbits(whole(3, 96), 7, 4, 32, "packed").check(tolerance=EXACT, free=[True], precision="fp16")
+
+    def test_a_single_token(self) -> None:
+        assert strategies_in(plan_of(*matmul_nbits(whole(1, 64, dtype="float16"), 8, 4, 32).build())) == {"mma"}
+
+    @pytest.mark.parametrize(
+        "operands",
+        [
+            [codes(40, 9, dtype="int8"), 2.0 ** -counting(9), whole(9, dtype="int8")],
+            [whole(40, 9, dtype="int8"), np.full(9, 1024, np.float32)],
+        ],
+        ids=["zero points", "huge scales"],
     )
+    def test_dequantize_linear(self, operands: list[Array]) -> None:
+        g = Graph()
+        weights = g.DequantizeLinear(*map(Weight, operands))
+        g.check(g.MatMul(whole(5, 40), weights), tolerance=EXACT, free=[False], precision="fp16")
 
 
-def check_in_half_precision(rows: int, depth: int, columns: int, bits: int, block: int, zero_points: str) -> None:
-    """Where fragments have the quad layout, these codes are packed."""
-    product(whole(rows, depth, dtype="float16"), columns, bits, block, zero_points).check(free=[rows == 3])
-
-
-@pytest.mark.parametrize("rows", [3, 17])
-@pytest.mark.parametrize(("depth", "columns", "bits", "block", "zero_points"), WEIGHTS)
-def test_matmul_in_half_precision(rows: int, depth: int, columns: int, bits: int, block: int, zero_points: str) -> None:
-    check_in_half_precision(rows, depth, columns, bits, block, zero_points)
-
-
+@on_devices("default", "emulated_mma")
 @pytest.mark.parametrize("bits", [4, 8])
 def test_a_tied_embedding_is_stored_once(bits: int) -> None:
     words, width = 100, 128
@@ -93,9 +93,9 @@ def test_matmul_against_the_cpu() -> None:
 
 
 def test_the_weights_stay_packed_and_a_token_is_one_reduction() -> None:
-    plan = plan_of(*product(whole(1, 256), 128, 4, 64).build())
+    plan = plan_of(*matmul_nbits(whole(1, 256), 128, 4, 64).build())
     (dispatch,) = plan["dispatches"]
-    assert dispatch["variant"].startswith("reduce along x8")
+    assert "reduce along x8" in dispatch["variant"]
     assert plan["weight_bytes"] < 1.2 * 256 * 128 / 2
 
 

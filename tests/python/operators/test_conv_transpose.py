@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.graphs import EXACT, INF, Case, Graph, Weight, whole
-from support.quantized import plan_of
+from support.plans import plan_of
 
 
 def case(x, w, bias=None, **attributes):
@@ -55,7 +55,7 @@ def test_an_infinity_spoils_only_what_it_reaches(kernel, stride, dilation, culpr
     conv.check(tolerance=EXACT, free=[False])
 
 
-def test_the_phases_of_a_kernel_that_the_stride_divides_are_columns_of_one_product():
+def test_the_phases_of_a_kernel_that_the_stride_divides_are_columns_of_one_gemm():
     g = Graph()
     weight = g.DequantizeLinear(Weight(whole(8, 5, 4, 4, dtype="int8")), 0.5)
     dispatches = plan_of(g, g.ConvTranspose(whole(1, 8, 6, 6), weight, strides=[2, 2]))["dispatches"]

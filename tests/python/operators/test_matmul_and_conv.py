@@ -1,13 +1,14 @@
-"""MatMul, Gemm and Conv, on the plain core and on the matrix units.
+"""MatMul, Gemm and Conv, with and without matrix units.
 
-The operands are small whole numbers, so every core must give exactly the CPU provider's answer.
+The operands are small whole numbers, so every GEMM strategy must give exactly the CPU provider's answer.
 """
 
 import numpy as np
 import pytest
 
+from support.devices import on_devices
 from support.graphs import EXACT, INF, NAN, Case, Graph, Weight, int64s, normal, on_gpu, reference, whole
-from support.quantized import plan_of
+from support.plans import plan_of
 
 
 def weight(*shape: int) -> Weight:
@@ -29,7 +30,7 @@ MATRICES = [
     Case("MatMul", whole(9), other(2, 9, 5)),
     Case("MatMul", whole(2, 5, 9), weight(9)),
     Case("MatMul", whole(300), other(300)),
-    # Few rows and a long depth, which workgroups share.
+    # GEMV with a long K, which several workgroups share.
     Case("MatMul", whole(1, 4099), weight(4099, 7)),
     Case("MatMul", whole(3, 2048), other(2048, 16)),
     Case("Gemm", whole(5, 7), weight(7, 9), weight(9), opset=7),
@@ -70,7 +71,7 @@ def test_case(case: Case, precision: str) -> None:
 
 
 @pytest.mark.parametrize("case", [MATRICES[1], MATRICES[3], CONVOLUTIONS[0], CONVOLUTIONS[1]], ids=str)
-def test_halves_on_the_plain_core(case: Case) -> None:
+def test_halves_without_matrix_units(case: Case) -> None:
     case.check(tolerance=EXACT, free=[False], precision="fp16", disable_metacommands=True)
 
 
@@ -141,6 +142,7 @@ def test_rotary_angles_keep_single_precision() -> None:
     g.check([g.Cos(both), g.Sin(both)], tolerance=(0, 1e-3), precision="fp16")
 
 
+@on_devices("default", "emulated_mma,few_units", "emulated_mma,many_units")
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_tied_embedding_is_stored_once(precision: str) -> None:
     table = whole(700, 96)

@@ -127,7 +127,7 @@ PROBABILITY = (1 / 256, Weight(U8(0)))
     ids=str,
 )
 def test_layer(case: Case) -> None:
-    """The CPU provider takes its float steps in another order, so a value beside a tie may round the other way."""
+    """The CPU provider does its float operations in another order, so a value beside a tie may round the other way."""
     g, output = case.build()
     for attribute in g.nodes[0].attribute:
         attribute.name = attribute.name.rstrip("_")

@@ -1,4 +1,4 @@
-"""Products of codes. Their sums are exact, so they are compared with NumPy's, bit for bit."""
+"""Quantised MatMul and Conv. Their sums are exact, so they are compared with NumPy's, bit for bit."""
 
 import itertools
 
@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from support.graphs import EXACT, Case, Graph, Weight, by_specification, microsoft, normal, reference
-from support.quantized import codes, plan_of, scales
+from support.plans import plan_of
+from support.quantized import codes, scales
 from support.sessions import Array
 
 SIGNS = list(itertools.product(["uint8", "int8"], repeat=2))
@@ -36,9 +37,9 @@ def test_matmul_integer(left: str, right: str, is_weight: bool) -> None:
     Case("MatMulInteger", a, rhs(b), za, rhs(zb), expected=expected).check(free=[not is_weight])
 
 
-@pytest.mark.parametrize("depth", [0, 1, 3, 6, 21, 1030])
-def test_depths_that_do_not_fill_a_word(depth: int) -> None:
-    a, za, b = codes(5, depth), codes(5), codes(depth, 7, dtype="int8")
+@pytest.mark.parametrize("k", [0, 1, 3, 6, 21, 1030])
+def test_a_k_that_does_not_fill_a_word(k: int) -> None:
+    a, za, b = codes(5, k), codes(5), codes(k, 7, dtype="int8")
     Case("MatMulInteger", a, Weight(b), za, expected=centered(a, za[:, None]) @ b).check(free=[False])
 
 

@@ -6,7 +6,7 @@ import pytest
 from support.graphs import Case, Graph, Weight, assert_runs_match, by_specification, counted, normal, on_gpu
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-# The CPU provider's sigmoid and tanh have absolute errors, which each step passes on.
+# The CPU provider's sigmoid and tanh have absolute errors, which each time step passes on.
 TOLERANCE = (1e-4, 1e-5)
 
 

@@ -11,7 +11,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from support.graphs import Graph, microsoft, unoptimized, whole
 from support.node_cases import NEWEST_OPSET
-from support.sessions import assert_matches_cpu, journalled
+from support.sessions import assert_matches_cpu, traced
 
 # A C++ test holds this page to the tables in src/ops.
 PAGE = Path(__file__).parents[3] / "docs" / "operators.md"
@@ -45,16 +45,16 @@ def test_signatures_are_those_of_the_schemas():
 
 
 def declined_in(source):
-    session, journal = journalled(source, unoptimized(SessionOptions()))
-    return session, str(journal.read())
+    session, trace = traced(source, unoptimized(SessionOptions()))
+    return session, str(trace.read())
 
 
 def test_an_unknown_attribute_leaves_the_node_to_the_cpu():
     """ONNX Runtime lets any attribute through on this operator."""
     g = Graph()
     source = g.model(g.Relu(g.SimplifiedLayerNormalization(whole(2, 4), whole(4), unit_offset=1)), False)
-    session, journal = declined_in(source)
-    assert "Pumice does not know the attribute 'unit_offset'" in journal
+    session, trace = declined_in(source)
+    assert "Pumice does not know the attribute 'unit_offset'" in trace
     assert_matches_cpu(session, source, g.inputs)
 
 

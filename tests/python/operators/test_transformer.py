@@ -149,7 +149,7 @@ def test_an_unknown_activation_is_declined() -> None:
 
 
 HEADS = [normal(1, 1, 2, 4)] * 3
-STEP = [normal(1, 1, 8)] * 3 + [normal(1, 1, 2, 8)] * 2
+ONE_TOKEN = [normal(1, 1, 8)] * 3 + [normal(1, 1, 2, 8)] * 2
 # A valid node, the input that holds positions, and values that it may not hold.
 POSITIONS = [
     (Case("ReverseSequence", counting(4, 2), int64s(4, 0)), "x1", [5, -1, 2**32, INT64_MIN]),
@@ -161,7 +161,9 @@ POSITIONS = [
     (Case("MaxRoiPool", IMAGE, np.float32([[0, 0, 0, 3, 3]]), pooled_shape=[1, 1]), "x1", [1, -1, np.nan, 1e30]),
     (Case("SoftmaxCrossEntropyLoss", X[0], int64s(0, 1, 2)), "x1", [12, -13]),
     (
-        microsoft("GroupQueryAttention", *STEP, np.int32([2]), np.int32(5), num_heads=1, kv_num_heads=1, outputs=3),
+        microsoft(
+            "GroupQueryAttention", *ONE_TOKEN, np.int32([2]), np.int32(5), num_heads=1, kv_num_heads=1, outputs=3
+        ),
         "x5",
         [5, 3, -1],
     ),

@@ -3,14 +3,24 @@
 import numpy as np
 import pytest
 
+from support.devices import on_devices
 from support.graphs import EXACT, INF, NAN, Case, Graph, Weight, normal, on_gpu, whole
+from support.plans import gemm_strategy, plan_of, strategies_in
 from support.sessions import Array
+
+# The emulated devices multiply with bf16x3, in different tiles.
+on_each_strategy = on_devices("default", "emulated_mma,few_units", "emulated_mma,many_units")
+
+
+def run(g: Graph, output: str) -> Array:
+    (actual,) = on_gpu(g.model(output, False)).run(None, g.inputs)
+    assert strategies_in(plan_of(g, output)) == {gemm_strategy("fp32")}
+    return actual
 
 
 def product(x: Array, weight: Array) -> Array:
     g = Graph()
-    (actual,) = on_gpu(g.model(g.MatMul(x, Weight(weight)), False)).run(None, g.inputs)
-    return actual
+    return run(g, g.MatMul(x, Weight(weight)))
 
 
 def scaled(values: Array, exponents: Array | int) -> Array:
@@ -23,8 +33,9 @@ def clear_of_zero(*shape: int, seed: int = 0) -> Array:
     return (random.uniform(1, 1.999, shape) * random.choice([-1, 1], shape)).astype(np.float32)
 
 
+@on_each_strategy
 @pytest.mark.parametrize("op", ["MatMul", "Conv"])
-def test_products_are_accurate_over_the_whole_exponent_range(op: str) -> None:
+def test_gemms_are_accurate_over_the_whole_exponent_range(op: str) -> None:
     # Each row has a scale of its own. The results stay clear of the subnormals, which a GPU may flush.
     exponents = np.arange(-110, 121, 5)
     x = scaled(normal(len(exponents), 300), exponents[:, None])
@@ -32,13 +43,14 @@ def test_products_are_accurate_over_the_whole_exponent_range(op: str) -> None:
     g = Graph()
     y = g.MatMul(x, Weight(weight)) if op == "MatMul" else g.Conv(x[:, :, None], Weight(weight.T[:, :, None].copy()))
 
-    (actual,) = on_gpu(g.model(y, False)).run(None, g.inputs)
+    actual = run(g, y)
 
     exact = x.astype(np.float64) @ weight.astype(np.float64)
     errors = np.linalg.norm(actual.reshape(exact.shape) - exact, axis=1) / np.linalg.norm(exact, axis=1)
     assert errors.max() < 1e-6
 
 
+@on_each_strategy
 @pytest.mark.parametrize("reach", [20, 100, 126])
 def test_tiny_operands_count_beside_huge_ones(reach: int) -> None:
     exponents = np.linspace(-reach, reach, 64).round()
@@ -47,6 +59,7 @@ def test_tiny_operands_count_beside_huge_ones(reach: int) -> None:
     assert np.abs(product(x, weight) - exact).max() < 1e-6 * np.abs(exact).max()
 
 
+@on_each_strategy
 def test_every_bit_passes_through_a_permutation() -> None:
     values = scaled(clear_of_zero(254, 40), np.arange(-126, 128)[:, None])
     permutation = np.eye(40, dtype=np.float32)[::-1].copy()
@@ -61,9 +74,10 @@ def test_a_long_sum_does_not_drift() -> None:
     assert abs(ratios.mean() - 1) < 3e-7
 
 
-@pytest.mark.parametrize("depth", [40, 1100])
-def test_infinities_and_nans_reach_only_their_own_sums(depth: int) -> None:
-    x, weight = whole(21, depth), whole(depth, 37, seed=1)
+@on_each_strategy
+@pytest.mark.parametrize("k", [40, 1100])
+def test_infinities_and_nans_reach_only_their_own_sums(k: int) -> None:
+    x, weight = whole(21, k), whole(k, 37, seed=1)
     x[2, 5], x[20, -1], x[7, 0], x[7, 1], x[11, 3] = INF, -INF, INF, INF, NAN
     weight[9, 36], weight[-2, 4] = -INF, NAN
     with np.errstate(invalid="ignore"):

@@ -16,7 +16,7 @@ from support.graphs import (
     unoptimized,
     whole,
 )
-from support.sessions import gpu_only, journalled
+from support.sessions import gpu_only, traced
 
 TOLERANCE = (2e-3, 2e-3)
 
@@ -55,15 +55,15 @@ def test_the_passes_of_a_fourier_transform() -> None:
 
 
 def precision_of(g: Graph, outputs: str | list[str], tolerance: float = 2e-3) -> tuple[set[str], list[str]]:
-    """Checks a model that analysis alone must get right. Gives why things stay wide, and its products' operands."""
+    """Checks a model that analysis alone must get right. Gives the reasons for fp32, and its GEMMs' operand types."""
     source = g.model(outputs, False)
-    session, journal = journalled(source, unoptimized(gpu_only()), precision="fp16")
+    session, trace = traced(source, unoptimized(gpu_only()), precision="fp16")
     with counted() as growth:
         actual = session.run(None, g.inputs)
     assert growth["programs_built"] == 0
     for got, wanted in zip(actual, reference(source, g.inputs), strict=True):
         assert_close([got], [wanted], (tolerance, tolerance * np.abs(wanted).max()))
-    (program,) = journal.read()["programs"]
+    (program,) = trace.read()["programs"]
     operands = [dispatch["operands"] for dispatch in program["dispatches"] if dispatch["operands"]]
     return {entry["reason"] for entry in program["kept_wide"]}, operands
 
@@ -78,7 +78,7 @@ def test_an_ordinary_network_is_all_halves() -> None:
     assert precision_of(g, g.MatMul(hidden, weights(96, 32))) == (set(), ["float16"] * 2)
 
 
-def test_a_table_that_meets_no_product() -> None:
+def test_a_table_that_meets_no_matmul() -> None:
     g = Graph()
     rows = g.Gather(Weight(counting(1 << 14, 4)), int64s(513, 9001, 16383))
     precision_of(g, rows, tolerance=0)
@@ -96,13 +96,13 @@ def test_a_tiny_table_before_a_norm() -> None:
     precision_of(g, g.MatMul(g.LayerNormalization(rows, Weight(np.ones(64, "f")), epsilon=1e-20), weights(64, 8)))
 
 
-def test_angles_from_a_product() -> None:
+def test_angles_from_a_matmul() -> None:
     g = Graph()
     features = g.Cos(g.MatMul(normal(16, 3) * 100, weights(3, 32)))
     assert precision_of(g, g.MatMul(features, weights(32, 8))) == ({"it is an angle"}, ["float32", "float16"])
 
 
-def test_coordinates_from_a_product() -> None:
+def test_coordinates_from_a_matmul() -> None:
     width = 3000
     line = np.stack([np.linspace(-1, 1, width), np.zeros(width), np.ones(width)], -1, dtype="f")[None, None]
     g = Graph()
@@ -110,19 +110,19 @@ def test_coordinates_from_a_product() -> None:
     precision_of(g, g.GridSample(counting(1, 1, 1, width) % 2, grid, align_corners=1))
 
 
-def test_indices_from_a_product() -> None:
+def test_indices_from_a_matmul() -> None:
     g = Graph()
     places = g.MatMul(np.eye(64, dtype="f"), Weight(counting(64, 1) * 101 + 2049))
     precision_of(g, g.Cast(places, to=7), tolerance=0)
 
 
-def test_a_product_that_is_matched() -> None:
+def test_a_matmul_that_is_matched() -> None:
     g = Graph()
     places = counting(64, 1) * 101 + 2049
     precision_of(g, g.Cast(g.Equal(g.MatMul(np.eye(64, dtype="f"), Weight(places)), Weight(places)), to=1), tolerance=0)
 
 
-def test_a_way_round_the_products_keeps_its_digits() -> None:
+def test_a_way_round_the_matmuls_keeps_its_digits() -> None:
     g = Graph()
     positions = g.Add(g.Mul(normal(8, 32), normal(8, 32, seed=1)), normal(8, 32, seed=2))
     source = g.model([g.Sub(positions, 0.5), g.MatMul(positions, weights(32, 8))], False)
@@ -219,6 +219,6 @@ def test_huge_weights_stay_wide_and_the_rest_does_not() -> None:
     assert precision_of(g, g.MatMul(hidden, weights(64, 8)))[1] == ["float32", "float16"]
 
 
-def test_a_scale_stays_before_its_product() -> None:
+def test_a_scale_stays_before_its_matmul() -> None:
     g = Graph()
     precision_of(g, g.Gemm(g.Div(g.Cast(np.full((8, 32), 10**6, np.int32), to=1), 128.0), weights(32, 8)))

@@ -1,11 +1,11 @@
-"""precision=fp16 keeps a product wide for a reader in a later stage, a later partition or another graph."""
+"""precision=fp16 keeps a GEMM in fp32 for a reader that needs its digits, even in a later stage, partition or graph."""
 
 import numpy as np
 import onnxruntime as ort
 import pytest
 
 from support.graphs import assert_close, normal, on_cpu, unoptimized
-from support.sessions import journalled, model
+from support.sessions import model, traced
 
 # Each takes `p` to `q` unchanged, past something that ends a program.
 CROSSINGS = {
@@ -27,21 +27,21 @@ SAMPLE = np.float32(np.abs(normal(4, 8)) * 3000 + 2049)
 
 
 def run_in_half(body: str) -> list[str]:
-    """Checks the result, and gives the operands of the products."""
+    """Checks the result, and gives the operand types of the GEMMs."""
     identity = ", ".join(map(str, np.eye(8).flat))
     source = model(f"""g (float[4, 8] x, bool[4] all) => (float[?, ?] y)
         <float[8, 8] eye = {{{identity}}}, float zero = {{0}}, float large = {{100}}, int64 once = {{1}}>
         {{ {body} }}""")
-    session, journal = journalled(source, unoptimized(ort.SessionOptions()), precision="fp16")
+    session, trace = traced(source, unoptimized(ort.SessionOptions()), precision="fp16")
     inputs = {"x": SAMPLE, "all": np.ones(4, bool)}
     assert_close(session.run(None, inputs), on_cpu(source).run(None, inputs), (1e-6, 4e-3))
-    dispatches = [dispatch for program in journal.read()["programs"] for dispatch in program["dispatches"]]
+    dispatches = [dispatch for program in trace.read()["programs"] for dispatch in program["dispatches"]]
     return [dispatch["operands"] for dispatch in dispatches if dispatch["operands"]]
 
 
 @pytest.mark.parametrize("reader", READERS)
 @pytest.mark.parametrize("crossing", CROSSINGS)
-def test_a_reader_after_the_product_s_program(crossing: str, reader: str) -> None:
+def test_a_reader_after_the_gemm_s_program(crossing: str, reader: str) -> None:
     assert set(run_in_half(f"p = MatMul(x, eye) {CROSSINGS[crossing]} {READERS[reader]}")) == {"float32"}
 
 
@@ -51,7 +51,7 @@ def test_other_readers_leave_it_in_half(crossing: str) -> None:
     assert set(run_in_half(body)) == {"float16"}
 
 
-def test_an_angle_that_a_loop_hands_to_its_next_step() -> None:
+def test_an_angle_that_a_loop_hands_to_its_next_iteration() -> None:
     run_in_half("""thrice = Constant<value_int = 3>()
         z, y = Loop(thrice, , x, x) <body = b (int64 i, bool c, float[4, 8] h, float[4, 8] u) =>
             (bool d, float[4, 8] k, float[4, 8] v) { d = Identity(c) v = Sin(h) k = MatMul(h, eye) }>""")

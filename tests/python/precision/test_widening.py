@@ -10,7 +10,7 @@ import onnxruntime_ep_pumice as pumice
 import pytest
 
 from support.graphs import INF, Graph, Weight, assert_close, counted, int64s, normal, on_cpu, on_gpu, reference, whole
-from support.sessions import Array, gpu_only, journalled
+from support.sessions import Array, gpu_only, traced
 
 WIDTH = 32
 EYE = np.eye(WIDTH, dtype="f")
@@ -97,12 +97,12 @@ def test_one_overflow_among_many_values_is_noticed(row: int) -> None:
 def test_what_fits_widens_nothing(capfd: pytest.CaptureFixture[str]) -> None:
     """Not an infinity, which stays one, nor zeros, nor a tensor that is only partly tiny."""
     g = Graph()
-    session, journal = journalled(g.model(up_and_down(g, normal(8, WIDTH), 1), False), gpu_only(), precision="fp16")
+    session, trace = traced(g.model(up_and_down(g, normal(8, WIDTH), 1), False), gpu_only(), precision="fp16")
     (first,) = session.run(None, g.inputs)
     for scale in (0, np.float32([[1]] + [[1e-7]] * 7), 1e4, INF):
         session.run(None, {"x0": normal(8, WIDTH) * scale})
     np.testing.assert_array_equal(session.run(None, g.inputs)[0], first)
-    assert not any(program["kept_wide"] for program in journal.read()["programs"])
+    assert not any(program["kept_wide"] for program in trace.read()["programs"])
     assert not capfd.readouterr().err
 
 
@@ -117,14 +117,14 @@ def test_one_warning_names_the_node_and_the_rest_stays_narrow(capfd: pytest.Capt
     grown = times(g, times(g, normal(8, WIDTH)), 1e4)
     g.nodes[-1].name = "grows"
     source = g.model(times(g, times(g, times(g, grown, 1e-4))), False)
-    session, journal = journalled(source, gpu_only(), precision="fp16")
+    session, trace = traced(source, gpu_only(), precision="fp16")
     large = {"x0": 100 * g.inputs["x0"]}
     for inputs in (g.inputs, large, large, g.inputs):
         assert_near(session.run(None, inputs), reference(source, inputs))
     (warning,) = capfd.readouterr().err.splitlines()
     assert "MatMul node 'grows'" in warning and "overflowed" in warning
 
-    program = journal.read()["programs"][-1]
+    program = trace.read()["programs"][-1]
     assert [dispatch["operands"] for dispatch in program["dispatches"]] == ["float16"] * 2 + ["float32"] + [
         "float16"
     ] * 2
@@ -145,12 +145,12 @@ def test_many_overflows_are_found_together() -> None:
         x = times(g, g.LayerNormalization(times(g, g.Relu(times(g, x, 1e3)), 1e3), Weight(np.ones(WIDTH, "f"))))
         x = times(g, g.Abs(times(g, x, 2e4)), 5e-5)
     source = g.model(x, False)
-    session, journal = journalled(source, gpu_only(), precision="fp16")
+    session, trace = traced(source, gpu_only(), precision="fp16")
     with counted() as growth:
         (actual,) = session.run(None, g.inputs)
     assert np.abs(actual - reference(source, g.inputs)[0]).max() < 0.1
     assert growth["programs_built"] <= 3
-    operands = [dispatch["operands"] for dispatch in journal.read()["programs"][-1]["dispatches"]]
+    operands = [dispatch["operands"] for dispatch in trace.read()["programs"][-1]["dispatches"]]
     assert operands.count("float16") >= 3 * 12
 
 
@@ -202,8 +202,8 @@ def test_a_cache_that_is_updated_in_place() -> None:
     source = g.model([output, present], False)
     session, cpu, cache = on_gpu(source, precision="fp16"), on_cpu(source), on_device(g.inputs[past])
     expected = [g.inputs[past]] * 2
-    for step, size in enumerate([1, 1, 100, 1]):
-        inputs = {token: size * normal(1, 1, 1, WIDTH, seed=step), place: int64s(step)}
+    for iteration, size in enumerate([1, 1, 100, 1]):
+        inputs = {token: size * normal(1, 1, 1, WIDTH, seed=iteration), place: int64s(iteration)}
         binding = session.io_binding()
         for name, value in inputs.items():
             binding.bind_cpu_input(name, value)

@@ -25,11 +25,11 @@ def test_a_round_trip(dtype: str, shape: tuple[int, ...]) -> None:
 @pytest.mark.smoke
 def test_an_output_feeds_the_next_run() -> None:
     session = pumice.session(ADD)
-    total, step = on_gpu(floats(0, 0, 0)), on_gpu(floats(1, 2, 3))
+    total, increment = on_gpu(floats(0, 0, 0)), on_gpu(floats(1, 2, 3))
     for _ in range(5):
         binding = session.io_binding()
         binding.bind_ortvalue_input("a", total)
-        binding.bind_ortvalue_input("b", step)
+        binding.bind_ortvalue_input("b", increment)
         binding.bind_output("sum", "gpu", 0)
         session.run_with_iobinding(binding)
         (total,) = binding.get_outputs()

@@ -5,7 +5,7 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
 
-from support.sessions import CPU_ONLY, assert_matches_cpu, floats, journalled, model, parse, run_script
+from support.sessions import CPU_ONLY, assert_matches_cpu, floats, model, parse, run_script, traced
 
 X = floats(-1, 2, -3, 4)
 HEAD = "g (float[n] x, int64 k, bool c) => (float[n] y) <float[1] w = {3}>"
@@ -81,8 +81,8 @@ def test_cpu_nodes_and_control_flow(name, tmp_path):
     body, on_gpu = GRAPHS[name]
     source = model(f"{HEAD} {{ {body} }}")
     converted(source, tmp_path)
-    session, journal = journalled((tmp_path / "model.ort").read_bytes())
-    operators = {node["op"] for partition in journal.read()["partitions"] for node in partition["nodes"]}
+    session, trace = traced((tmp_path / "model.ort").read_bytes())
+    operators = {node["op"] for partition in trace.read()["partitions"] for node in partition["nodes"]}
     assert operators and on_gpu <= operators
     for condition in (True, False):
         assert_matches_cpu(session, source, {"x": X, "k": np.array(2), "c": np.array(condition)})
@@ -90,8 +90,8 @@ def test_cpu_nodes_and_control_flow(name, tmp_path):
 
 def test_a_node_that_must_go_to_the_cpu_is_reported(tmp_path):
     converted(model(f"{HEAD} {{ {GRAPHS['too many inputs'][0]} }}"), tmp_path)
-    _session, journal = journalled((tmp_path / "model.ort").read_bytes())
-    assert {node["op"]: node["reason"] for node in journal.read()["declined"]}[
+    _session, trace = traced((tmp_path / "model.ort").read_bytes())
+    assert {node["op"]: node["reason"] for node in trace.read()["declined"]}[
         "Sum"
     ] == "its tensors must be in host memory"
 

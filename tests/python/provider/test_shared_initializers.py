@@ -6,7 +6,7 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
 
-from support.sessions import CPU_ONLY, floats, gpu_only, journalled, model, parse
+from support.sessions import CPU_ONLY, floats, gpu_only, model, parse, traced
 
 X, W = floats(1, -2, 3), floats(10, -20, 30)
 VALUE = ort.OrtValue.ortvalue_from_numpy(W)
@@ -21,9 +21,9 @@ def sharing(options: ort.SessionOptions, value: ort.OrtValue = VALUE) -> ort.Ses
 
 
 def test_the_weight_stays_in_its_partition():
-    session, journal = journalled(model(PLAIN), sharing(gpu_only()))
+    session, trace = traced(model(PLAIN), sharing(gpu_only()))
     np.testing.assert_array_equal(session.run(None, {"x": X})[0], WANTED)
-    assert [partition["inputs"] for partition in journal.read()["partitions"]] == [["x"]]
+    assert [partition["inputs"] for partition in trace.read()["partitions"]] == [["x"]]
 
 
 def test_without_the_package_and_with_free_dimensions():

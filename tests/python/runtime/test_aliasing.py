@@ -9,7 +9,7 @@ import pytest
 from support.graphs import Graph, Weight, assert_close, int64s, normal, on_cpu, on_gpu, whole
 from support.sessions import Array
 
-# A graph, its outputs, the input that each output replaces, and the other inputs at each step.
+# A graph, its outputs, the input that each output replaces, and the other inputs in each iteration.
 Recurrence = tuple[Graph, list[str], dict[str, str], Callable[[int], Mapping[str, Array]]]
 
 
@@ -19,13 +19,18 @@ def tensor_scatter() -> Recurrence:
     y = g.TensorScatter(cache, whole(2, 2, 8), int64s(0, 0))
     # The sum reads the old contents.
     outputs = [y, g.ReduceSum(cache, [1])]
-    return g, outputs, {y: cache}, lambda step: {"x1": whole(2, 2, 8, seed=step), "x2": int64s(step, 598 - step)}
+    return (
+        g,
+        outputs,
+        {y: cache},
+        lambda iteration: {"x1": whole(2, 2, 8, seed=iteration), "x2": int64s(iteration, 598 - iteration)},
+    )
 
 
 def scatter_add() -> Recurrence:
     g = Graph()
     y = g.ScatterND(whole(500, 8), int64s(0, 0, 0)[:, None], whole(3, 8), reduction="add")
-    return g, [y], {y: "x0"}, lambda step: {"x1": int64s(step, 499, step)[:, None]}
+    return g, [y], {y: "x0"}, lambda iteration: {"x1": int64s(iteration, 499, iteration)[:, None]}
 
 
 def grouped_attention() -> Recurrence:
@@ -35,9 +40,9 @@ def grouped_attention() -> Recurrence:
     settings = {"num_heads": 2, "kv_num_heads": 2, "domain": "com.microsoft"}
     y, keys, values = g.GroupQueryAttention(*qkv, *caches, *lengths, outputs=3, **settings)
 
-    def inputs(step: int) -> dict[str, Array]:
-        token = {f"x{i}": normal(1, 1, 16, seed=3 * step + i) for i in range(3)}
-        return token | {"x5": np.array([step], np.int32), "x6": np.array(step + 1, np.int32)}
+    def inputs(iteration: int) -> dict[str, Array]:
+        token = {f"x{i}": normal(1, 1, 16, seed=3 * iteration + i) for i in range(3)}
+        return token | {"x5": np.array([iteration], np.int32), "x6": np.array(iteration + 1, np.int32)}
 
     return g, [y, keys, values], {keys: "x3", values: "x4"}, inputs
 
@@ -46,7 +51,7 @@ def recurrent_cell() -> Recurrence:
     g = Graph()
     weights = Weight(normal(1, 12, 3) / 2), Weight(normal(1, 12, 4) / 2)
     _, last = g.GRU(normal(3, 2, 3), *weights, None, None, normal(1, 2, 4), hidden_size=4, outputs=2)
-    return g, [last], {last: "x1"}, lambda step: {"x0": normal(3, 2, 3, seed=step)}
+    return g, [last], {last: "x1"}, lambda iteration: {"x0": normal(3, 2, 3, seed=iteration)}
 
 
 def swap_after_a_stage() -> Recurrence:
@@ -54,7 +59,7 @@ def swap_after_a_stage() -> Recurrence:
     a, b = g.name(whole(40, 40)), g.name(whole(40, 40, seed=1))
     count = g.Cast(g.Size(g.NonZero(a)), to=1)
     first, second = g.Add(g.Transpose(b), count), g.Neg(g.Transpose(a))
-    return g, [first, second], {first: a, second: b}, lambda step: {}
+    return g, [first, second], {first: a, second: b}, lambda iteration: {}
 
 
 def bind(
@@ -78,12 +83,12 @@ def test_a_state_is_updated_where_it_is(build: Callable[[], Recurrence], free: b
     source = g.model(outputs, free)
     session, cpu, inputs = on_gpu(source), on_cpu(source), dict(g.inputs)
     state = {name: ort.OrtValue.ortvalue_from_numpy(inputs[name], "gpu", 0, 0) for name in replaces.values()}
-    for step in range(5):
-        inputs |= inputs_at(step)
+    for iteration in range(5):
+        inputs |= inputs_at(iteration)
         expected = cpu.run(None, inputs)
         binding = bind(session, inputs, state, replaces)
         session.run_with_iobinding(binding)
-        if step not in (1, 2):  # So that some runs follow a download, and some do not.
+        if iteration not in (1, 2):  # So that some runs follow a download, and some do not.
             assert_close([value.numpy() for value in binding.get_outputs()], expected)
         inputs |= {replaces[name]: value for name, value in zip(outputs, expected, strict=True) if name in replaces}
 

@@ -23,8 +23,7 @@ def classifier() -> tuple[Graph, bytes]:
 
 
 @pytest.mark.isolated
-def test_dispatches_pipelines_and_buffers_carry_the_names_of_nodes() -> None:
-    driver = Driver()
+def test_dispatches_pipelines_and_buffers_carry_the_names_of_nodes(driver: Driver) -> None:
     on_gpu(ADD)  # The device may run a shader of its own as it opens.
     driver.take_trace()
     g, source = classifier()

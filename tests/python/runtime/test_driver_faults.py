@@ -10,6 +10,7 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
 
+from support.devices import on_devices
 from support.driver import Driver
 from support.graphs import Graph, Weight, counted, on_gpu, whole
 from support.sessions import ADD
@@ -31,7 +32,7 @@ def allocations_failed(driver: Driver) -> list[str]:
 
 @pytest.mark.isolated
 @pytest.mark.parametrize("cold", [True, False], ids=["from_then_on_with_a_new_device", "once_with_an_open_device"])
-def test_each_allocation_fails_in_turn(cold: bool, tmp_path: Path) -> None:
+def test_each_allocation_fails_in_turn(cold: bool, tmp_path: Path, driver: Driver) -> None:
     """From opening a session to a download, with packed weights, two stages, a chunked upload and a disk cache."""
     x, weights, large = whole(8, 16), whole(16, 16), whole(3 * MIB // 4)
     g = Graph()
@@ -42,7 +43,7 @@ def test_each_allocation_fails_in_turn(cold: bool, tmp_path: Path) -> None:
         for actual, wanted in zip(session.run(None, g.inputs), expected, strict=True):
             np.testing.assert_array_equal(actual, wanted)
 
-    driver, failed, errors = Driver(), set(), 0
+    failed, errors = set(), 0
     if not cold:
         assert_runs(on_gpu(source, cache_dir=tmp_path))
     for turn in itertools.count():
@@ -85,8 +86,7 @@ def lose_the_device(driver: Driver) -> None:
 
 @pytest.mark.isolated
 @pytest.mark.measures_memory
-def test_a_full_device_drops_caches_and_then_names_the_sizes() -> None:
-    driver = Driver()
+def test_a_full_device_drops_caches_and_then_names_the_sizes(driver: Driver) -> None:
     first, second = on_gpu(ADD), on_gpu(ADD, disable_memory_arena=True)
     assert_adds(first, 6 * MIB)
     driver.set_memory_capacity(driver.memory_in_use() + 20 * MIB)
@@ -101,8 +101,7 @@ def test_a_full_device_drops_caches_and_then_names_the_sizes() -> None:
 @pytest.mark.parametrize(
     ("function", "spin"), [("vkQueueSubmit", False), ("vkWaitForFences", False), ("vkWaitForFences", True)]
 )
-def test_a_lost_device(function: str, spin: bool) -> None:
-    driver = Driver()
+def test_a_lost_device(function: str, spin: bool, driver: Driver) -> None:
     session, bystander = (on_gpu(ADD, enable_cpu_sync_spinning=spin) for _ in range(2))
     tensor = ort.OrtValue.ortvalue_from_numpy(whole(MIB), "gpu", 0, 0)
     assert_adds(session)
@@ -125,8 +124,8 @@ def test_a_lost_device(function: str, spin: bool) -> None:
 
 
 @pytest.mark.isolated
-def test_a_device_that_is_lost_under_many_threads() -> None:
-    driver, session = Driver(), on_gpu(ADD)
+def test_a_device_that_is_lost_under_many_threads(driver: Driver) -> None:
+    session = on_gpu(ADD)
 
     def run_until_lost(thread: int) -> None:
         with pytest.raises(Exception, match="device was lost"):
@@ -142,8 +141,8 @@ def test_a_device_that_is_lost_under_many_threads() -> None:
 
 @pytest.mark.isolated
 @pytest.mark.parametrize("spin", [True, False])
-def test_spinning_or_sleeping(spin: bool) -> None:
-    driver, session = Driver(), on_gpu(ADD, enable_cpu_sync_spinning=spin)
+def test_spinning_or_sleeping(spin: bool, driver: Driver) -> None:
+    session = on_gpu(ADD, enable_cpu_sync_spinning=spin)
     assert_adds(session)
     driver.take_trace()
     assert_adds(session)
@@ -151,10 +150,10 @@ def test_spinning_or_sleeping(spin: bool) -> None:
     assert ("vkGetFenceStatus" in calls, "vkWaitForFences" in calls) == (spin, not spin)
 
 
-@pytest.mark.isolated(PUMICE_NARROW_PROFILE="short_submissions")
+@on_devices("short_submissions")
 @pytest.mark.parametrize("layers", [1, 12])
 def test_long_work_takes_several_submissions(layers: int) -> None:
-    """One product that is too long by itself, and many that are so together."""
+    """One GEMM that is too long for a submission by itself, or many that are too long together."""
     rows = 1200 // layers**2
     x, weights = whole(rows, 32), np.eye(32, dtype=np.float32)[::-1]
     g = Graph()

@@ -52,7 +52,7 @@ def test_a_stretched_size_that_a_later_node_fixes():
 
 
 def test_a_list_that_is_short_enough_for_the_host_to_read():
-    """A long one is left to the device, which takes a second stage."""
+    """A long list is left to the device, which takes a second stage."""
     g = Graph()
     sizes = g.Slice(np.full(2, 3), [0], [1])
     source = g.model(g.Expand(whole(1), g.Reshape(sizes, [1])), True)

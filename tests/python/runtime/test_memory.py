@@ -37,8 +37,7 @@ def test_the_outputs_of_a_run_share_one_submission_and_one_wait() -> None:
 
 
 @pytest.mark.isolated
-def test_a_transfer_above_the_staging_limit_goes_in_chunks() -> None:
-    driver = Driver()
+def test_a_transfer_above_the_staging_limit_goes_in_chunks(driver: Driver) -> None:
     pumice.register()
     array = np.arange(50 * MIB + 3, dtype=np.int32)
     driver.set_memory_capacity(array.nbytes + 150 * MIB)
@@ -51,16 +50,16 @@ def test_a_transfer_above_the_staging_limit_goes_in_chunks() -> None:
 def lookups(kind: str, tables: list[np.ndarray]) -> tuple[bytes, dict[str, np.ndarray]]:
     g = Graph()
     rows = g.name(np.array([5, 70]))
-    if kind == "staged":
+    if kind == "two stages":
         rows = g.Compress(rows, np.ones(2, bool))
     return g.model(g.Sum(*(g.Gather(Weight(t), rows) for t in tables)), kind == "free"), g.inputs
 
 
 @pytest.mark.isolated
-@pytest.mark.parametrize("kind", ["fixed", "free", "staged"])
+@pytest.mark.parametrize("kind", ["fixed", "free", "two stages"])
 @pytest.mark.measures_memory
-def test_weights_leave_the_host_and_closing_frees_the_device(kind: str, tmp_path: Path) -> None:
-    driver, size = Driver(), 96 * MIB
+def test_weights_leave_the_host_and_closing_frees_the_device(kind: str, tmp_path: Path, driver: Driver) -> None:
+    size = 96 * MIB
     tables = [counting(4096, 1024) + i for i in range(6)]
     source, inputs = lookups(kind, tables)
     (tmp_path / "model.onnx").write_bytes(source)
@@ -84,7 +83,7 @@ def test_weights_leave_the_host_and_closing_frees_the_device(kind: str, tmp_path
 
 @pytest.mark.parametrize("directory", [".", "missing"])
 def test_a_later_program_finds_its_weights(directory: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    """They wait in a file that has no name, or in memory if there can be none."""
+    """The weights are spilled to a file without a name, or stay in memory if no such file can be made."""
     monkeypatch.setenv("TMPDIR", str(tmp_path / directory))
     a, b = whole(300, 300, seed=1), whole(300, 300, seed=2)
     g = Graph()
@@ -120,8 +119,8 @@ def test_an_initializer_that_is_an_input_does_not_wait_in_staging() -> None:
 
 @pytest.mark.isolated
 @pytest.mark.measures_memory
-def test_a_stream_of_new_shapes_stops_growing() -> None:
-    driver, session = Driver(), on_gpu(ADD)
+def test_a_stream_of_new_shapes_stops_growing(driver: Driver) -> None:
+    session = on_gpu(ADD)
 
     def run(sizes: range) -> None:
         for x in map(counting, sizes):

@@ -6,7 +6,7 @@ import onnxruntime_ep_pumice as pumice
 import pytest
 
 from support.graphs import assert_runs_match, counted, counting, normal, on_gpu, unoptimized
-from support.sessions import CPU_ONLY, journalled, model
+from support.sessions import CPU_ONLY, model, traced
 
 needs_fused_if = pytest.mark.skipif(ort.__version__.startswith("1.26."), reason="this ORT cannot fuse an If")
 
@@ -138,10 +138,10 @@ def test_a_fixed_partition_keeps_its_only_program():
 )
 def test_a_run_gets_the_program_that_a_new_session_would_build(text):
     def guards_of_last(*sizes):
-        session, journal = journalled(model(text), unoptimized(ort.SessionOptions()))
+        session, trace = traced(model(text), unoptimized(ort.SessionOptions()))
         for size in sizes:
             (y,) = session.run(None, {"a": np.ones(4, np.float32), "b": np.ones(size, np.float32)})
             assert y.tolist() == [1] * (4 + size)
-        return journal.read()["programs"][-1]["guards"]
+        return trace.read()["programs"][-1]["guards"]
 
     assert guards_of_last(7, 4) == guards_of_last(4)

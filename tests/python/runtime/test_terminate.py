@@ -7,18 +7,19 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 import pytest
 
+from support.devices import on_devices
 from support.sessions import gpu_only, model
 
-STEPS = 300
-CHAIN = "".join(f"x{i + 1} = MatMul(x{i}, w) " for i in range(STEPS))
+LAYERS = 300
+CHAIN = "".join(f"x{i + 1} = MatMul(x{i}, w) " for i in range(LAYERS))
 
 
-@pytest.mark.isolated(PUMICE_NARROW_PROFILE="short_submissions")
+@on_devices("short_submissions")
 @pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
 def test_terminate_stops_a_partition_and_leaves_the_session_usable(mode):
     options = gpu_only()
     options.execution_mode = getattr(ort.ExecutionMode, mode)
-    source = model(f"chain (float[128, 128] x0, float[128, 128] w) => (float[128, 128] x{STEPS}) {{ {CHAIN} }}")
+    source = model(f"chain (float[128, 128] x0, float[128, 128] w) => (float[128, 128] x{LAYERS}) {{ {CHAIN} }}")
     session = pumice.session(source, sess_options=options)
     x = np.random.default_rng(0).integers(-9, 9, (128, 128)).astype(np.float32)
     inputs = {"x0": x, "w": np.roll(np.eye(128, dtype=np.float32), 1, axis=1)}
@@ -37,5 +38,5 @@ def test_terminate_stops_a_partition_and_leaves_the_session_usable(mode):
     stopped = pumice.stats()["submits"]
 
     run_options.terminate = False
-    np.testing.assert_array_equal(session.run(None, inputs, run_options)[0], np.roll(x, STEPS, axis=1))
+    np.testing.assert_array_equal(session.run(None, inputs, run_options)[0], np.roll(x, LAYERS, axis=1))
     assert stopped - start < pumice.stats()["submits"] - stopped

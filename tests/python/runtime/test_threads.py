@@ -39,12 +39,12 @@ def assert_finds_nonzeros(session: ort.InferenceSession, rows: int, seed: int) -
 
 
 @pytest.mark.isolated
-def test_threads_that_start_together_share_one_device() -> None:
+def test_threads_that_start_together_share_one_device(driver: Driver) -> None:
     def open_and_run(thread: int) -> None:
         assert on_gpu(ADD).run(None, {"a": floats(thread), "b": floats(1)})[0].tolist() == [thread + 1]
 
     together(*[open_and_run] * 8)
-    assert Driver().take_calls().count("vkCreateDevice") == 1
+    assert driver.take_calls().count("vkCreateDevice") == 1
 
 
 def test_sessions_run_while_others_open_and_close() -> None:
@@ -99,7 +99,7 @@ def test_the_parallel_execution_mode() -> None:
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_the_same_input_gives_the_same_bits(precision: str) -> None:
-    """Long sums, which are split among threads and groups, whatever ran before and whatever runs meanwhile."""
+    """Long sums, which are split among threads and workgroups, whatever ran before and whatever runs meanwhile."""
     g = Graph()
     x = g.name(normal(2, 8192))
     source = g.model([g.MatMul(x, Weight(normal(8192, 8))), g.ReduceSum(x), g.Softmax(x), g.CumSum(x, 1)], True)

@@ -7,7 +7,7 @@ import onnxruntime as ort
 import pytest
 from onnxruntime_ep_pumice._trace import ALL_VARIANTS
 
-from support.sessions import ADD, CPU_ONLY, floats, journalled, model, parse
+from support.sessions import ADD, CPU_ONLY, floats, model, parse, traced
 
 LAYERS = parse(f"""
     layers (float[n, 2] x) => (float[n, 3] y) <float[2, 3] w = {{1, 2, 3, 4, 5, 6}}> {{
@@ -20,7 +20,7 @@ LAYERS.graph.node[0].name = 'a "quoted"\nnäme'
 
 
 def test_it_tells_what_runs_where_and_in_which_memory():
-    session, trace = journalled(LAYERS.SerializeToString())
+    session, trace = traced(LAYERS.SerializeToString())
     for _ in range(2):
         session.run(None, {"x": np.ones((5, 2), np.float32)})
     contents = trace.read()
@@ -48,7 +48,7 @@ def test_it_tells_what_runs_where_and_in_which_memory():
 
 
 def test_timed_runs_give_the_same_results_and_a_time_for_each_dispatch():
-    session, trace = journalled(LAYERS.SerializeToString())
+    session, trace = traced(LAYERS.SerializeToString())
     inputs = {"x": floats(1, -2, 3, 0.5).reshape(2, 2)}
     expected = session.run(None, inputs)
     trace.record(times=True)
@@ -58,13 +58,13 @@ def test_timed_runs_give_the_same_results_and_a_time_for_each_dispatch():
 
 
 def test_a_value_that_is_read_back_starts_a_stage():
-    session, trace = journalled(model("find (float[n] x) => (int64[1, m] y) { y = NonZero(x) }"))
+    session, trace = traced(model("find (float[n] x) => (int64[1, m] y) { y = NonZero(x) }"))
     session.run(None, {"x": floats(1, 0, 2)})
     assert [program["stage"] for program in trace.read()["programs"]] == [0, 1]
 
 
 def test_it_ends_with_its_session():
-    session, trace = journalled(ADD)
+    session, trace = traced(ADD)
     del session
     with pytest.raises(ValueError, match="no open session"):
         trace.read()
@@ -82,7 +82,7 @@ def product_with(entries, **recorded):
     options = ort.SessionOptions()
     for key, value in entries.items():
         options.add_session_config_entry(f"pumice.debug.{key}", value)
-    session, trace = journalled(PRODUCT, options)
+    session, trace = traced(PRODUCT, options)
     trace.record(**recorded)
     np.testing.assert_allclose(session.run(None, FACTORS)[0], FACTORS["a"] @ FACTORS["b"], atol=1e-5)
     return trace.read()

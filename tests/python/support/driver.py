@@ -1,4 +1,4 @@
-"""Runs a test in a process of its own, under the Vulkan layer in tests/layer, which watches and breaks the driver."""
+"""Builds and controls the Vulkan layer in tests/layer, which lets a test watch the driver and make it fail."""
 
 import atexit
 import ctypes
@@ -21,10 +21,12 @@ LIBRARY_VARIABLE = "PUMICE_TEST_LAYER"
 class Driver:
     """The layer's controls. layer.cc describes them."""
 
-    def __init__(self) -> None:
-        self._layer = ctypes.CDLL(os.environ[LIBRARY_VARIABLE])
-        self._layer.memory_in_use.restype = ctypes.c_int64
-        self._layer.take_trace.restype = ctypes.c_char_p
+    @functools.cached_property
+    def _layer(self) -> ctypes.CDLL:
+        layer = ctypes.CDLL(os.environ[LIBRARY_VARIABLE])
+        layer.memory_in_use.restype = ctypes.c_int64
+        layer.take_trace.restype = ctypes.c_char_p
+        return layer
 
     def fail_allocations(self, successes: int, failures: int) -> None:
         self._layer.fail_allocations(ctypes.c_int64(successes), ctypes.c_int64(failures))
@@ -65,20 +67,7 @@ def layer_environment() -> dict[str, str]:
     return {LIBRARY_VARIABLE: str(library)} | first("VK_LAYER_PATH", str(directory)) | first("VK_INSTANCE_LAYERS", NAME)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
-    """Hands a test that is marked `isolated` to a new pytest, whose process must also exit cleanly."""
-    marker = pyfuncitem.get_closest_marker("isolated")
-    if marker is None or LIBRARY_VARIABLE in os.environ:
-        return None
-    test = f"{pyfuncitem.path}::{pyfuncitem.name}"
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qs", "--tb=short", "-p", "no:cacheprovider", test],
-        env=os.environ | layer_environment() | marker.kwargs | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    if result.returncode != 0 or "1 passed" not in result.stdout:
-        pytest.fail(f"exit status {result.returncode}\n{result.stderr[-4000:]}{result.stdout[-4000:]}", pytrace=False)
-    return True
+@pytest.fixture
+def driver() -> Driver:
+    """For a test that is marked `isolated`. Its process then runs under the layer."""
+    return Driver()

@@ -1,7 +1,7 @@
 """Seeded random graphs that probe rounding: inexact values, extreme constants and scales, and half precision.
 
 Every value carries an interval for each element, worked out from the inputs alone, by `intervals`.
-Tensors are [batch, rows, columns], and no step mixes the entries of a batch, so each run takes the first few.
+Tensors are [batch, rows, columns], and no operator mixes the entries of a batch, so each run takes the first few.
 """
 
 import random
@@ -85,7 +85,7 @@ class RandomArithmetic:
             self.narrows = False
             self.grow(elementwise + others, self.random.randint(0, 2))
         read = {name for node in self.g.nodes for name in node.input}
-        # Later steps blur a point, so the last one is an output too.
+        # Later operators blur a point, so the last one is an output too.
         points = [x for x in self.values if np.array_equal(x.bounds.low, x.bounds.high)]
         ends = {x.name for x in [self.values[-1], *points[-1:]]}
         self.outputs += [x for x in self.values[1:] if x.name not in read or x.name in ends or self.chance(0.1)]
@@ -101,13 +101,13 @@ class RandomArithmetic:
     def inputs(self, batch: int) -> dict[str, Array]:
         return {name: x[:batch] for name, x in self.g.inputs.items()}
 
-    def grow(self, steps: list[Callable[[Value], Value]], count: int) -> None:
+    def grow(self, operators: list[Callable[[Value], Value]], count: int) -> None:
         meetings = [*[self.top_k] * 3, self.maximum, self.copy, self.argmax, self.shifted, self.in_bfloat16]
         for _ in range(50 * count):
             x = self.values[-1] if self.chance(0.8) else self.choose(self.values)
             nodes, inputs, weights = len(self.g.nodes), dict(self.g.inputs), len(self.g.weights)
             try:
-                y = self.choose(steps)(x)
+                y = self.choose(operators)(x)
                 # A wide interval would let anything pass.
                 need(np.median(y.bounds.high - y.bounds.low) <= 0.1 * np.median(y.bounds.magnitude))
             except Unsuitable:
@@ -172,7 +172,7 @@ class RandomArithmetic:
             return self.node(op, [a, b], intervals.square(a.bounds))
         return self.node(op, [a, b], corners(ARITHMETIC[op], a.bounds, b.bounds).rounded())
 
-    # Elementwise steps.
+    # Elementwise operators.
 
     def constants(self, x: Value) -> Value:
         """A chain that a compiler might regroup, though it cancels, absorbs an epsilon or passes through an extreme."""
@@ -251,7 +251,7 @@ class RandomArithmetic:
         name = self.g.Gather(table.name, rows)
         return self.apply("Add", x, self.stored(name, table.bounds.map(lambda v: v[rows]), x.dtype, True))
 
-    # Steps over rows.
+    # Operators over rows.
 
     def transpose(self, x: Value) -> Value:
         return self.node("Transpose", [x], x.bounds.map(lambda v: v.swapaxes(1, 2)), perm=[0, 2, 1])
@@ -305,15 +305,15 @@ class RandomArithmetic:
         return Value(self.g.name(Weight(array)), Interval.point(array), dtype)
 
     def matmul(self, x: Value) -> Value:
-        depth, columns = x.shape[-1], self.choose(SIZES[1:])
+        k, columns = x.shape[-1], self.choose(SIZES[1:])
         if self.chance(0.2):
-            return self.product("MatMul", np.matmul, x, self.input(self.data((BATCH, depth, columns), x.dtype)), depth)
-        return self.product("MatMul", np.matmul, x, self.layer_weight(x.dtype, depth, columns), depth)
+            return self.product("MatMul", np.matmul, x, self.input(self.data((BATCH, k, columns), x.dtype)), k)
+        return self.product("MatMul", np.matmul, x, self.layer_weight(x.dtype, k, columns), k)
 
     def gated(self, x: Value) -> Value:
         """Two products of one input, which may become one although their weights differ in scale."""
-        depth, columns = x.shape[-1], self.choose(SIZES[1:])
-        a, b = (self.product("MatMul", np.matmul, x, self.layer_weight(x.dtype, depth, columns), depth) for _ in "ab")
+        k, columns = x.shape[-1], self.choose(SIZES[1:])
+        a, b = (self.product("MatMul", np.matmul, x, self.layer_weight(x.dtype, k, columns), k) for _ in "ab")
         return self.apply("Mul", a, b)
 
     def scaled_product(self, x: Value) -> Value:

@@ -67,8 +67,8 @@ def need(condition: object) -> None:
 
 
 class RandomGraph:
-    def __init__(self, seed: int, more_steps: Sequence[Callable[["RandomGraph", Value], Value]] = ()) -> None:
-        self.more_steps = [partial(step, self) for step in more_steps]
+    def __init__(self, seed: int, more_operators: Sequence[Callable[["RandomGraph", Value], Value]] = ()) -> None:
+        self.more_operators = [partial(operator, self) for operator in more_operators]
         self.random = random.Random(seed)
         self.choose = self.random.choice
         self.g = Graph()
@@ -97,7 +97,7 @@ class RandomGraph:
         """Adds values, and returns the names that nodes read."""
         views = [self.transpose, self.merge, self.divide, self.expand, self.slice, self.concat, self.split, self.gather]
         heavy = [self.reduce, self.centre, self.normalize, self.pool, *[self.matmul, self.convolve] * 2]
-        steps = [
+        operators = [
             *views,
             *heavy,
             self.transpose,
@@ -105,13 +105,13 @@ class RandomGraph:
             self.cast,
             self.where,
             *[self.binary] * 3,
-            *self.more_steps,
+            *self.more_operators,
         ]
         while len(self.values) <= count:
             x = self.values[-1] if self.chance(0.8) else self.choose(self.values)
             nodes, inputs, weights = len(self.g.nodes), len(self.g.inputs), len(self.g.weights)
             try:
-                self.values.append(self.stored(self.choose(steps)(x), x))
+                self.values.append(self.stored(self.choose(operators)(x), x))
             except Unsuitable:
                 del self.g.nodes[nodes:], self.g.weights[weights:]
                 for name in list(self.g.inputs)[inputs:]:
@@ -178,7 +178,7 @@ class RandomGraph:
         pieces = [self.g.Shape(x.name, start=p.start, end=p.stop) if isinstance(p, range) else p for p in parts]
         return self.g.Concat(*pieces, axis=0)
 
-    # Elementwise steps.
+    # Elementwise operators.
 
     def unary(self, x: Value) -> Value:
         op = self.choose(["Neg", "Abs", "Clip"] + ["Relu", "Tanh", "Sigmoid"] * x.dtype.startswith("float"))

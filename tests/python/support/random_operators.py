@@ -1,4 +1,4 @@
-"""More steps for a random graph: the operators with several kernels, a stage of their own, or codes."""
+"""More operators for a random graph: those with several kernels, a stage of their own, or codes."""
 
 from dataclasses import replace
 
@@ -138,5 +138,5 @@ def quantized_operand(r: RandomGraph, shape: list[Size], axis: int) -> Value:
     return Value(name, shape, bound=8)
 
 
-STEPS = [pad, tile, resize, triangle, running_sum, rank, gather_elements, scatter, sum_of_chosen, either]
-STEPS += [through_codes, quantized_product, quantized_product]
+OPERATORS = [pad, tile, resize, triangle, running_sum, rank, gather_elements, scatter, sum_of_chosen, either]
+OPERATORS += [through_codes, quantized_product, quantized_product]

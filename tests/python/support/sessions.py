@@ -15,6 +15,8 @@ import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
 from onnxruntime_ep_pumice._trace import Trace
 
+from support.devices import apply_current_device
+
 Array = npt.NDArray[Any]
 
 # Binarizer stands for an operator that Pumice lacks: it maps floats to floats, and its domain is out of scope.
@@ -37,13 +39,10 @@ def floats(*values: float) -> Array:
     return np.array(values, np.float32)
 
 
-def has_matrix_units() -> bool:
-    return bool(pumice.devices()[0].ep_metadata["cooperative_matrix"] == "1")
-
-
 def gpu_only() -> ort.SessionOptions:
-    """Options under which a session fails to open if any node is left to the CPU."""
+    """Options under which a session fails to open if any node is left to the CPU. They select the test's device."""
     options = ort.SessionOptions()
+    apply_current_device(options)
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     return options
 
@@ -64,12 +63,12 @@ def partitions(session: ort.InferenceSession) -> list[list[str]]:
     )
 
 
-def journalled(
+def traced(
     source: bytes, options: ort.SessionOptions | None = None, **settings: str
 ) -> tuple[ort.InferenceSession, Trace]:
     options = options or ort.SessionOptions()
-    journal = Trace(options)
-    return pumice.session(source, sess_options=options, **settings), journal
+    trace = Trace(options)
+    return pumice.session(source, sess_options=options, **settings), trace
 
 
 def assert_matches_cpu(session: ort.InferenceSession, source: str | bytes, inputs: Mapping[str, Array]) -> None:

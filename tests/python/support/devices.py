@@ -1,0 +1,55 @@
+"""Makes the device a parameter of a test, so that one machine takes the paths of other GPUs.
+
+A device is written as the session config entry `pumice.debug.device` takes it: the real one with some features hidden
+or emulated, such as "no_matrix" or "emulated_mma,many_units". "default" is the real one as it is.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import onnxruntime as ort
+import onnxruntime_ep_pumice as pumice
+import pytest
+
+DEFAULT = "default"
+# These choose how the matrix units are used, so they mean nothing on a GPU that has none.
+NEED_MATRIX_UNITS = {"emulated_mma", "no_mma_layout"}
+
+_current = DEFAULT
+
+
+def on_devices(*devices: str) -> pytest.MarkDecorator:
+    """Runs a test once on each device. Every session whose options come from `gpu_only()` is opened on it."""
+    return pytest.mark.parametrize("device", devices, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def device(request: pytest.FixtureRequest) -> Iterator[None]:
+    with device_in_use(getattr(request, "param", DEFAULT)):
+        yield
+
+
+@contextmanager
+def device_in_use(name: str) -> Iterator[None]:
+    global _current
+    if NEED_MATRIX_UNITS & set(name.split(",")):
+        require_matrix_units()
+    previous, _current = _current, name
+    try:
+        yield
+    finally:
+        _current = previous
+
+
+def current_device() -> str:
+    return _current
+
+
+def apply_current_device(options: ort.SessionOptions) -> None:
+    if _current != DEFAULT:
+        options.add_session_config_entry("pumice.debug.device", _current)
+
+
+def require_matrix_units() -> None:
+    if pumice.devices()[0].ep_metadata["cooperative_matrix"] != "1":
+        pytest.skip("the GPU has no matrix units")

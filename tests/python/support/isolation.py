@@ -1,0 +1,36 @@
+"""Runs a test that is marked `isolated` in a process of its own, with the marker's environment variables."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support.driver import layer_environment
+
+CHILD_VARIABLE = "PUMICE_TEST_IS_ISOLATED"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
+    """Hands the test to a new pytest, whose process must also exit cleanly."""
+    marker = pyfuncitem.get_closest_marker("isolated")
+    if marker is None or CHILD_VARIABLE in os.environ:
+        return None
+    variables = marker.kwargs | {CHILD_VARIABLE: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    if "driver" in pyfuncitem.fixturenames:
+        variables |= layer_environment()
+    test = f"{pyfuncitem.path}::{pyfuncitem.name}"
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-qs", "-rs", "--tb=short", "-p", "no:cacheprovider", test],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    if result.returncode == 0 and (skipped := re.search(r"^SKIPPED .*?:\d+: (.*)", result.stdout, re.MULTILINE)):
+        pytest.skip(skipped[1])
+    if result.returncode != 0 or "1 passed" not in result.stdout:
+        pytest.fail(f"exit status {result.returncode}\n{result.stderr[-4000:]}{result.stdout[-4000:]}", pytrace=False)
+    return True
