@@ -3,6 +3,7 @@
 The limits on times are meant for large models on a GPU, so these tests look only at errors and counts.
 """
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -156,6 +157,17 @@ def test_chart_draws(tmp_path):
     results.save(cells, tmp_path / "results.json")
     assert main(["chart", str(tmp_path / "results.json"), str(tmp_path / "speed.svg")]) == 0
     assert {"resnet50", "4.00"} <= set(ElementTree.parse(tmp_path / "speed.svg").getroot().itertext())
+
+
+def test_kernels(tmp_path, capsys):
+    assert main(["kernels", "resnet50"]) == 0
+    plain = capsys.readouterr().out
+    assert main(["kernels", "resnet50", "--alternatives", "--most", "2", "--output", str(tmp_path)]) == 0
+    problems = json.loads((tmp_path / "resnet50-fp16.json").read_text())
+    assert f"\n{sum(problem['dispatches'] for problem in problems)} dispatches" in plain
+    (gemm,) = (problem for problem in problems if problem["variants"][0]["cost"])
+    assert gemm["kept"] == [1, 28 * 28, 16] and gemm["variants"][0]["label"] in plain
+    assert [variant["microseconds"] > 0 for variant in gemm["variants"]] == [True, True]
 
 
 def test_memory(table):
