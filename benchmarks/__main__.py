@@ -10,9 +10,10 @@ from collections.abc import Sequence
 
 # Each module has `add_arguments(parser)`, and `main(arguments)`, which returns whether all went well.
 VERBS = {
-    "export": ("tools.export", "export the workloads from PyTorch; do this once, before the next seven"),
+    "export": ("tools.export", "export the workloads from PyTorch; do this once, before the verbs that use them"),
     "run": ("suites.latency", "time the workloads, also beside PyTorch and WebGPU"),
     "kernels": ("suites.kernels", "time each kernel of a workload, and its other variants"),
+    "fit": ("tools.fit", "fit the GEMM cost model to the timings of `kernels`"),
     "memory": ("suites.memory", "measure each workload's peak device memory"),
     "startup": ("suites.startup", "time a new process to its first result"),
     "shapes": ("suites.shapes", "measure what a new input size costs"),

@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/stats.h"
 #include "gpu_fixture.h"
+#include "hardware/architecture.h"
 #include "hardware/restrictions.h"
 #include "vulkan/glsl.h"
 #include "vulkan/guard_bytes.h"
@@ -85,6 +86,8 @@ TEST_F(Vulkan, NarrowingRemovesWhatBuildsOnACapability) {
     EXPECT_FALSE(restricted(rich, restriction).matrix) << restriction;
   }
   EXPECT_EQ(restricted(rich, "no_matrix,minimum_limits").max_threads, 128);
+  EXPECT_EQ(restricted(rich, "architecture=hopper").architecture, &hopper_architecture());
+  EXPECT_THAT([&] { restricted(rich, "architecture=z80"); }, fails_with(Fault::kInvalidArgument, "generic, hopper"));
   EXPECT_THAT([&] { restricted(rich, "no_fun"); }, fails_with(Fault::kInvalidArgument, "no_matrix"));
 }
 
