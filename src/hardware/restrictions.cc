@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "hardware/architecture.h"
 
 namespace pumice {
 namespace {
@@ -55,6 +56,10 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
 DeviceProfile restricted(DeviceProfile profile, std::string_view restrictions) {
   std::istringstream list{std::string(restrictions)};
   for (std::string name; std::getline(list, name, ',');) {
+    if (constexpr std::string_view kPrefix = "architecture="; name.starts_with(kPrefix)) {
+      profile.architecture = &architecture_named(name.substr(kPrefix.size()));
+      continue;
+    }
     const auto restriction = std::ranges::find(kRestrictions, name, &Restriction::name);
     if (restriction == kRestrictions.end()) {
       std::vector<std::string_view> valid;
