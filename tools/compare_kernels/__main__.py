@@ -26,6 +26,8 @@ from . import models
 from .spirv import Shaders
 
 ROOT = Path(__file__).resolve().parents[2]
+PLUGIN = "python/*/*onnxruntime_ep_pumice.*"
+GENERATOR = "tools/compare_kernels/generate.py"
 INSTRUCTIONS_SHOWN = 24
 SHADERS_SHOWN = 5
 JOBS_SHOWN = 30
@@ -62,7 +64,7 @@ def _description(checkout: Path, device: str) -> Record:
 
 def _identity(checkout: Path) -> str:
     """Changes when the checkout is built again."""
-    files = [*(checkout / "python").glob("*/*onnxruntime_ep_pumice.*"), *(checkout / "tools/devices").iterdir()]
+    files = [*checkout.glob(PLUGIN), *checkout.glob("tools/devices/*.json"), checkout / GENERATOR]
     return _digest([(str(file), file.stat().st_mtime_ns) for file in sorted(files)])
 
 
@@ -73,7 +75,7 @@ def generate(checkout: Path, jobs: list[Job], results: Path, shaders: Shaders) -
     if missing := [request for request in requests if not Path(request["result"]).exists()]:
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder) / "jobs.json").write_text(json.dumps(missing), encoding="utf-8")
-            command = [sys.executable, checkout / "tools/compare_kernels/generate.py", file, shaders.folder]
+            command = [sys.executable, checkout / GENERATOR, file, shaders.folder]
             subprocess.run(list(map(str, command)), check=True, env=os.environ | {"PYTHONPATH": f"{checkout}/python"})
     return [json.loads(Path(request["result"]).read_text(encoding="utf-8")) for request in requests]
 
@@ -159,7 +161,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--all-variants", action="store_true", help="also the variants that were not chosen")
     parser.add_argument("--optimize", action="store_true", help="compare after spirv-opt -O, which inlines and folds")
     parser.add_argument("--cache", type=Path, default=ROOT / "build/kernels", help="for shaders and the baseline")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    for checkout in (arguments.baseline, ROOT):
+        if not ((checkout / GENERATOR).exists() and any(checkout.glob(PLUGIN))):
+            parser.error(f"{checkout} is not a built checkout of Pumice that has {GENERATOR}")
+    if missing := [str(path) for path in arguments.models if not path.is_file()]:
+        parser.error(f"there is no model {', '.join(missing)}")
+    return arguments
 
 
 def main() -> int:

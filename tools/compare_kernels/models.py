@@ -11,6 +11,9 @@ import onnx
 import onnx.parser
 from onnx import numpy_helper
 
+_NEWEST_OPSET = 28
+_NUMBERS = "?bBhHiIlLqQefd"  # NumPy's codes for the types that ONNX Runtime takes as arrays.
+
 
 @dataclasses.dataclass(frozen=True)
 class Model:
@@ -124,8 +127,11 @@ def _save_node_cases(folder: Path) -> None:
         if case.model is None or not case.data_sets or "_expanded" in case.name:
             continue
         arrays = case.data_sets[0][0]
-        if all(isinstance(array, np.ndarray | np.generic) and array.dtype.isbuiltin == 1 for array in arrays):
+        if all(isinstance(array, np.ndarray | np.generic) and array.dtype.char in _NUMBERS for array in arrays):
+            # The onnx package may be newer than ONNX Runtime. Most of its newest cases are valid in an older opset too.
+            for opset in case.model.opset_import:
+                opset.version = min(opset.version, _NEWEST_OPSET)
             case.model.ir_version = min(case.model.ir_version, 13)
             onnx.save(case.model, folder / f"{case.name}.onnx")
             names = [value.name for value in case.model.graph.input]
-            np.savez(folder / f"{case.name}.npz", allow_pickle=True, **dict(zip(names, arrays, strict=True)))
+            np.savez(folder / f"{case.name}.npz", allow_pickle=False, **dict(zip(names, arrays, strict=True)))

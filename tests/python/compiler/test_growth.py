@@ -142,6 +142,7 @@ SEARCHES = {
 
 @fixed_and_free
 @pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.measures_memory
 def test_a_search_holds_only_a_few_of_its_chunks(search, free):
     g = Graph()
     queries, keys = g.name(whole(16 * 64, 2)), g.name(whole(2, CHUNK_BYTES // 4 // 64))
@@ -149,6 +150,7 @@ def test_a_search_holds_only_a_few_of_its_chunks(search, free):
     assert run_once(g, SEARCHES[search](g)(chunks), free)["arena_bytes"] < 8 * CHUNK_BYTES
 
 
+@pytest.mark.measures_memory
 def test_the_chunks_of_a_constant_table_are_not_merged():
     g = Graph()
     queries = g.name(whole(64, 2))
@@ -158,6 +160,7 @@ def test_the_chunks_of_a_constant_table_are_not_merged():
 
 @fixed_and_free
 @pytest.mark.parametrize("reduction", ["none", "add"])
+@pytest.mark.measures_memory
 def test_a_chain_of_scatters_holds_only_a_few_copies(reduction, free):
     g = Graph()
     x, places, values = g.name(whole(CHUNK_BYTES // 4)), g.name(int64s(7, 0, 900)), g.name(whole(3))
@@ -166,6 +169,7 @@ def test_a_chain_of_scatters_holds_only_a_few_copies(reduction, free):
     assert run_once(g, x, free)["arena_bytes"] < 8 * CHUNK_BYTES
 
 
+@pytest.mark.measures_memory
 def test_the_schedule_follows_the_sizes_of_each_run():
     g = Graph()
     keys = g.name(whole(2, 1))
