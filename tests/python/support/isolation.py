@@ -27,7 +27,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
         env=os.environ | variables,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=1800,
     )
     if result.returncode == 0 and (skipped := re.search(r"^SKIPPED .*?:\d+: (.*)", result.stdout, re.MULTILINE)):
         pytest.skip(skipped[1])

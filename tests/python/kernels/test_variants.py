@@ -1,0 +1,187 @@
+"""Runs every variant of the GEMM, attention and Reduce kernels against NumPy, on ragged sizes and between guard bytes.
+
+The cost models choose only a few variants on any one device. Here the trace lists them all, and `pumice.debug.variant`
+forces each in turn, so a new tile or block is covered as soon as it is in its table.
+
+A shader takes lavapipe a second or two to compile. So each GEMM tile runs once, and the tiles of a strategy take turns
+with its operand types and with split-K. With PUMICE_TEST_ALL_VARIANTS=1 each runs for every type, with and without it.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pytest
+from onnxruntime_ep_pumice._trace import ALL_VARIANTS, Record
+
+from support.attention import TOLERANCES, hidden, masked_attention
+from support.devices import device_in_use, require_matrix_units
+from support.graphs import EXACT, INF, Case, Graph, Weight, assert_close, normal, unoptimized, whole
+from support.plans import gemm_strategy, split_k_of, strategy_of, tile_of
+from support.quantized import codes, matmul_nbits
+from support.sessions import Array, gpu_only, traced
+
+pytestmark = pytest.mark.isolated(PUMICE_GUARD_BYTES="1")
+
+RUNS_ALL = os.environ.get("PUMICE_TEST_ALL_VARIANTS") == "1"
+
+
+@dataclass
+class Problem:
+    """A graph that has one dispatch of the kernel `family`, and its result by NumPy."""
+
+    family: str
+    graph: Graph
+    output: str
+    expected: Array
+    tolerance: tuple[float, float] = EXACT
+    precision: str = "fp32"
+
+    def run(self, variant: str | None = None) -> Record:
+        """Checks the result, and returns the dispatch."""
+        options = unoptimized(gpu_only())
+        if variant:
+            options.add_session_config_entry("pumice.debug.variant", variant)
+        session, trace = traced(self.graph.model(self.output, False), options, precision=self.precision)
+        trace.record(variants=ALL_VARIANTS)
+        assert_close(session.run(None, self.graph.inputs), [self.expected], self.tolerance)
+        (program,) = trace.read()["programs"]
+        (dispatch,) = (each for each in program["dispatches"] if each["family"] == self.family)
+        return dispatch
+
+    @cached_property
+    def variants(self) -> list[str]:
+        return [each["variant"] for each in self.run()["variants"]]
+
+
+def check_variants(trials: Sequence[tuple[str, Sequence[Problem]]]) -> None:
+    """Runs each variant on the first of its problems that offers it, and reports all those that fail."""
+    failures = []
+    for variant, problems in trials:
+        problem = next(problem for problem in problems if variant in problem.variants)
+        try:
+            assert problem.run(variant)["variant"] == variant
+        except Exception as error:
+            operator = problem.graph.nodes[-1].op_type
+            failures.append(f"{variant}, for {operator} in {problem.precision} to {problem.expected.shape}: {error}")
+    assert len(trials) > 1 and not failures, "\n".join(failures)
+
+
+def device_with(strategy: str, precision: str) -> str:
+    """The real matrix units where they have the MMA layout. With many units, every tile is offered with split-K too."""
+    if strategy == "simt":
+        return "no_matrix,many_units"
+    require_matrix_units()
+    if strategy == "coopmat":
+        return "no_mma_layout,many_units"
+    return "many_units" if gemm_strategy(precision) == strategy else "emulated_mma,many_units"
+
+
+def gemm(case: Case, precision: str, tolerance: tuple[float, float] = EXACT) -> Problem:
+    return Problem("gemm", *case.build(), *case.expected, tolerance, precision)
+
+
+def whole_numbers(precision: str, m: int, n: int, k: int) -> Problem:
+    a, b = whole(m, k), whole(k, n, seed=1)
+    return gemm(Case("MatMul", a, Weight(b), expected=a @ b), precision)
+
+
+def all_24_bits(m: int, n: int, k: int) -> Problem:
+    """Without the last 8 bits of an operand, the worst sums would miss this tolerance."""
+    a, b = normal(m, k), normal(k, n, seed=1)
+    expected = np.float32(np.float64(a) @ np.float64(b))
+    return gemm(Case("MatMul", a, Weight(b), expected=expected), "fp32", (0, 3e-6 * k**0.5))
+
+
+def int8(m: int, n: int, k: int) -> Problem:
+    """The kernel counts K in words of four bytes. The last word is not full."""
+    a, b = codes(m, 4 * k - 1), codes(4 * k - 1, n, dtype="int8")
+    return gemm(Case("MatMulInteger", a, Weight(b), expected=np.int32(np.float64(a) @ b)), "fp32")
+
+
+def quantized_weights(bits: int, m: int, n: int, k: int) -> Problem:
+    return gemm(matmul_nbits(whole(m, k), n, bits, 32, "packed"), "fp16")
+
+
+OPERAND_TYPES = {
+    "simt": [partial(whole_numbers, "fp32"), partial(whole_numbers, "fp16"), int8],
+    "coopmat": [partial(whole_numbers, "fp16"), int8],
+    "mma": [partial(whole_numbers, "fp16"), partial(quantized_weights, 4), partial(quantized_weights, 8)],
+    "bf16x3": [all_24_bits],
+}
+# M, N and K. The first exceeds every tile along M and N. The second does so along K, and is long enough for split-K.
+WIDE = 197, 261, 165
+LONG = 37, 45, 2101
+
+
+def trials_of_a_tile(tile: str, turn: int, typed: list[list[Problem]]) -> list[tuple[str, list[Problem]]]:
+    """For each operand type, the tile without split-K and with one of its splits. `turn` chooses among the splits."""
+    unsplit, split = [], []
+    for problems in typed:
+        variants = sorted((each for each in problems[-1].variants if tile_of(each) == tile), key=split_k_of)
+        unsplit += [(variant, problems) for variant in variants[:1]]
+        if splits := variants[1:]:
+            split.append((splits[turn % len(splits)], problems))
+    return unsplit + split
+
+
+@pytest.mark.parametrize("strategy", OPERAND_TYPES)
+def test_gemm(strategy: str) -> None:
+    with device_in_use(device_with(strategy, "fp32" if strategy == "bf16x3" else "fp16")):
+        typed = [[make(*WIDE), make(*LONG)] for make in OPERAND_TYPES[strategy]]
+        # Matrix units may lack int8, which simt then multiplies.
+        typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == strategy]
+        trials = []
+        for number, tile in enumerate(sorted({tile_of(each) for _, long in typed for each in long.variants})):
+            of_tile = trials_of_a_tile(tile, number // 2, typed)
+            trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
+        assert {split_k_of(variant) > 1 for variant, _ in trials} == {False, True}
+        check_variants(trials)
+    if len(typed) < len(OPERAND_TYPES[strategy]):
+        pytest.skip(f"{strategy} passed, but on this device it does not take every operand type")
+
+
+def attention(queries: int, keys: int, precision: str) -> Problem:
+    depth = 12
+    g, output = masked_attention(1, queries, keys, depth, 8, -INF)
+    key, query, _, value = map(np.float64, g.inputs.values())
+    weights = np.where(hidden(queries, keys), 0, np.exp(query @ key.mT / depth**0.5))
+    with np.errstate(invalid="ignore"):  # A fully masked row is NaN.
+        expected = weights @ value / weights.sum(-1, keepdims=True)
+    return Problem("attention", g, output, np.float32(expected), TOLERANCES[precision], precision)
+
+
+@pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("coopmat", "fp16"), ("mma", "fp16")])
+def test_attention(strategy: str, precision: str) -> None:
+    """Only few queries have the flash-decoding blocks. The other blocks get more queries than the largest holds."""
+    with device_in_use(device_with(strategy, precision)):
+        many, few = attention(133, 301, precision), attention(5, 4501, precision)
+        variants = list(dict.fromkeys(many.variants + few.variants))
+        assert {variant.split()[1] for variant in variants} == {strategy, "decoding"}
+        check_variants([(variant, [many, few]) for variant in variants])
+
+
+def softmax(*shape: int) -> Problem:
+    x = normal(*shape)
+    powers = np.exp(np.float64(x))
+    return Problem("reduce", *Case("Softmax", x).build(), np.float32(powers / powers.sum(-1, keepdims=True)), (1e-5, 0))
+
+
+def total(axis: int, *shape: int) -> Problem:
+    x = whole(*shape)
+    return Problem("reduce", *Case("ReduceSum", x, [axis], keepdims=0).build(), x.sum(axis))
+
+
+REDUCTIONS = {
+    "along rows in vectors": ("default", partial(softmax, 5, 2052)),
+    "along rows without subgroups": ("no_subgroups", partial(total, 1, 131, 1031)),
+    "across rows in vectors": ("default", partial(total, 0, 1031, 12)),
+}
+
+
+@pytest.mark.parametrize(("device", "make"), REDUCTIONS.values(), ids=REDUCTIONS, indirect=["device"])
+def test_reduce(make: Callable[[], Problem]) -> None:
+    problem = make()
+    check_variants([(variant, [problem]) for variant in problem.variants])
