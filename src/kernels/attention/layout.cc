@@ -40,6 +40,7 @@ Layout::Layout(const DeviceProfile& profile, const Problem& problem, const Atten
       const int exchanged = variant.key_slices > 1 ? (value_chunks + 1) * variant.threads : 0;
       // Eight lanes read four chunks of each of two keys at once, so those must lie an odd number of fours apart.
       chunks = std::max(place_lines(key_chunks | 4, value_chunks + 1), exchanged);
+      shared_bytes = variant.threads * mma_shared_bytes_per_thread(profile);
       break;
     }
     case AttentionVariant::Kind::kCoopmat: {

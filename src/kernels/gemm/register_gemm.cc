@@ -63,7 +63,10 @@ void define_packed_weight(ShaderWriter& shader, const Strategy& strategy, const 
 }  // namespace
 
 RegisterGemm::RegisterGemm(Traits traits, const DeviceProfile& profile, const Operands& operands)
-    : Strategy(with_layout(traits)), limits_(profile.architecture->gemm), operands_(operands) {}
+    : Strategy(with_layout(traits)),
+      limits_(profile.architecture->gemm),
+      operands_(operands),
+      mma_shared_bytes_per_thread_(mma_shared_bytes_per_thread(profile)) {}
 
 RegisterGemm::SharedLayout RegisterGemm::shared_layout(const GemmTile& tile) const {
   const MatrixShape size = elements(tile);
@@ -80,7 +83,8 @@ RegisterGemm::SharedLayout RegisterGemm::shared_layout(const GemmTile& tile) con
 int RegisterGemm::shared_bytes(const GemmVariant& variant) const {
   const SharedLayout layout = shared_layout(variant.tile);
   const int row_sums = 2 * layout.row_parts * elements(variant.tile).m;
-  return kChunkBytes * layout.chunks + row_sums * byte_size(DataType::kFloat32) + grid_shared_bytes(variant);
+  return kChunkBytes * layout.chunks + row_sums * byte_size(DataType::kFloat32) + grid_shared_bytes(variant) +
+         threads(variant.tile) * mma_shared_bytes_per_thread_;
 }
 
 int RegisterGemm::scratch_bytes(const GemmTile& tile) const { return kChunkBytes * own_vectors(tile) * threads(tile); }

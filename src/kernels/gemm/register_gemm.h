@@ -46,6 +46,7 @@ class RegisterGemm : public Strategy {
 
   const Architecture::Gemm& limits_;
   Operands operands_;
+  int mma_shared_bytes_per_thread_;
 };
 
 }  // namespace pumice::kernels::gemm
