@@ -51,7 +51,8 @@ Json json_of(const std::vector<Report::Dispatch>& dispatches, Report::Detail det
                  {"flops", dispatch.flops},
                  {"bytes", dispatch.bytes},
                  {"operands", dispatch.operands},
-                 {"matrix_units", dispatch.uses_matrix_units}});
+                 {"matrix_units", dispatch.uses_matrix_units},
+                 {"register_spills", dispatch.register_spills}});
     if (detail.variants > 0)
       json["variants"] = array_of(dispatch.variants, [&](const auto& variant) { return json_of(variant, detail); });
     return json;

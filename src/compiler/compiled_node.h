@@ -31,6 +31,7 @@ struct ShaderInterface {
   bool spills_parameters = false;
   bool uses_matrix_units = false;
   size_t range_checks = 0;
+  int64_t register_spills = 0;  // As the ShaderSink reported them.
 };
 
 // What a node multiplies. Both are empty unless it is a matrix product.

@@ -42,6 +42,7 @@ class Reporter {
       if (is_new) known->second = describe(node, shader.key);
       Report::Dispatch& added = report_.dispatches.emplace_back(known->second);
       added.uses_matrix_units = shader.uses_matrix_units;
+      added.register_spills = shader.register_spills;
       added.level = dispatch.level;
     }
     if (report_.detail.sources) {

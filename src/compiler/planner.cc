@@ -125,16 +125,46 @@ void Planner::find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& si
   parallel_for(jobs.size(), [&](size_t i) {
     const auto& [choice, key] = jobs[i];
     CompiledNode::Written written = choice->node->write(key, next_shader_++);
-    sink(written.module);
+    written.interface.register_spills = sink(written.module);
     const ShaderInterface& shader = choice->node->add(std::move(written.interface));
     if (key == choice->key) choice->shader = &shader;
   });
+}
+
+// A variant that spills gives way to ever smaller ones, until one does not. If all do, the one that spills least stays.
+// The outcome depends only on the sizes and the driver, so results still repeat.
+void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink) const {
+  const auto spills = [](const Choice& choice) { return choice.shader ? choice.shader->register_spills : 0; };
+  std::vector<Choice> attempts;
+  std::vector<Choice*> originals;
+  const auto try_smaller = [&](Choice attempt, Choice& original) {
+    const Kernel& kernel = attempt.node->kernel();
+    const auto variant = spills(attempt) > 0 ? kernel.smaller(attempt.key.variant, sizes) : std::nullopt;
+    if (!variant) return;
+    attempt.key.variant = *variant;
+    attempt.dispatch = kernel.dispatch(*variant, sizes);
+    attempts.push_back(attempt);
+    originals.push_back(&original);
+  };
+  for (Choice& choice : choices) {
+    if (spills(choice) > 0) try_smaller(choice, choice);
+  }
+  while (!attempts.empty()) {
+    find_or_write_shaders(attempts, sizes, sink, LookAhead::kNo);
+    const std::vector<Choice> made = std::exchange(attempts, {});
+    const std::vector<Choice*> of = std::exchange(originals, {});
+    for (size_t i = 0; i < made.size(); ++i) {
+      if (spills(made[i]) < spills(*of[i])) *of[i] = made[i];
+      try_smaller(made[i], *of[i]);
+    }
+  }
 }
 
 program::Plan Planner::plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead) const {
   ir::Evaluator sizes(symbols);
   std::vector<Choice> choices = choose(every_run_, sizes, [&](const Kernel& k) { return best_variant(k, sizes); });
   find_or_write_shaders(choices, sizes, sink, look_ahead);
+  if (target_.options.forced_variant.empty()) avoid_spills(choices, sizes, sink);
   return assemble(stage_, choices, sizes, target_.guard_bytes);
 }
 

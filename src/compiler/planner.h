@@ -16,7 +16,8 @@ namespace pumice::compiler {
 
 // Receives each new shader before a plan refers to it. It is called from several threads at once, so it is the place
 // to compile them. If it throws, the shader is written and passed again for the next plan that needs it.
-using ShaderSink = std::function<void(const program::ShaderModule&)>;
+// It returns how much the compiled shader spills registers, in any unit, or 0.
+using ShaderSink = std::function<int64_t(const program::ShaderModule&)>;
 
 // Thread-safe.
 class Planner {
@@ -49,6 +50,8 @@ class Planner {
   std::vector<Choice> choose(Nodes nodes, ir::Evaluator& sizes, const VariantOf& variant_of) const;
   void find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
                              LookAhead look_ahead) const;
+
+  void avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink) const;
 
   const CompiledStage& stage_;
   const Target& target_;

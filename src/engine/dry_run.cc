@@ -36,7 +36,7 @@ std::vector<program::SizedResult> plan_and_trace(const compiler::CompiledStage& 
                                                  const TracePoint& point) {
   const compiler::Planner planner(compiled, target);
   const std::vector<int64_t> symbols = symbols_for(compiled.program, facts).value();
-  const program::Plan plan = planner.plan(symbols, [](const program::ShaderModule&) {});
+  const program::Plan plan = planner.plan(symbols, [](const program::ShaderModule&) { return 0; });
   if (const auto options = point.options()) {
     point.trace->add_run({point.partition, point.stage}, nullptr,
                          [&] { return compiler::describe(planner, plan, symbols, options->detail); });

@@ -53,7 +53,7 @@ LiveProgram::LiveProgram(Session& session, const ops::Stage& stage, const progra
 }
 
 compiler::ShaderSink LiveProgram::shader_loader() {
-  return [this](const program::ShaderModule& module) { loaded_.load_shader(module); };
+  return [this](const program::ShaderModule& module) { return loaded_.load_shader(module); };
 }
 
 std::shared_ptr<const LiveProgram::Instance> LiveProgram::add_instance(std::vector<int64_t> symbols,

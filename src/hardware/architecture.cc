@@ -11,8 +11,18 @@
 namespace pumice {
 
 std::span<const Architecture* const> architectures() {
-  static const std::array all{&generic_architecture(), &hopper_architecture()};
+  static const std::array all{&generic_architecture(), &hopper_architecture(), &geforce_architecture(),
+                              &gcn_architecture(),     &rdna2_architecture(),  &rdna3_architecture(),
+                              &rdna4_architecture(),   &xe_lp_architecture(),  &xe_hpg_architecture(),
+                              &xe2_architecture(),     &apple_architecture()};
   return all;
+}
+
+int register_budget(const DeviceProfile& profile, int subgroup_size) {
+  const ComputeUnit& unit = profile.architecture->unit;
+  const int least = profile.min_subgroup_size;
+  if (!unit.lanes_share_registers || least == 0 || subgroup_size == 0) return unit.registers_before_spilling;
+  return unit.registers_before_spilling * least / subgroup_size;
 }
 
 const Architecture& architecture_named(std::string_view name) {

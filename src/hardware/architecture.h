@@ -20,6 +20,12 @@ struct ComputeUnit {
   int fp32_lanes = 0;               // Multiply-adds in one cycle.
   int busy_threads = 0;             // Enough resident threads to hide the latency of memory.
 
+  // The floating-point operations that it may get in one submission. That keeps a desktop responsive, and is far from
+  // the two seconds after which a watchdog resets the GPU.
+  int64_t submission_work = 0;
+
+  // If set, the next figures are for the least subgroup size, and a lane of a subgroup twice as wide has half as many.
+  bool lanes_share_registers = false;
   int max_thread_registers = 0;
   int address_registers = 0;  // What a thread of a GEMM keeps beside its operands and sums.
   // A kernel spills once its estimate passes this. Near the limit, compilers keep less in flight than is estimated.
@@ -67,13 +73,16 @@ struct GemmTuning {
 
 struct Architecture {
   std::string_view name;
+  // Whether its tiles were timed on such a GPU. If not, a variant that the driver finds to spill gives way to another.
+  bool is_measured = false;
   ComputeUnit unit;
-  int subgroup_size = 0;  // What to ask for, where the driver offers a choice.
+  int subgroup_size = 0;  // What a variant asks for unless it has a reason, where the driver offers a choice.
   // Whether the matrix units are eight or more times as fast as fp32 arithmetic, which makes bf16x3 pay.
   bool has_fast_matrix_units = false;
 
   struct Gemm {
     GemmTuning simt, coopmat, mma, bf16x3;  // For each strategy.
+    int simt_subgroup_size = 0;             // 0 leaves it to the driver.
     std::vector<int> split_k;               // The numbers of workgroups that may share a tile.
     int64_t max_gemv_rows = 0;              // With no more rows, an unpacked rhs is reduced straight from memory.
 
@@ -90,6 +99,7 @@ struct Architecture {
     int max_head_size_per_lane = 0;    // Without matrix units.
     int max_small_heads = 0;           // The sizes of a key and a value together that leave room for long key blocks.
     int max_heads_for_four_lanes = 0;  // The same that four lanes can hold, without matrix units.
+    int other_registers = 0;           // That a thread needs beside its queries, outputs, scores and prefetched keys.
     int subgroups = 0;                 // In a usual workgroup.
     int key_fragments = 0;             // In its block of keys.
     int max_resident_workgroups = 0;   // More on a unit gain nothing.
@@ -107,6 +117,7 @@ struct Architecture {
       int threads = 0;
       int key_slices = 0;
     };
+    std::vector<int> simt_queries;  // That a set of lanes may have: 4, 2 or 1. Fewer take fewer registers.
     std::vector<SimtBlock> simt_blocks;
     SimtBlock simt_for_many_queries, simt_for_few_queries;  // Free sizes choose between these two.
     int simt_key_runs = 0;  // In a block of keys, with small heads. Larger ones get half as many.
@@ -119,6 +130,7 @@ struct Architecture {
 
   struct Reduce {
     int threads = 0;              // In a workgroup that holds several rows.
+    int min_threads = 0;          // The fewest in such a workgroup.
     int many_threads = 0;         // The most in such a workgroup, and in a row that only needs them for coalescing.
     int max_threads = 0;          // In a row that has a workgroup to itself.
     int min_thread_vectors = 0;   // Of its row, that a thread should have to itself.
@@ -146,8 +158,21 @@ struct Architecture {
   int elementwise_threads = 0;  // In a workgroup of a Map, a Scan or a Sort.
 };
 
-// NVIDIA's data-centre GPUs.
+// The file of each says which GPUs it is for.
 const Architecture& hopper_architecture();
+const Architecture& geforce_architecture();
+const Architecture& gcn_architecture();
+const Architecture& rdna2_architecture();
+const Architecture& rdna3_architecture();
+const Architecture& rdna4_architecture();
+const Architecture& xe_lp_architecture();
+const Architecture& xe_hpg_architecture();
+const Architecture& xe2_architecture();
+const Architecture& apple_architecture();
+
+// How many registers a kernel may be estimated to need in each thread, with subgroups of this size. 0 is the least
+// size.
+int register_budget(const DeviceProfile& profile, int subgroup_size);
 
 std::span<const Architecture* const> architectures();
 

@@ -22,6 +22,7 @@ void for_each_field(auto& profile, const auto& visit) {
   visit("name", profile.name);
   visit("architecture", profile.architecture);
   visit("float16", profile.float16);
+  visit("float16_arithmetic", profile.float16_arithmetic);
   visit("float64", profile.float64);
   visit("storage8", profile.storage8);
   visit("storage16", profile.storage16);
@@ -29,7 +30,10 @@ void for_each_field(auto& profile, const auto& visit) {
   visit("preserves_nan", profile.preserves_nan);
   visit("rounds_half_to_even", profile.rounds_half_to_even);
   visit("makes_untaken_loads", profile.makes_untaken_loads);
+  visit("drops_barrier_scope", profile.drops_barrier_scope);
   visit("subgroup_size", profile.subgroup_size);
+  visit("min_subgroup_size", profile.min_subgroup_size);
+  visit("max_subgroup_size", profile.max_subgroup_size);
   visit("matrix", profile.matrix);
   visit("int8_matrix", profile.int8_matrix);
   visit("fast_bfloat16", profile.fast_bfloat16);
@@ -81,6 +85,11 @@ void check(const DeviceProfile& profile) {
   require(std::popcount(static_cast<unsigned>(profile.subgroup_size)) <= 1 &&
               static_cast<unsigned>(profile.subgroup_size) <= 128,
           "subgroup_size must be 0, or a power of two up to 128");
+  const bool has_range = profile.min_subgroup_size != 0 || profile.max_subgroup_size != 0;
+  require(!has_range || (std::has_single_bit(static_cast<unsigned>(profile.min_subgroup_size)) &&
+                         profile.min_subgroup_size >= 4 && profile.min_subgroup_size <= profile.subgroup_size &&
+                         profile.subgroup_size <= profile.max_subgroup_size && profile.max_subgroup_size <= 128),
+          "the range of subgroup sizes must be from a power of two, within 4 to 128, and hold subgroup_size");
   require(is_usable(profile.matrix, 1) && is_usable(profile.int8_matrix, 4),
           "the sides of a matrix must be multiples of 8 elements");
   require(!profile.has_mma_layout() || (profile.matrix == MatrixShape{16, 16, 16} && profile.subgroup_size == 32),

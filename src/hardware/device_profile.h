@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace pumice {
 
@@ -36,7 +37,8 @@ struct DeviceProfile {
   std::string name;
   const Architecture* architecture = &generic_architecture();
 
-  bool float16 = false;  // Conversions in shaders, and 16-bit storage.
+  bool float16 = false;             // Shaders can load and store halves.
+  bool float16_arithmetic = false;  // They can also keep them in registers.
   bool float64 = false;
   bool storage8 = false;
   bool storage16 = false;
@@ -45,10 +47,16 @@ struct DeviceProfile {
   bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
   // A quirk: a load whose address all threads share is made even in a branch that none takes.
   bool makes_untaken_loads = false;
+  // A quirk of translation to Metal: a control barrier orders memory only within its workgroup.
+  bool drops_barrier_scope = false;
 
   // Set if pipelines can require full subgroups of this size, with shuffles. Otherwise 0, and
   // kernels use no subgroup operation.
   int subgroup_size = 0;
+  // A variant may also ask for any power of two in this range. Both are 0 if there is no choice.
+  int min_subgroup_size = 0;
+  int max_subgroup_size = 0;
+  std::vector<int> subgroup_sizes() const;  // All that it has, the least first.
   // One instruction of the matrix units (tensor cores), for fp16 summed in fp32. Absent also where the driver only
   // emulates them.
   std::optional<MatrixShape> matrix;
@@ -65,7 +73,7 @@ struct DeviceProfile {
   int push_constant_bytes = 128;
   int64_t max_groups = 65535;  // Workgroups on each axis of a dispatch.
   int64_t max_buffer_bytes = int64_t{1} << 30;
-  // The work, in floating-point operations, that one submission may hold and still end long before a watchdog fires.
+  // The work, in floating-point operations, that one submission may hold and still leave the desktop responsive.
   int64_t max_submission_work = int64_t{1} << 35;
 };
 

@@ -40,6 +40,8 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_bfloat16", [](DeviceProfile& p) { p.fast_bfloat16 = false; }},
     {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
     {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},
+    {"no_float16_arithmetic", [](DeviceProfile& p) { p.float16_arithmetic = false; }},
+    {"metal_barriers", [](DeviceProfile& p) { p.drops_barrier_scope = true; }},
     {"no_float64", [](DeviceProfile& p) { p.float64 = false; }},
     {"no_storage8", [](DeviceProfile& p) { p.storage8 = false; }},
     {"no_storage16", [](DeviceProfile& p) { p.storage16 = false; }},
@@ -72,7 +74,9 @@ DeviceProfile restricted(DeviceProfile profile, std::string_view restrictions) {
   // What builds on a capability goes with it.
   profile.float16 = profile.float16 && profile.storage16;
   profile.rounds_half_to_even = profile.rounds_half_to_even && profile.float16;
-  if (!profile.float16 || profile.subgroup_size == 0) profile.matrix.reset();
+  profile.float16_arithmetic = profile.float16_arithmetic && profile.float16;
+  if (profile.subgroup_size == 0) profile.min_subgroup_size = profile.max_subgroup_size = 0;
+  if (!profile.float16_arithmetic || profile.subgroup_size == 0) profile.matrix.reset();
   if (!profile.matrix) {
     profile.int8_matrix.reset();
     profile.fast_bfloat16 = false;

@@ -53,7 +53,7 @@ int64_t content(const Dim& a) {
 }
 
 // dividend = factor * high + low with 0 <= low < factor, and divisor = factor * rest. Then `low` cannot carry, so
-// (8 * i + lane) / 64 is i / 8.
+// (8 * i + component) / 64 is i / 8.
 struct CommonFactor {
   Dim factor, high, low, rest;
 };

@@ -13,6 +13,10 @@ std::unique_ptr<Kernel> make_kernel(const Target& target) {
                            [&](const ir::Sort&) { return make_sort_kernel(target); });
 }
 
+std::string subgroup_label(const DeviceProfile& profile, int subgroup_size) {
+  return profile.min_subgroup_size == 0 || subgroup_size == 0 ? "" : " subgroup=" + std::to_string(subgroup_size);
+}
+
 int64_t ScaledSizes::operator()(const ir::Dim& extent) const {
   return extent.constant().value_or(static_cast<int64_t>(std::ceil(static_cast<double>((*sizes)(extent)) * factor)));
 }

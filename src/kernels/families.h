@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "kernels/kernel.h"
@@ -15,6 +16,12 @@ std::unique_ptr<Kernel> make_gemm_kernel(const Target& target);
 std::unique_ptr<Kernel> make_attention_kernel(const Target& target);
 std::unique_ptr<Kernel> make_scan_kernel(const Target& target);
 std::unique_ptr<Kernel> make_sort_kernel(const Target& target);
+
+// A variant counts as clearly smaller than another if it needs at most this share of its registers.
+constexpr double kClearlySmaller = 0.85;
+
+// The end of a variant's label. Empty where the device has only one size of subgroup, or the variant asks for none.
+std::string subgroup_label(const DeviceProfile& profile, int subgroup_size);
 
 // Evaluates extents as if the free ones were `factor` times as large.
 struct ScaledSizes {

@@ -58,7 +58,9 @@ class Kernel {
   // Every variant that gives the right result at these sizes, for testing and timing. The most promising come first.
   virtual std::vector<Variant> variants(ir::Evaluator& sizes) const { return {choose(sizes)}; }
 
-  // Each takes a variant that one of the above gave.
+  // Each takes a variant that one of these functions gave.
+  // The best of those that need clearly fewer registers, for when the driver finds that `variant` spills.
+  virtual std::optional<Variant> smaller(const Variant& /*variant*/, ir::Evaluator& /*sizes*/) const { return {}; }
   virtual Dispatch dispatch(const Variant& variant, ir::Evaluator& sizes) const = 0;
   virtual Shader write(const Variant& variant, IndexWidth width) const = 0;
   // For people. No two variants of a kernel have the same.

@@ -17,14 +17,17 @@ struct MapVariant {
 };
 
 struct ReduceVariant {
-  int row_threads = 1;  // That share a row.
+  int row_threads = 1;     // That share a row.
+  int subgroup_size = 0;   // 0 if it uses no subgroup operation.
+  bool may_unroll = true;  // A thread's loop over a short row, which also lets it keep the row in registers.
 
   auto operator<=>(const ReduceVariant&) const = default;
 };
 
 struct GemmVariant {
   GemmTile tile;
-  int split_k = 1;  // Workgroups that share a tile, each with a part of K. The last to finish adds up their sums.
+  int split_k = 1;        // Workgroups that share a tile, each with a part of K. The last to finish adds up their sums.
+  int subgroup_size = 0;  // For a strategy that works with any. 0 leaves it to the driver.
 
   auto operator<=>(const GemmVariant&) const = default;
 };
@@ -32,10 +35,12 @@ struct GemmVariant {
 struct AttentionVariant {
   enum class Kind : uint8_t { kCoopmat, kMma, kSimt, kDecoding } kind{};
   int threads = 0;
-  int queries = 0;      // Of a workgroup.
-  int keys = 0;         // In one block of the online softmax.
-  int key_slices = 1;   // For kMma and kSimt: the parts of a block of keys that different threads take.
-  int query_lanes = 0;  // For kSimt: the lanes that share a head.
+  int queries = 0;       // Of a workgroup.
+  int keys = 0;          // In one block of the online softmax.
+  int key_slices = 1;    // For kMma and kSimt: the parts of a block of keys that different threads take.
+  int query_lanes = 0;   // For kSimt: the lanes that share a head.
+  int lane_queries = 0;  // For kSimt: the queries that those lanes have.
+  int subgroup_size = 0;
 
   auto operator<=>(const AttentionVariant&) const = default;
 };

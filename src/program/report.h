@@ -46,6 +46,7 @@ struct Report {
     std::string_view primitive;
     std::string_view operands;  // The type that it multiplies. Empty unless it is a product.
     bool uses_matrix_units = false;
+    int64_t register_spills = 0;  // In the driver's own unit. 0 also where it does not say.
     int level = 0;
     std::vector<int64_t> kept;  // The sizes of its loops.
     std::vector<int64_t> reduced;

@@ -23,6 +23,7 @@ Capabilities::Capabilities(const Instance& instance, VkPhysicalDevice device) : 
   if (has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features.v10, features.matrix);
   if (has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) chain(features.v10, features.dots);
   if (has(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) chain(features.v10, features.bfloat16);
+  if (has(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME)) chain(features.v10, features.statistics);
   vk.vkGetPhysicalDeviceFeatures2(device, &features.v10);
 
   if (features.matrix.cooperativeMatrix && vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR != nullptr) {
@@ -40,6 +41,11 @@ Capabilities::Capabilities(const Instance& instance, VkPhysicalDevice device) : 
   const auto family =
       std::ranges::find_if(families, [](const auto& f) { return (f.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
   if (family != families.end()) queue_family = static_cast<uint32_t>(family - families.begin());
+}
+
+bool Capabilities::can_require_subgroup_size() const {
+  return features.subgroups.subgroupSizeControl &&
+         (subgroups.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
 }
 
 bool Capabilities::has(std::string_view extension) const {

@@ -23,6 +23,8 @@ struct Features {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
   VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+  VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR};
 };
 
 // For a device older than Vulkan 1.2, only `v10` is filled in. The structure of an extension that the device lacks
@@ -31,6 +33,7 @@ struct Capabilities {
   Capabilities(const Instance& instance, VkPhysicalDevice device);
 
   bool has(std::string_view extension) const;
+  bool can_require_subgroup_size() const;
 
   // Queries one structure of properties. It stays zero if it belongs to an `extension` that the device lacks.
   template <typename Properties>

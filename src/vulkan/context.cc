@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "vulkan/external_device.h"
 #include "vulkan/features.h"
+#include "vulkan/rounding_mode.h"
 #include "vulkan/vma.h"
 
 namespace pumice::vulkan {
@@ -76,6 +77,9 @@ void Context::open_external(const ExternalDevice& external, const Capabilities& 
 void Context::finish_opening(const Capabilities& capabilities) {
   timestamp_bits = capabilities.families.at(queue_family).timestampValidBits;
   nanoseconds_per_tick = capabilities.v10.limits.timestampPeriod;
+  can_require_subgroup_size = capabilities.can_require_subgroup_size();
+  reports_spills = vulkan::reports_spills(capabilities, adapter.profile) && vk.vkGetPipelineExecutableStatisticsKHR;
+  widths_tied_to_float16 = vulkan::widths_tied_to_float16(capabilities);
   allocator = create_allocator(instance, adapter.physical_device, device);
 
   const VkPushConstantRange push_constants{.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "vulkan/adapter.h"
 #include "vulkan/api.h"
@@ -64,6 +65,11 @@ struct Context {
 
   uint32_t timestamp_bits = 0;  // 0 if the queue has no clock.
   double nanoseconds_per_tick = 0;
+
+  // For creating pipelines.
+  bool can_require_subgroup_size = false;
+  bool reports_spills = false;
+  std::vector<uint32_t> widths_tied_to_float16;
 
   mutable std::atomic<bool> lost = false;
 

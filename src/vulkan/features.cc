@@ -1,5 +1,7 @@
 #include "vulkan/features.h"
 
+#include "hardware/architecture.h"
+
 namespace pumice::vulkan {
 namespace {
 
@@ -13,6 +15,10 @@ const Structure* find_in(const VkDeviceCreateInfo& info, VkStructureType type) {
 
 }  // namespace
 
+bool reports_spills(const Capabilities& device, const DeviceProfile& profile) {
+  return device.features.statistics.pipelineExecutableInfo && !profile.architecture->is_measured;
+}
+
 Requirements::Requirements(const Capabilities& device, const DeviceProfile& profile) {
   const Features& offered = device.features;
   chain(features.v10, features.v11);
@@ -24,7 +30,7 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
   features.v11.storageBuffer16BitAccess = profile.storage16;
   features.v12.bufferDeviceAddress = VK_TRUE;
   features.v12.storageBuffer8BitAccess = profile.storage8;
-  features.v12.shaderFloat16 = profile.float16;
+  features.v12.shaderFloat16 = profile.float16_arithmetic;
   features.v12.shaderInt8 = offered.v12.shaderInt8;
   features.v12.vulkanMemoryModel = offered.v12.vulkanMemoryModel;
   features.v12.vulkanMemoryModelDeviceScope = offered.v12.vulkanMemoryModelDeviceScope;
@@ -32,7 +38,7 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
   if (profile.subgroup_size != 0) {
     extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
     chain(features.v10, features.subgroups);
-    features.subgroups.subgroupSizeControl = VK_TRUE;
+    features.subgroups.subgroupSizeControl = offered.subgroups.subgroupSizeControl;
     features.subgroups.computeFullSubgroups = VK_TRUE;
   }
   if (profile.matrix) {
@@ -51,13 +57,18 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
     chain(features.v10, features.dots);
     features.dots.shaderIntegerDotProduct = VK_TRUE;
   }
+  if (reports_spills(device, profile)) {
+    extensions.push_back(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+    chain(features.v10, features.statistics);
+    features.statistics.pipelineExecutableInfo = VK_TRUE;
+  }
   constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";  // Must be enabled wherever it is offered.
   if (device.has(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
 }
 
 Features features_enabled_by(const VkDeviceCreateInfo& info) {
   Features features;
-  auto& [v10, v11, v12, subgroups, matrix, dots, bfloat16] = features;
+  auto& [v10, v11, v12, subgroups, matrix, dots, bfloat16, statistics] = features;
   const auto read = [&]<typename Structure>(Structure& structure) {
     if (const auto* given = find_in<Structure>(info, structure.sType)) structure = *given;
     structure.pNext = nullptr;
@@ -69,6 +80,7 @@ Features features_enabled_by(const VkDeviceCreateInfo& info) {
   read(matrix);
   read(dots);
   read(bfloat16);
+  read(statistics);
   if (info.pEnabledFeatures != nullptr) v10.features = *info.pEnabledFeatures;
 
   // A feature that began in an extension may also be named in that extension's structure, or in a later version's.

@@ -19,6 +19,9 @@ struct Requirements {
   std::vector<const char*> extensions;
 };
 
+// Whether pipelines are asked for their statistics.
+bool reports_spills(const Capabilities& device, const DeviceProfile& profile);
+
 // The features that `info` enables, of those that matter to Pumice, whichever structures it names them in. The result's
 // pNext pointers are not set.
 Features features_enabled_by(const VkDeviceCreateInfo& info);

@@ -1,6 +1,8 @@
 #include "vulkan/pipeline.h"
 
 #include "vulkan/context.h"
+#include "vulkan/rounding_mode.h"
+#include "vulkan/spills.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -22,13 +24,26 @@ std::vector<std::byte> contents_of(const Context& context, VkPipelineCache cache
   return data;
 }
 
+// A compute pipeline has one executable.
+int64_t spills_of(const Context& context, VkPipeline pipeline) {
+  const VkPipelineExecutableInfoKHR executable{.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR,
+                                               .pipeline = pipeline};
+  return spills_in(enumerate<VkPipelineExecutableStatisticKHR>(
+      [&](uint32_t* count, VkPipelineExecutableStatisticKHR* items) {
+        return context.vk.vkGetPipelineExecutableStatisticsKHR(context.device, &executable, count, items);
+      },
+      {.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR}));
+}
+
 }  // namespace
 
 Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, const PipelineSettings& settings,
                    std::vector<std::byte>* driver_cache) {
   const Context& context = device.context();
-  const VkShaderModuleCreateInfo code{
-      .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size_bytes(), .pCode = spirv.data()};
+  const std::vector<uint32_t> words = with_rounding_for(context.widths_tied_to_float16, spirv);
+  const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                      .codeSize = std::span(words).size_bytes(),
+                                      .pCode = words.data()};
   const auto shader = context.create(context.vk.vkCreateShaderModule, code, "load a shader");
   const auto cache = driver_cache != nullptr ? open_cache(context, *driver_cache) : nullptr;
 
@@ -44,8 +59,9 @@ Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, const Pipeli
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
       .requiredSubgroupSize = static_cast<uint32_t>(settings.subgroup_size)};
   if (settings.is_divisible) info.flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
+  if (context.reports_spills) info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
   if (settings.subgroup_size != 0) {
-    info.stage.pNext = &required_size;
+    if (context.can_require_subgroup_size) info.stage.pNext = &required_size;
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   }
 
@@ -54,6 +70,7 @@ Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, const Pipeli
                 "compile a shader");
   pipeline_ = {pipeline, Destroy{&context}};
   context.label(VK_OBJECT_TYPE_PIPELINE, pipeline, settings.label);
+  if (context.reports_spills) spills_ = spills_of(context, pipeline);
   if (driver_cache != nullptr) *driver_cache = contents_of(context, cache.get());
 }
 

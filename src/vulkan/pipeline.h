@@ -27,9 +27,12 @@ class Pipeline {
            std::vector<std::byte>* driver_cache = nullptr);
 
   VkPipeline_T* handle() const { return pipeline_.get(); }
+  // How much it spills registers to memory, in the driver's own unit. 0 also where the driver was not asked.
+  int64_t spills() const { return spills_; }
 
  private:
   Owned<VkPipeline_T> pipeline_;
+  int64_t spills_ = 0;
 };
 
 }  // namespace pumice::vulkan

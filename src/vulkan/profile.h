@@ -1,4 +1,4 @@
-// Reads a device's capabilities into the profile that the compiler sees. No other file tests for a vendor.
+// Reads a device's capabilities into the profile that the compiler sees.
 #pragma once
 
 #include "hardware/device_profile.h"

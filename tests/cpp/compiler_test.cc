@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
@@ -24,8 +25,8 @@ using testing::IsEmpty;
 using testing::SizeIs;
 
 constexpr const char* kTensorCoreGpu = R"({
-  "float16": true, "storage16": true, "subgroup_size": 32, "matrix": [16, 16, 16], "fragment_layout": "mma",
-  "compute_units": 132, "max_threads": 1024, "shared_bytes": 49152})";
+  "architecture": "hopper", "float16": true, "float16_arithmetic": true, "storage16": true, "subgroup_size": 32,
+  "matrix": [16, 16, 16], "fragment_layout": "mma", "compute_units": 132, "max_threads": 1024, "shared_bytes": 49152})";
 
 // A compiled model with its planner, and the shaders that the planner has handed over.
 struct Compilation {
@@ -37,6 +38,7 @@ struct Compilation {
     const auto keep = [&](const program::ShaderModule& module) {
       const std::scoped_lock lock(mutex);
       EXPECT_TRUE(sources.emplace(module.id, module.source).second);
+      return spills(std::ssize(sources));
     };
     return planner.plan(symbols, keep, look_ahead);
   }
@@ -48,6 +50,8 @@ struct Compilation {
   Planner planner{stage, target};
   std::mutex mutex;
   std::map<program::ShaderId, std::string> sources;
+  // What the driver reports of the first shader, the second, and so on.
+  std::function<int64_t(int64_t ordinal)> spills = [](int64_t) { return 0; };
 };
 
 class Compiler : public testing::Test, protected test::ModelBuilder {
@@ -118,7 +122,7 @@ TEST_F(Compiler, LookingAheadWritesTheShadersOfNearbySizes) {
 TEST_F(Compiler, AShaderThatFailedToLoadIsOfferedAgain) {
   add_two_layers();
   Compilation compilation = compiled();
-  const auto fail_to_load = [](const program::ShaderModule&) { throw std::runtime_error("no memory"); };
+  const auto fail_to_load = [](const program::ShaderModule&) -> int64_t { throw std::runtime_error("no memory"); };
   EXPECT_THROW(compilation.planner.plan(Sizes{100, 64}, fail_to_load), std::runtime_error);
   for (const program::Dispatch& dispatch : compilation.plan({100, 64}).dispatches)
     EXPECT_TRUE(compilation.sources.contains(dispatch.shader));
@@ -133,6 +137,28 @@ TEST_F(Compiler, AVariantCanBeForcedByItsLabel) {
     const Options options{.half_precision = true, .forced_variant = forced};
     EXPECT_EQ(compiled(options).report({100, 64}).dispatches[0].chosen.label, expected);
   }
+}
+
+TEST_F(Compiler, AVariantThatSpillsGivesWayToASmallerOne) {
+  add("MatMul", {input({-1, 1024}), weight({1024, 1024})});
+  const Sizes sizes{8192, 1024};
+  const std::string usual = compiled().report(sizes).dispatches.back().chosen.label;
+
+  Compilation compilation = compiled();
+  compilation.spills = [](int64_t ordinal) { return ordinal <= 2 ? 100 : 0; };
+  const program::Report::Dispatch dispatch = compilation.report(sizes).dispatches.back();
+  EXPECT_NE(dispatch.chosen.label, usual);
+  EXPECT_EQ(dispatch.register_spills, 0);
+  EXPECT_THAT(compilation.sources, SizeIs(3));
+  EXPECT_EQ(compilation.report(sizes).dispatches.back().chosen.label, dispatch.chosen.label) << "the choice repeats";
+}
+
+TEST_F(Compiler, IfEveryVariantSpillsTheOneThatSpillsLeastStays) {
+  add("MatMul", {input({-1, 1024}), weight({1024, 1024})});
+  Compilation compilation = compiled();
+  compilation.spills = [](int64_t ordinal) { return ordinal == 2 ? 5 : 100; };
+  EXPECT_EQ(compilation.report({8192, 1024}).dispatches.back().register_spills, 5);
+  EXPECT_GT(compilation.sources.size(), 2);
 }
 
 TEST_F(Compiler, EqualWeightsAreOne) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "hardware/architecture.h"
 #include "model_builder.h"
 #include "ops/lower.h"
 #include "passes/passes.h"
@@ -22,7 +23,9 @@ class Fusion : public testing::TestWithParam<bool>, protected test::ModelBuilder
 
   // The primitives that every run dispatches, to compute the last node that was added.
   std::vector<std::string> kernels(const Options& options = {}) const {
-    const DeviceProfile profile{.float16 = true,
+    const DeviceProfile profile{.architecture = &hopper_architecture(),
+                                .float16 = true,
+                                .float16_arithmetic = true,
                                 .subgroup_size = 32,
                                 .matrix = MatrixShape{16, 16, 16},
                                 .max_threads = 1024,

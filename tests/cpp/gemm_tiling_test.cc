@@ -62,6 +62,13 @@ TEST(GemmTiling, TakesTheFastestStrategyThatCan) {
   EXPECT_EQ(name({}, {.type = Type::kFloat16, .packed_rhs = true, .n = 64, .k = 64}), "simt");
 }
 
+TEST(GemmTiling, AMatrixShapeThatFitsNoTileIsNotUsed) {
+  const DeviceProfile profile{.subgroup_size = 32, .matrix = MatrixShape{64, 64, 16}};
+  const auto strategy = choose_strategy(profile, {.type = Type::kFloat16});
+  EXPECT_EQ(strategy->traits().name, "simt");
+  EXPECT_FALSE((Tiling{profile, *strategy, {1, 128, 128, 128}}.ranked().empty()));
+}
+
 TEST(GemmTiling, ScratchHoldsTheVectorsThatSlicesShareUnevenly) {
   const auto strategy = make_mma(with_mma(), {.type = Type::kFloat16, .packed_rhs = true});
   // A thread has 12 vectors of 16 bytes.

@@ -79,10 +79,14 @@ TEST_F(Vulkan, DescribesItsAdapter) {
 }
 
 TEST_F(Vulkan, NarrowingRemovesWhatBuildsOnACapability) {
-  const DeviceProfile rich{
-      .float16 = true, .storage16 = true, .subgroup_size = 32, .matrix = MatrixShape{16, 16, 16}, .max_threads = 1024};
+  const DeviceProfile rich{.float16 = true,
+                           .float16_arithmetic = true,
+                           .storage16 = true,
+                           .subgroup_size = 32,
+                           .matrix = MatrixShape{16, 16, 16},
+                           .max_threads = 1024};
   EXPECT_TRUE(restricted(rich, "").matrix);
-  for (const char* restriction : {"no_matrix", "no_float16", "no_storage16", "no_subgroups"}) {
+  for (const char* restriction : {"no_matrix", "no_float16", "no_float16_arithmetic", "no_storage16", "no_subgroups"}) {
     EXPECT_FALSE(restricted(rich, restriction).matrix) << restriction;
   }
   EXPECT_EQ(restricted(rich, "no_matrix,minimum_limits").max_threads, 128);

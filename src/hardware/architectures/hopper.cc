@@ -3,12 +3,10 @@
 // The sizes of a multiprocessor are from NVIDIA's CUDA programming guide. The rates are fitted as
 // docs/adding-an-architecture.md describes: on an H100, but those of bf16x3 on an H200. They rank tiles better than
 // they predict microseconds.
-#include "hardware/architecture.h"
+#include "hardware/architectures/derived.h"
 
 namespace pumice {
 namespace {
-
-constexpr bool kFree = true;
 
 // Each shape is {m, n, k}.
 GemmTuning simt() {
@@ -141,13 +139,14 @@ GemmTuning bf16x3() {
 }
 
 Architecture hopper() {
-  Architecture table{.name = "hopper", .subgroup_size = 32, .has_fast_matrix_units = true};
+  Architecture table{.name = "hopper", .is_measured = true, .subgroup_size = 32, .has_fast_matrix_units = true};
   table.unit = {
       .registers = 65536,
       .threads = 2048,
       .shared_bytes = 49152,  // The chip has more, but under Vulkan it does not hold two workgroups of 27 KiB.
       .fp32_lanes = 128,
       .busy_threads = 512,
+      .submission_work = int64_t{1} << 35,
       .max_thread_registers = 255,
       .address_registers = 40,
       .registers_before_spilling = 270,
@@ -170,6 +169,7 @@ Architecture hopper() {
       .max_head_size_per_lane = 16,
       .max_small_heads = 128,
       .max_heads_for_four_lanes = 96,
+      .other_registers = 40,
       .subgroups = 4,
       .key_fragments = 4,
       .max_resident_workgroups = 2,
@@ -179,6 +179,7 @@ Architecture hopper() {
       .decoding_keys_per_thread = 4,
       .key_blocks_per_split = 4,
       .max_key_splits = 16,
+      .simt_queries = {4},
       .simt_blocks = {{128, 2}, {128, 1}, {128, 4}, {256, 4}, {256, 8}},
       .simt_for_many_queries = {128, 2},
       .simt_for_few_queries = {128, 4},
@@ -190,6 +191,7 @@ Architecture hopper() {
   };
   table.reduce = {
       .threads = 128,
+      .min_threads = 8,
       .many_threads = 256,
       .max_threads = 1024,
       .min_thread_vectors = 4,
@@ -213,9 +215,6 @@ Architecture hopper() {
 
 }  // namespace
 
-const Architecture& hopper_architecture() {
-  static const Architecture& table = *new Architecture(hopper());  // A run may still read it while the process exits.
-  return table;
-}
+const Architecture& hopper_architecture() { return built_once<hopper>(); }
 
 }  // namespace pumice

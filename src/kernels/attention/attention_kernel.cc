@@ -61,6 +61,10 @@ class AttentionKernel : public Kernel {
     return {all.begin(), all.end()};
   }
 
+  std::optional<Variant> smaller(const Variant& variant, Evaluator& sizes) const override {
+    return tiling_for(sizes).smaller(std::get<AttentionVariant>(variant));
+  }
+
   Dispatch dispatch(const Variant& variant, Evaluator& sizes) const override {
     const auto& own = std::get<AttentionVariant>(variant);
     const Tiling tiling = tiling_for(sizes);
@@ -72,12 +76,13 @@ class AttentionKernel : public Kernel {
 
   std::string label(const Variant& variant) const override {
     constexpr std::array kKinds{"coopmat", "mma", "simt", "decoding"};
-    const auto& [kind, threads, queries, keys, key_slices, query_lanes] = std::get<AttentionVariant>(variant);
+    const auto& [kind, threads, queries, keys, key_slices, query_lanes, lane_queries, subgroup_size] =
+        std::get<AttentionVariant>(variant);
     std::string text = fmt::format("attention {} queries={} keys={} threads={}", kKinds.at(static_cast<size_t>(kind)),
                                    queries, keys, threads);
     if (key_slices > 1) text += fmt::format(" key_slices={}", key_slices);
-    if (kind == Kind::kSimt) text += fmt::format(" query_lanes={}", query_lanes);
-    return text;
+    if (kind == Kind::kSimt) text += fmt::format(" query_lanes={} lane_queries={}", query_lanes, lane_queries);
+    return text + subgroup_label(target_.profile, subgroup_size);
   }
 
   Shader write(const Variant& variant, IndexWidth width) const override {
@@ -156,7 +161,7 @@ class AttentionKernel : public Kernel {
   Skeleton prepare(ShaderWriter& shader, const AttentionVariant& variant, const Layout& layout) const {
     switch (variant.kind) {
       case Kind::kDecoding:
-        shader.use_subgroups();
+        shader.use_subgroups(variant.subgroup_size);
         shader.use_scratch();
         shader.define({{"KEY_SPLITS", key_splits(variant)}});
         return {.path = "kernels/attention/decoding.glsl",
@@ -164,10 +169,11 @@ class AttentionKernel : public Kernel {
                 .scores = 1,
                 .outputs = layout.chunk};
       case Kind::kSimt:
-        shader.use_subgroups();
+        shader.use_subgroups(variant.subgroup_size);
         define_blocks(shader, layout);
         shader.define({{"KEY_SLICES", variant.key_slices},
                        {"QUERY_LANES", variant.query_lanes},
+                       {"SLOTS", variant.lane_queries},
                        {"QUERY_COUNT", extents_.query}});
         return {.path = "kernels/attention/simt.glsl", .query_fetch = {variant.query_lanes, 1, layout.key_size}};
       case Kind::kMma: {

@@ -13,7 +13,7 @@ Fragment::Fragment(const DeviceProfile& profile)
       threads(profile.has_mma_layout() ? 32 : profile.subgroup_size) {}
 
 Layout::Layout(const DeviceProfile& profile, const Problem& problem, const AttentionVariant& variant)
-    : chunk(problem.half_operands ? 8 : 4) {
+    : chunk(problem.half_operands && variant.kind != AttentionVariant::Kind::kSimt ? 8 : 4) {
   int key_chunks = 0;
   int value_chunks = 0;
   const auto pad_heads = [&](int64_t key_multiple, int64_t value_multiple) {
@@ -59,11 +59,24 @@ Layout::Layout(const DeviceProfile& profile, const Problem& problem, const Atten
       pad_heads(head, head);
       // A Part is three vectors of half a chunk's floats. The third holds two floats and padding.
       part_bytes = value_chunks * 3 * (chunk / 2) * static_cast<int>(sizeof(float));
-      shared_bytes = kScratchSharedBytes + part_bytes * variant.threads / profile.subgroup_size;
+      shared_bytes = kScratchSharedBytes + part_bytes * variant.threads / variant.subgroup_size;
       break;
     }
   }
   shared_bytes += kChunkBytes * chunks;
+
+  const auto own_share = [&](int line_chunks) {
+    return ceil_div(int64_t{variant.keys} * line_chunks, variant.threads);
+  };
+  const auto prefetched = static_cast<int>(kChunkRegisters * (own_share(key_chunks) + own_share(value_chunks)));
+  // The queries, the outputs and a block's scores, which the threads of one slice hold between them.
+  const int query_registers = key_size * kChunkRegisters / chunk + value_size;
+  const int held = variant.queries * (query_registers + variant.keys / variant.key_slices);
+  int own = held * variant.key_slices / variant.threads;
+  if (variant.kind == AttentionVariant::Kind::kSimt)
+    own = variant.lane_queries * query_registers / variant.query_lanes + 2 * kKeyRun;
+  if (variant.kind == AttentionVariant::Kind::kDecoding) own = prefetched + 2 * chunk;  // It keeps two blocks.
+  registers = own + prefetched + profile.architecture->attention.other_registers;
 }
 
 }  // namespace pumice::kernels::attention

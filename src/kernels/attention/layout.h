@@ -10,8 +10,6 @@ namespace pumice::kernels::attention {
 
 // The neighbouring keys that a thread scores together, which lets it read a mask in whole vectors.
 constexpr int kKeyRun = 8;
-// simt.glsl gives this many queries to each set of lanes.
-constexpr int kSimtQueries = 4;
 
 struct Problem {
   int64_t batch = 0;  // With the heads.
@@ -52,6 +50,8 @@ struct Layout {
   // For kDecoding, which has none of the above: a `Part` of decoding.glsl for each chunk of a value.
   int part_bytes = 0;
   int shared_bytes = 0;
+
+  int registers = 0;  // An estimate of those that one thread needs.
 };
 
 }  // namespace pumice::kernels::attention

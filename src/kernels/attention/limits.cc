@@ -19,8 +19,10 @@ bool suits_matrix_units(const DeviceProfile& profile) {
 // The kernels hold a whole head in registers. Without matrix units, several lanes of a subgroup share it.
 int64_t largest_head(const DeviceProfile& profile, bool on_matrix_units) {
   const Architecture::Attention& table = profile.architecture->attention;
-  return on_matrix_units ? table.max_head_size
-                         : std::min(table.max_head_size, table.max_head_size_per_lane * profile.subgroup_size);
+  return on_matrix_units
+             ? table.max_head_size
+             : std::min(table.max_head_size,
+                        table.max_head_size_per_lane * std::max(profile.subgroup_size, profile.max_subgroup_size));
 }
 
 }  // namespace pumice::kernels::attention

@@ -1,15 +1,16 @@
 // FlashAttention by fp32 multiply-adds.
 //
-// QUERY_LANES neighbouring lanes have four queries together. Each lane holds a share of the channels of all four, and
-// of their outputs, so one load of a key feeds sixteen multiply-adds. Lane m runs the softmax of query m, and keeps its
-// share of query m ^ s in its slot s. So whatever concerns slot s is shuffled to or from lane m ^ s, and every index
-// into registers is a constant.
+// QUERY_LANES neighbouring lanes have SLOTS queries together. Each lane holds a share of the channels of all of them,
+// and of their outputs, so one load of a key feeds 4 * SLOTS multiply-adds. Lane m runs the softmax of query m, and
+// keeps its share of query m ^ s in its slot s. So whatever concerns slot s is shuffled to or from lane m ^ s, and
+// every index into registers is a constant.
 //
 // The workgroup is KEY_SLICES such sets of threads, all with the same queries. Each takes a part of every block of
 // keys, in runs of SCORES, and they join their results at the end.
 #include "kernels/attention/online_softmax.glsl"
 
 #pragma parameter int QUERY_LANES  // 4 or 8.
+#pragma parameter int SLOTS        // 4, 2 or 1.
 #pragma parameter int KEY_SLICES
 #pragma parameter size QUERY_COUNT
 #pragma parameter int KEY_PITCH, VALUE_PITCH, VALUE_START, SHARED_CHUNKS  // As layout.h describes.
@@ -22,10 +23,10 @@ shared vec4 tiles[SHARED_CHUNKS];
 #define own_lane (thread_index() & QUERY_LANES - 1)
 #define place int(uint(thread_index()) % SLICE_THREADS)
 #define key_slice int(uint(thread_index()) / SLICE_THREADS)
-#define FOR_SLOTS UNROLL for (int slot = 0; slot < 4; ++slot)
+#define FOR_SLOTS UNROLL for (int slot = 0; slot < SLOTS; ++slot)
 
-vec4 queries[4][KEY_SHARE];
-vec4 outputs[4][VALUE_SHARE];
+vec4 queries[SLOTS][KEY_SHARE];
+vec4 outputs[SLOTS][VALUE_SHARE];
 index_t own_query;
 float largest, total;
 
@@ -43,7 +44,11 @@ float product_with_key(int line) {
     const vec4 key = tiles[line * KEY_PITCH + i * QUERY_LANES + own_lane];
     UNROLL for (int c = 0; c < 4; ++c) FOR_SLOTS parts[slot] = fma(queries[slot][i][c], key[c], parts[slot]);
   }
+#if SLOTS == 4
   const float sum = parts[0] + shuffled(parts[1], 1) + (shuffled(parts[2], 2) + shuffled(parts[3], 3));
+#else
+  const float of_pair = parts[0] + shuffled(parts[SLOTS - 1], 1), sum = of_pair + shuffled(of_pair, 2);
+#endif
   return QUERY_LANES == 4 ? sum : sum + subgroupShuffleXor(sum, 4);
 }
 
@@ -109,7 +114,7 @@ void finish_slot(int slot) {
 
 void main() {
   if (!find_own_work(group_index())) return;
-  own_query = query_block * QUERIES + int(uint(place) / QUERY_LANES) * 4 + (own_lane & 3);
+  own_query = query_block * QUERIES + int(uint(place) / QUERY_LANES) * SLOTS + (own_lane & SLOTS - 1);
   if (KEY_BLOCKS > 0) fetch_block(0);
   FOR_SLOTS {
     const uvec4 share[KEY_SHARE] = fetch_queries(min(own_query ^ slot, QUERY_COUNT - 1), 0, own_lane);

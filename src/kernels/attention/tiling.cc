@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <tuple>
 
 #include "base/numbers.h"
+#include "kernels/families.h"
 
 namespace pumice::kernels::attention {
 namespace {
@@ -13,7 +16,8 @@ using Kind = AttentionVariant::Kind;
 // The kernels on matrix units take a subgroup's keys in pairs of fragments.
 constexpr int kLeastKeyFragments = 2;
 // simt.glsl shares a head among four lanes, or twice as many.
-constexpr int kMostQueryLanes = 2 * kSimtQueries;
+constexpr int kLeastQueryLanes = 4;
+constexpr int kMostQueryLanes = 8;
 
 }  // namespace
 
@@ -22,8 +26,36 @@ Tiling::Tiling(const DeviceProfile& profile, const Problem& problem)
 
 AttentionVariant Tiling::best() const {
   if (const auto variant = for_decoding()) return *variant;
-  if (problem_.half_operands) return best_on_matrix_units();
-  return std::ranges::min(simt_candidates(), {}, [&](const auto& variant) { return estimate_simt_time(variant); });
+  AttentionVariant variant =
+      problem_.half_operands
+          ? best_on_matrix_units()
+          : std::ranges::min(simt_candidates(), {}, [&](const auto& v) { return estimate_simt_time(v); });
+  // Where the choices were timed, they stand even if the estimate of registers is against them.
+  while (!profile_.architecture->is_measured && register_pressure(variant) > 1) {
+    const auto next = smaller(variant);
+    if (!next) break;
+    variant = *next;
+  }
+  return variant;
+}
+
+std::optional<AttentionVariant> Tiling::smaller(const AttentionVariant& variant) const {
+  const double most = kClearlySmaller * register_pressure(variant);
+  std::vector<AttentionVariant> all = unranked();
+  std::erase_if(all, [&](const AttentionVariant& other) {
+    return other.kind == variant.kind ? register_pressure(other) > most : other.kind != Kind::kSimt;
+  });
+  if (all.empty()) return std::nullopt;
+  // On matrix units the queries decide the number of workgroups, which suited the device, and more keys rescale less.
+  return std::ranges::min(all, {}, [&](const AttentionVariant& other) {
+    const double cost =
+        other.kind == Kind::kSimt ? estimate_simt_time(other) : std::abs(other.queries - variant.queries);
+    return std::tuple(other.kind != variant.kind, cost, -other.keys);
+  });
+}
+
+double Tiling::register_pressure(const AttentionVariant& variant) const {
+  return 1.0 * layout(variant).registers / register_budget(profile_, variant.subgroup_size);
 }
 
 AttentionVariant Tiling::best_on_matrix_units() const {
@@ -56,8 +88,7 @@ AttentionVariant Tiling::smallest_on_matrix_units() const {
 // Self-attention over a short sequence is not worth this other shader.
 std::optional<AttentionVariant> Tiling::for_decoding() const {
   if (problem_.queries > table_.max_decoding_queries || problem_.is_self_attention) return std::nullopt;
-  const int threads = std::min(profile_.max_threads, table_.decoding_subgroups * profile_.subgroup_size);
-  const AttentionVariant variant = decoding(static_cast<int>(std::bit_floor(static_cast<unsigned>(threads))));
+  const AttentionVariant variant = decoding(table_.decoding_subgroups);
   const bool has_room = problem_.queries == 1 || query_blocks(variant) <= table_.max_resident_workgroups * units_;
   return has_room && fits(variant) ? std::optional(variant) : std::nullopt;
 }
@@ -79,14 +110,17 @@ std::optional<AttentionVariant> Tiling::for_idle_units() const {
 std::vector<AttentionVariant> Tiling::simt_candidates() const {
   const int most_lanes = std::min(profile_.subgroup_size, kMostQueryLanes);
   const bool fits_four = problem_.key_size + problem_.value_size <= table_.max_heads_for_four_lanes;
-  const int least_lanes = fits_four ? kSimtQueries : most_lanes;
+  const int least_lanes = fits_four ? kLeastQueryLanes : most_lanes;
   std::vector<AttentionVariant> all;
-  if (problem_.is_fixed) {
-    for (int lanes = least_lanes; lanes <= most_lanes; lanes *= 2) {
-      for (const auto& block : table_.simt_blocks) all.push_back(simt(lanes, block));
+  for (const int queries : table_.simt_queries) {
+    if (!problem_.is_fixed) {
+      all.push_back(simt(least_lanes, queries, table_.simt_for_many_queries));
+      all.push_back(simt(most_lanes, queries, table_.simt_for_few_queries));
+      continue;
     }
-  } else {
-    all = {simt(least_lanes, table_.simt_for_many_queries), simt(most_lanes, table_.simt_for_few_queries)};
+    for (int lanes = least_lanes; lanes <= most_lanes; lanes *= 2) {
+      for (const auto& block : table_.simt_blocks) all.push_back(simt(lanes, queries, block));
+    }
   }
   std::erase_if(all, [&](const AttentionVariant& variant) { return !fits(variant); });
   return all;
@@ -97,38 +131,45 @@ double Tiling::estimate_simt_time(const AttentionVariant& variant) const {
   const Layout sizes = layout(variant);
   const double channels = sizes.key_size + sizes.value_size;
   const double own_channels = channels / variant.query_lanes;
-  const double for_a_key = (kSimtQueries * own_channels + table_.softmax_instructions) / variant.key_slices +
+  const double for_a_key = (variant.lane_queries * own_channels + table_.softmax_instructions) / variant.key_slices +
                            table_.fetch_instructions * channels / variant.threads;
   const double instructions = for_a_key * static_cast<double>(round_up(problem_.keys, variant.keys)) +
-                              table_.epilogue_instructions * own_channels;
+                              table_.epilogue_instructions * own_channels * variant.lane_queries / 4;
   const auto threads = static_cast<double>(ceil_div(query_blocks(variant), units_) * variant.threads);
   return instructions * (threads / profile_.architecture->unit.fp32_lanes + table_.idleness);
 }
 
 std::vector<AttentionVariant> Tiling::candidates() const {
-  std::vector<AttentionVariant> all{best()};
+  std::vector<AttentionVariant> all = unranked();
+  const AttentionVariant first = best();
+  std::erase(all, first);
+  all.insert(all.begin(), first);
+  return all;
+}
+
+std::vector<AttentionVariant> Tiling::unranked() const {
+  std::vector<AttentionVariant> all;
   const auto add = [&](const AttentionVariant& variant) {
     if (fits(variant) && std::ranges::count(all, variant) == 0) all.push_back(variant);
   };
-  if (!problem_.half_operands) std::ranges::for_each(simt_candidates(), add);
   // Half, once and twice the table's sizes.
   for (const int halves : {1, 2, 4}) {
-    if (problem_.queries <= table_.max_decoding_queries)
-      add(decoding(table_.decoding_subgroups * profile_.subgroup_size * halves / 2));
+    if (problem_.queries <= table_.max_decoding_queries) add(decoding(table_.decoding_subgroups * halves / 2));
     if (!problem_.half_operands) continue;
     for (int fragments = kLeastKeyFragments; fragments <= 2 * table_.key_fragments; fragments *= 2)
       add(on_matrix_units(table_.subgroups * halves / 2, fragments));
     if (!profile_.has_mma_layout()) continue;
     for (const int key_slices : {2, 4}) add(with_key_slices(halves, key_slices));
   }
+  // In fp16 these are the last resort, for a head that no variant on the matrix units has the registers for.
+  if (!problem_.half_operands || !profile_.architecture->is_measured) std::ranges::for_each(simt_candidates(), add);
   return all;
 }
 
 bool Tiling::fits(const AttentionVariant& variant) const {
   const Layout sizes = layout(variant);
-  // In decoding, the lanes that share a key must be of one subgroup.
   return sizes.shared_bytes <= profile_.shared_bytes && variant.threads <= profile_.max_threads &&
-         (variant.kind != Kind::kDecoding || sizes.key_size <= sizes.chunk * profile_.subgroup_size);
+         (variant.kind != Kind::kDecoding || sizes.key_size <= sizes.chunk * variant.subgroup_size);
 }
 
 int64_t Tiling::query_blocks(const AttentionVariant& variant) const {
@@ -150,7 +191,8 @@ AttentionVariant Tiling::on_matrix_units(int subgroups, int key_fragments) const
   return {.kind = profile_.has_mma_layout() ? Kind::kMma : Kind::kCoopmat,
           .threads = subgroups * fragment.threads,
           .queries = subgroups * fragment.shape.m,
-          .keys = key_fragments * fragment.shape.n};
+          .keys = key_fragments * fragment.shape.n,
+          .subgroup_size = profile_.subgroup_size};
 }
 
 AttentionVariant Tiling::with_key_slices(int query_fragments, int key_slices) const {
@@ -160,19 +202,30 @@ AttentionVariant Tiling::with_key_slices(int query_fragments, int key_slices) co
   return variant;
 }
 
-AttentionVariant Tiling::decoding(int threads) const {
-  AttentionVariant variant{.kind = Kind::kDecoding, .threads = threads, .queries = 1};
+AttentionVariant Tiling::decoding(int subgroups) const {
+  AttentionVariant variant{
+      .kind = Kind::kDecoding, .threads = 1, .queries = 1, .subgroup_size = profile_.subgroup_size};
   const Layout sizes = layout(variant);
-  variant.keys = table_.decoding_keys_per_thread * threads * sizes.chunk / sizes.key_size;
+  // The lanes that share a key must be of one subgroup.
+  while (variant.subgroup_size < std::min(sizes.key_size / sizes.chunk, profile_.max_subgroup_size))
+    variant.subgroup_size *= 2;
+  const int threads = std::min(profile_.max_threads, subgroups * variant.subgroup_size);
+  variant.threads = static_cast<int>(std::bit_floor(static_cast<unsigned>(threads)));
+  variant.keys = table_.decoding_keys_per_thread * variant.threads * sizes.chunk / sizes.key_size;
   return variant;
 }
 
-AttentionVariant Tiling::simt(int query_lanes, const Architecture::Attention::SimtBlock& block) const {
+AttentionVariant Tiling::simt(int query_lanes, int lane_queries,
+                              const Architecture::Attention::SimtBlock& block) const {
   AttentionVariant variant{.kind = Kind::kSimt,
                            .threads = block.threads,
-                           .queries = block.threads / block.key_slices / query_lanes * kSimtQueries,
+                           .queries = block.threads / block.key_slices / query_lanes * lane_queries,
                            .key_slices = block.key_slices,
-                           .query_lanes = query_lanes};
+                           .query_lanes = query_lanes,
+                           .lane_queries = lane_queries,
+                           .subgroup_size = profile_.subgroup_size};
+  if (profile_.architecture->unit.lanes_share_registers && profile_.min_subgroup_size != 0)
+    variant.subgroup_size = std::max(profile_.min_subgroup_size, query_lanes);
   const int runs = has_small_heads(variant) ? table_.simt_key_runs : table_.simt_key_runs / 2;
   variant.keys = kKeyRun * std::max(block.key_slices, runs);
   return variant;

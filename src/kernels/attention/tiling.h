@@ -17,6 +17,8 @@ class Tiling {
   AttentionVariant best() const;
   // All that fit the device, each once, and the best first.
   std::vector<AttentionVariant> candidates() const;
+  // The best that needs clearly fewer registers than `variant`, or has clearly more to spare.
+  std::optional<AttentionVariant> smaller(const AttentionVariant& variant) const;
   // What `best` falls back on in fp16.
   AttentionVariant smallest_on_matrix_units() const;
 
@@ -26,18 +28,21 @@ class Tiling {
   int64_t query_blocks(const AttentionVariant& variant) const;
 
  private:
+  std::vector<AttentionVariant> unranked() const;
   AttentionVariant best_on_matrix_units() const;
   std::optional<AttentionVariant> for_decoding() const;
   std::optional<AttentionVariant> for_idle_units() const;
   std::vector<AttentionVariant> simt_candidates() const;
   double estimate_simt_time(const AttentionVariant& variant) const;
+  // The share of its registers that a thread is estimated to need.
+  double register_pressure(const AttentionVariant& variant) const;
   int usual_subgroups() const;
   bool has_small_heads(const AttentionVariant& variant) const;
 
   AttentionVariant on_matrix_units(int subgroups, int key_fragments) const;
   AttentionVariant with_key_slices(int query_fragments, int key_slices) const;
-  AttentionVariant decoding(int threads) const;
-  AttentionVariant simt(int query_lanes, const Architecture::Attention::SimtBlock& block) const;
+  AttentionVariant decoding(int subgroups) const;
+  AttentionVariant simt(int query_lanes, int lane_queries, const Architecture::Attention::SimtBlock& block) const;
 
   const DeviceProfile& profile_;
   const Architecture::Attention& table_;

@@ -87,18 +87,25 @@ REMAINDER(float)
 bvec4 bools_in(uint word) { return bvec4(word & uvec4(0xffu, 0xff00u, 0xff0000u, 0xff000000u)); }
 
 #if USES_FLOAT16
-// packHalf2x16 truncates on some GPUs, so these convert.
-uint pack_halves(vec2 pair) { return packFloat2x16(f16vec2(pair)); }
-uvec4 pack_halves(vec4 low, vec4 high) {
-  return uvec4(pack_halves(low.xy), pack_halves(low.zw), pack_halves(high.xy), pack_halves(high.zw));
-}
-vec4 unpack_halves(uvec2 bits) { return vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y)); }
-
 // Drivers drop a conversion that is undone at once, so this rounds by hand: to 11 bits, or to a multiple of 2^-24.
 float round_to_half(float x) {
   if (abs(x) >= 65520.0) return times(x, INFINITY);
   const int step = max(int(bitfieldExtract(floatBitsToUint(x), 23, 8)) - 137, -24);
   return is_nan(x) ? x : ldexp(roundEven(ldexp(x, -step)), step);
+}
+
+#if FLOAT16_ARITHMETIC
+// packHalf2x16 truncates on some GPUs, so these convert.
+uint pack_halves(vec2 pair) { return packFloat2x16(f16vec2(pair)); }
+vec4 unpack_halves(uvec2 bits) { return vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y)); }
+#else
+// Once a value is rounded, it does not matter that packHalf2x16 may truncate.
+uint pack_halves(vec2 pair) { return packHalf2x16(vec2(round_to_half(pair.x), round_to_half(pair.y))); }
+vec4 unpack_halves(uvec2 bits) { return vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y)); }
+#endif
+
+uvec4 pack_halves(vec4 low, vec4 high) {
+  return uvec4(pack_halves(low.xy), pack_halves(low.zw), pack_halves(high.xy), pack_halves(high.zw));
 }
 #endif
 

@@ -2,7 +2,7 @@
 #pragma parameter bool WIDE_INDICES  // index_t has 64 bits.
 #pragma parameter int SUBGROUP_SIZE  // 0 if the shader uses no subgroup operation.
 #pragma parameter bool USES_8_BITS, USES_16_BITS, USES_FLOAT16, USES_BFLOAT16, USES_MATRICES, USES_INT8_DOT_PRODUCT
-#pragma parameter bool PRESERVES_NAN, ROUNDS_HALF_TO_EVEN
+#pragma parameter bool PRESERVES_NAN, ROUNDS_HALF_TO_EVEN, FLOAT16_ARITHMETIC, DROPS_BARRIER_SCOPE  // As in DeviceProfile.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -17,7 +17,7 @@ ${defines}
 #if USES_16_BITS
 #extension GL_EXT_shader_16bit_storage : require
 #endif
-#if USES_FLOAT16
+#if USES_FLOAT16 && FLOAT16_ARITHMETIC
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #endif
 #if SUBGROUP_SIZE

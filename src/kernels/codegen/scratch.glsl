@@ -5,8 +5,16 @@
 POINTER(Counters, coherent, uint, 4)
 shared bool is_last;
 
+// The control barriers below already do this, unless the driver drops their scope.
+#if DROPS_BARRIER_SCOPE
+#define DEVICE_FENCE memoryBarrier(gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsAcquireRelease);
+#else
+#define DEVICE_FENCE
+#endif
+
 // It resets the counter, for the next run.
 bool arrives_last(index_t tile, index_t groups) {
+  DEVICE_FENCE
   controlBarrier(gl_ScopeWorkgroup, gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsAcquireRelease);
   if (thread_index() == 0) {
     is_last = atomicAdd(Counters(COUNTERS).at[int(tile)], 1u) == uint(groups) - 1;
@@ -14,6 +22,7 @@ bool arrives_last(index_t tile, index_t groups) {
   }
   controlBarrier(gl_ScopeWorkgroup, gl_ScopeDevice, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared,
                  gl_SemanticsAcquireRelease);
+  DEVICE_FENCE
   return is_last;
 }
 

@@ -52,10 +52,8 @@ void ShaderWriter::define(std::initializer_list<std::pair<std::string_view, Macr
   }
 }
 
-void ShaderWriter::use_subgroups() { shader_.subgroup_size = target_.profile.subgroup_size; }
-
 void ShaderWriter::use_matrices() {
-  use_subgroups();
+  use_subgroups(target_.profile.subgroup_size);
   use(DataType::kFloat16);
   shader_.uses_matrix_units = matrices_ = true;
 }
@@ -187,6 +185,8 @@ Shader ShaderWriter::finish(std::string_view skeleton, const Holes& holes) {
           {"USES_8_BITS", uses_size(1) && profile.storage8},
           {"USES_16_BITS", uses_size(2) && profile.storage16},
           {"USES_FLOAT16", types_.contains(DataType::kFloat16)},
+          {"FLOAT16_ARITHMETIC", profile.float16_arithmetic},
+          {"DROPS_BARRIER_SCOPE", profile.drops_barrier_scope},
           {"PRESERVES_NAN", profile.preserves_nan},
           {"ROUNDS_HALF_TO_EVEN", profile.rounds_half_to_even}});
   const bool checks_ranges = !shader_.range_checks.empty();

@@ -35,7 +35,7 @@ class ShaderWriter {
 
   // The parameters that the skeletons declare.
   void define(std::initializer_list<std::pair<std::string_view, Macro>> macros);
-  void use_subgroups();
+  void use_subgroups(int size) { shader_.subgroup_size = size; }  // 0 uses none.
   void use_matrices();
   void use_mma();                            // For mma.glsl, which may only emulate the matrix units.
   void use_bfloat16() { bfloat16_ = true; }  // As the operands of mma.glsl.

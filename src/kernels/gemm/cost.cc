@@ -18,9 +18,15 @@ double occupancy(const DeviceProfile& profile, double threads, double thread_reg
 
 }  // namespace
 
+double registers_of(const DeviceProfile& profile, const Strategy& strategy, const GemmTile& tile) {
+  const MatrixShape size = strategy.elements(tile);
+  const double sums = 1.0 * size.m * size.n * tile.subtiles.k / strategy.threads(tile);
+  return sums + strategy.work(tile, 0).operand_registers + profile.architecture->unit.address_registers;
+}
+
 CostCounts count_costs(const DeviceProfile& profile, const Strategy& strategy, const Problem& problem,
                        const GemmVariant& variant) {
-  const auto& [tile, split_k] = variant;
+  const auto& [tile, split_k, subgroup_size] = variant;
   const ComputeUnit& unit = profile.architecture->unit;
   const MatrixShape size = strategy.elements(tile);
   const int64_t k_tiles = ceil_div(ceil_div(problem.k, size.k), split_k);
@@ -31,8 +37,9 @@ CostCounts count_costs(const DeviceProfile& profile, const Strategy& strategy, c
 
   const double sums = 1.0 * size.m * size.n;
   const double threads = strategy.threads(tile);
-  const double registers = sums * tile.subtiles.k / threads + work.operand_registers + unit.address_registers;
-  const double spilling = 1 + std::max(registers - unit.registers_before_spilling, 0.0) / unit.spills_that_double_time;
+  const double registers = registers_of(profile, strategy, tile);
+  const double spilling =
+      1 + std::max(registers - register_budget(profile, subgroup_size), 0.0) / unit.spills_that_double_time;
 
   const double share = static_cast<double>(strategy.tile_count(tile, problem) * split_k) / profile.compute_units;
   const double groups = std::max(std::ceil(share), 1.0);  // Of the busiest unit.

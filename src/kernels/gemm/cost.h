@@ -13,6 +13,9 @@ namespace pumice::kernels::gemm {
 // For each rate, how often one compute unit pays it.
 using CostCounts = GemmRates;
 
+// An estimate of those that one thread needs.
+double registers_of(const DeviceProfile& profile, const Strategy& strategy, const GemmTile& tile);
+
 CostCounts count_costs(const DeviceProfile& profile, const Strategy& strategy, const Problem& problem,
                        const GemmVariant& variant);
 

@@ -50,9 +50,15 @@ class GemmKernel : public Kernel {
     return all;
   }
 
+  std::optional<Variant> smaller(const Variant& variant, Evaluator& sizes) const override {
+    if (is_gemv(variant)) return gemv_->smaller(variant, sizes);
+    const Tiling tiling = tiling_for(sizes);
+    return tiling.smaller(std::get<GemmVariant>(variant), kind_of_sizes(tiling));
+  }
+
   Dispatch dispatch(const Variant& variant, Evaluator& sizes) const override {
     if (is_gemv(variant)) return gemv_->dispatch(variant, sizes);
-    const auto& [tile, split_k] = std::get<GemmVariant>(variant);
+    const auto& [tile, split_k, subgroup_size] = std::get<GemmVariant>(variant);
     const int64_t tiles = strategy_->tile_count(tile, tiling_for(sizes).problem);
     if (split_k == 1) return {.variant = variant, .groups = tiles};
     return {.variant = variant,
@@ -68,10 +74,11 @@ class GemmKernel : public Kernel {
 
   std::string label(const Variant& variant) const override {
     if (is_gemv(variant)) return "gemv " + gemv_->label(variant);
-    const auto& [tile, split_k] = std::get<GemmVariant>(variant);
+    const auto& [tile, split_k, subgroup_size] = std::get<GemmVariant>(variant);
     const auto text = [](const MatrixShape& shape) { return fmt::format("{}x{}x{}", shape.m, shape.n, shape.k); };
-    return fmt::format("{} fragments={} subtiles={} split_k={}{}", strategy_->traits().name, text(tile.fragments),
-                       text(tile.subtiles), split_k, tile.shares_lhs ? " shares_lhs" : "");
+    return fmt::format("{} fragments={} subtiles={} split_k={}{}{}", strategy_->traits().name, text(tile.fragments),
+                       text(tile.subtiles), split_k, tile.shares_lhs ? " shares_lhs" : "",
+                       subgroup_label(target_.profile, subgroup_size));
   }
 
   std::optional<Cost> cost(const Variant& variant, Evaluator& sizes) const override {
@@ -92,12 +99,14 @@ class GemmKernel : public Kernel {
   bool is_gemv(const Tiling& tiling) const { return gemv_ && tiling.problem.m <= max_gemv_rows_; }
   static bool is_gemv(const Variant& variant) { return std::holds_alternative<ReduceVariant>(variant); }
 
-  GemmVariant best_of(const Tiling& tiling) const {
+  GemmVariant best_of(const Tiling& tiling) const { return tiling.best(kind_of_sizes(tiling)); }
+
+  Sizes kind_of_sizes(const Tiling& tiling) const {
     const bool is_fixed = is_static({extents_.batch, extents_.m, extents_.n, extents_.k});
     // Only M is free beside a packed weight. All values of it within one fragment get one tile, so that may be the
     // best.
     const bool is_settled = contract_.packed_rhs && tiling.problem.m <= strategy_->traits().fragment.m;
-    return tiling.best(is_fixed || is_settled ? Sizes::kFixed : Sizes::kFree);
+    return is_fixed || is_settled ? Sizes::kFixed : Sizes::kFree;
   }
 
   Target target_;

@@ -25,6 +25,7 @@ Axes define_grid(ShaderWriter& shader, const Strategy& strategy, const GemmVaria
                  {"TILES_M", axes.m.blocks()},
                  {"TILES_N", axes.n.blocks()},
                  {"TILES_K", axes.k.blocks()}});
+  shader.use_subgroups(variant.subgroup_size);
   if (variant.split_k > 1) shader.use_scratch();
   return axes;
 }

@@ -9,7 +9,10 @@ using enum Digit::Of;
 class Simt : public SharedMemoryGemm {
  public:
   Simt(const DeviceProfile& profile, const Operands& operands)
-      : SharedMemoryGemm({.name = "simt", .fragment = {4, 4, 4}, .tuning = &profile.architecture->gemm.simt}),
+      : SharedMemoryGemm({.name = "simt",
+                          .fragment = {4, 4, 4},
+                          .tuning = &profile.architecture->gemm.simt,
+                          .takes_any_subgroup = true}),
         operands_(operands) {}
 
   // Row-major panels, so that a chunk holds neighbouring columns.

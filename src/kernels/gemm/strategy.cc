@@ -1,5 +1,7 @@
 #include "kernels/gemm/strategy.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/numbers.h"
 #include "ir/loops.h"
@@ -37,6 +39,12 @@ int Strategy::threads(const GemmTile& tile) const {
   return tile.subtiles.m * tile.subtiles.n * tile.subtiles.k * traits_.subtile_threads;
 }
 
+bool Strategy::fits(const DeviceProfile& profile, const GemmVariant& variant) const {
+  const int count = threads(variant.tile);
+  return count <= profile.max_threads && shared_bytes(variant) <= profile.shared_bytes &&
+         count % std::max(variant.subgroup_size, 1) == 0;
+}
+
 int64_t Strategy::tile_count(const GemmTile& tile, const Problem& problem) const {
   const MatrixShape size = elements(tile);
   return problem.batch * ceil_div(problem.m, size.m) * ceil_div(problem.n, size.n);
@@ -46,7 +54,10 @@ std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, co
   std::unique_ptr<const Strategy> strategy;
   // Fastest first. The last takes anything.
   for (const auto make : {make_bf16x3, make_mma, make_coopmat, make_simt}) {
-    if (!strategy) strategy = make(profile, operands);
+    strategy = make(profile, operands);
+    // Matrix units may have a shape so large that no tile fits.
+    const auto fits = [&](const GemmTuning::Entry& entry) { return strategy->fits(profile, {entry.tile}); };
+    if (strategy && std::ranges::any_of(strategy->traits().tuning->tiles, fits)) break;
   }
   ensure(!operands.sums_rows || strategy->traits().can_sum_rows, "only a GEMM that can sum its rows is asked to");
   return strategy;

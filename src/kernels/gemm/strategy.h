@@ -76,8 +76,9 @@ class Strategy {
     int subtile_threads = 1;
     int chunk_elements = 4;  // In 16 bytes of an operand, which is what a thread fetches at a time.
     const GemmTuning* tuning = nullptr;
-    bool can_sum_rows = false;   // See ir::Contract::sums_rows.
-    bool skips_padding = false;  // A K tile that passes the end of K costs only the steps that are inside.
+    bool can_sum_rows = false;        // See ir::Contract::sums_rows.
+    bool skips_padding = false;       // A K tile that passes the end of K costs only the steps that are inside.
+    bool takes_any_subgroup = false;  // So GemmVariant::subgroup_size applies.
   };
 
   explicit Strategy(const Traits& traits) : traits_(traits) {}
@@ -86,6 +87,7 @@ class Strategy {
   const Traits& traits() const { return traits_; }
   MatrixShape elements(const GemmTile& tile) const;
   int threads(const GemmTile& tile) const;
+  bool fits(const DeviceProfile& profile, const GemmVariant& variant) const;
   int64_t tile_count(const GemmTile& tile, const Problem& problem) const;
 
   virtual PackedLayout packed_layout() const = 0;

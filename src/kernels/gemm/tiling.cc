@@ -4,31 +4,32 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "kernels/families.h"
 #include "kernels/gemm/cost.h"
 
 namespace pumice::kernels::gemm {
 
 std::vector<GemmVariant> Tiling::candidates(Sizes sizes) const {
   const Strategy::Traits& traits = strategy.traits();
-  const auto fits = [&](const GemmVariant& variant) {
-    return strategy.threads(variant.tile) <= profile.max_threads &&
-           strategy.shared_bytes(variant) <= profile.shared_bytes;
-  };
+  const int wanted = traits.takes_any_subgroup ? profile.architecture->gemm.simt_subgroup_size : 0;
+  const bool has_choice = wanted != 0 && profile.min_subgroup_size != 0;
+  const int subgroup_size = has_choice ? std::clamp(wanted, profile.min_subgroup_size, profile.max_subgroup_size) : 0;
   std::vector<GemmVariant> all;
   for (auto [tile, for_free_sizes] : traits.tuning->tiles) {
-    if ((sizes == Sizes::kFree && !for_free_sizes) || !fits({tile})) continue;
+    if ((sizes == Sizes::kFree && !for_free_sizes) || !strategy.fits(profile, {tile, 1, subgroup_size})) continue;
     // Steps that would only be skipped still take registers, so a K tile is no deeper than K.
     while (sizes == Sizes::kFixed && traits.skips_padding && tile.fragments.k > 1 &&
            (tile.fragments.k - 1) * tile.subtiles.k * traits.fragment.k >= problem.k) {
       --tile.fragments.k;
     }
-    all.push_back({tile});
+    all.push_back({tile, 1, subgroup_size});
 
     if (sizes == Sizes::kFree || !may_split_k || problem.k < traits.tuning->min_k_to_split) continue;
     const int64_t k_tiles = ceil_div(problem.k, strategy.elements(tile).k);
     for (const int split_k : profile.architecture->gemm.split_k) {
       const bool has_idle_units = strategy.tile_count(tile, problem) * split_k <= 2 * int64_t{profile.compute_units};
-      if (has_idle_units && split_k <= k_tiles && fits({tile, split_k})) all.push_back({tile, split_k});
+      const GemmVariant split{tile, split_k, subgroup_size};
+      if (has_idle_units && split_k <= k_tiles && strategy.fits(profile, split)) all.push_back(split);
     }
   }
   if (all.empty() && sizes == Sizes::kFree) return candidates(Sizes::kFixed);
@@ -47,6 +48,14 @@ GemmVariant Tiling::best(Sizes sizes) const {
   return all[std::ranges::min_element(times) - times.begin()];
 }
 
+std::optional<GemmVariant> Tiling::smaller(const GemmVariant& variant, Sizes sizes) const {
+  const double most = kClearlySmaller * registers_of(profile, strategy, variant.tile);
+  std::vector<GemmVariant> all = candidates(sizes);
+  std::erase_if(all, [&](const GemmVariant& other) { return registers_of(profile, strategy, other.tile) > most; });
+  if (all.empty()) return sizes == Sizes::kFree ? smaller(variant, Sizes::kFixed) : std::nullopt;
+  return std::ranges::min(all, {}, [&](const GemmVariant& other) { return estimate_time(other); });
+}
+
 std::vector<GemmVariant> Tiling::ranked() const {
   std::vector<GemmVariant> all;
   for (const Sizes sizes : {Sizes::kFixed, Sizes::kFree}) {
@@ -55,6 +64,18 @@ std::vector<GemmVariant> Tiling::ranked() const {
     }
   }
   std::ranges::stable_sort(all, {}, [&](const GemmVariant& variant) { return estimate_time(variant); });
+  if (!strategy.traits().takes_any_subgroup || profile.min_subgroup_size == 0) return all;
+
+  constexpr size_t kTriedWithEachSize = 2;
+  const size_t count = std::min(all.size(), kTriedWithEachSize);
+  std::vector<GemmVariant> others;
+  for (GemmVariant other : std::span(all).first(count)) {
+    for (const int size : profile.subgroup_sizes()) {
+      other.subgroup_size = size;
+      if (strategy.fits(profile, other) && std::ranges::count(all, other) == 0) others.push_back(other);
+    }
+  }
+  all.insert(all.begin() + static_cast<ptrdiff_t>(count), others.begin(), others.end());
   return all;
 }
 

@@ -1,6 +1,7 @@
 // Chooses a GEMM's tile, and whether to split K, from its architecture's table.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "kernels/gemm/strategy.h"
@@ -20,7 +21,10 @@ struct Tiling {
   std::vector<GemmVariant> candidates(Sizes sizes) const;
   double estimate_time(const GemmVariant& variant) const;
   GemmVariant best(Sizes sizes) const;
-  // The candidates for fixed sizes and for free ones, each once, with the least estimated time first.
+  // The best that needs clearly fewer registers than `variant`.
+  std::optional<GemmVariant> smaller(const GemmVariant& variant, Sizes sizes) const;
+  // The candidates for fixed sizes and for free ones, each once, with the least estimated time first. Where the
+  // size of a subgroup is a choice, the first few come with each size.
   std::vector<GemmVariant> ranked() const;
 };
 

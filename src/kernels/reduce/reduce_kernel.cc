@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <unordered_set>
+#include <utility>
 
 #include "base/numbers.h"
 #include "ir/loops.h"
@@ -77,11 +78,27 @@ class ReduceKernel : public Kernel {
   }
 
   std::vector<Variant> variants(Evaluator& sizes) const override {
-    std::vector all{choose(sizes)};
-    for (int row_threads = 1; row_threads <= most_threads() && row_threads < 2 * sizes(length_); row_threads *= 2) {
-      if (const Variant other = ReduceVariant{row_threads}; other != all.front()) all.push_back(other);
-    }
+    const ReduceVariant best = choose_for(sizes(rows_), sizes(length_));
+    std::vector<Variant> all{best};
+    const auto add = [&](const Variant& other) {
+      if (std::ranges::count(all, other) == 0) all.push_back(other);
+    };
+    for (const int size : target_.profile.subgroup_sizes()) add(variant_of(best.row_threads, size));
+    for (int row_threads = 1; row_threads <= most_threads() && row_threads < 2 * sizes(length_); row_threads *= 2)
+      add(variant_of(row_threads, target_.profile.subgroup_size));
+    if (length_.constant()) add(ReduceVariant{best.row_threads, best.subgroup_size, /*may_unroll=*/false});
     return all;
+  }
+
+  // A narrower subgroup may leave each lane more registers. Failing that, a loop keeps fewer loads in flight.
+  std::optional<Variant> smaller(const Variant& variant, Evaluator& /*sizes*/) const override {
+    ReduceVariant next = std::get<ReduceVariant>(variant);
+    if (register_budget(target_.profile, next.subgroup_size) < register_budget(target_.profile, 0)) {
+      next.subgroup_size /= 2;
+    } else if (!std::exchange(next.may_unroll, false)) {
+      return std::nullopt;
+    }
+    return next;
   }
 
   Dispatch dispatch(const Variant& variant, Evaluator& sizes) const override {
@@ -90,15 +107,17 @@ class ReduceKernel : public Kernel {
   }
 
   std::string label(const Variant& variant) const override {
-    return fmt::format("reduce {} x{} row_threads={}", along_row_ ? "along" : "across", components_,
-                       std::get<ReduceVariant>(variant).row_threads);
+    const auto [row_threads, subgroup_size, may_unroll] = std::get<ReduceVariant>(variant);
+    return fmt::format("reduce {} x{} row_threads={}{}{}", along_row_ ? "along" : "across", components_, row_threads,
+                       may_unroll ? "" : " rolled", subgroup_label(target_.profile, subgroup_size));
   }
 
   Shader write(const Variant& variant, IndexWidth width) const override {
-    const int row_threads = std::get<ReduceVariant>(variant).row_threads;
+    const auto [row_threads, subgroup_size, may_unroll] = std::get<ReduceVariant>(variant);
     const Node& node = target_.node;
     const Dim iterations = ceil_div(length_, row_threads);
-    const bool unrolled = iterations.constant() && iterations != 0 && iterations.offset() <= table_.max_unrolled;
+    const bool unrolled =
+        may_unroll && iterations.constant() && iterations != 0 && iterations.offset() <= table_.max_unrolled;
     std::vector<Expr> cached = worth_caching(node);
     if (reduce_.spreads && iterations == 1 && !cached.empty()) {
       const std::vector<Expr> weights = worth_prefetching(target_.graph, node);
@@ -108,7 +127,7 @@ class ReduceKernel : public Kernel {
     if (!unrolled || iterations.offset() * components_ * std::ssize(cached) > table_.max_cached_values) cached.clear();
 
     ShaderWriter shader(target_, width);
-    if (shuffles() && row_threads > 1 && threads(row_threads) >= target_.profile.subgroup_size) shader.use_subgroups();
+    shader.use_subgroups(subgroup_size);
     shader.define({{"THREADS", threads(row_threads)},
                    {"ROW_THREADS", row_threads},
                    {"COMPONENTS", components_},
@@ -158,7 +177,12 @@ class ReduceKernel : public Kernel {
       const int shared = row_threads <= table_.threads ? target_.architecture().subgroup_size : table_.many_threads;
       row_threads = !along_row_ && row_threads <= share ? 1 : shared;
     }
-    return {static_cast<int>(std::min<int64_t>(row_threads, most_threads()))};
+    return variant_of(static_cast<int>(std::min<int64_t>(row_threads, most_threads())), target_.profile.subgroup_size);
+  }
+
+  ReduceVariant variant_of(int row_threads, int subgroup_size) const {
+    const bool uses_subgroups = shuffles() && row_threads > 1 && threads(row_threads) >= subgroup_size;
+    return {row_threads, uses_subgroups ? subgroup_size : 0};
   }
 
   int most_threads() const {
@@ -172,8 +196,10 @@ class ReduceKernel : public Kernel {
 
   // Of a workgroup. Threads that walk across rows take at least four neighbouring vectors together.
   int threads(int row_threads) const {
-    return std::max(row_threads, std::min(along_row_ || row_threads == 1 ? table_.threads : 4 * row_threads,
-                                          std::min(table_.many_threads, most_threads())));
+    return std::max(
+        row_threads,
+        std::min(along_row_ || row_threads == 1 ? table_.threads : std::max(4 * row_threads, table_.min_threads),
+                 std::min(table_.many_threads, most_threads())));
   }
   // Of one reduction, in a thread: a vector along the row is folded into one.
   int results() const { return along_row_ ? 1 : components_; }

@@ -46,7 +46,11 @@ class LoadedProgram {
 
   void load_weights(const program::WeightRecipes& recipes, Constants constants);
   // Load each shader before a plan that uses it runs. This may go on while the weights load.
-  void load_shader(const program::ShaderModule& module) { shaders_.load(module); }
+  // Returns its vulkan::Pipeline::spills.
+  int64_t load_shader(const program::ShaderModule& module) {
+    shaders_.load(module);
+    return shaders_[module.id].pipeline->spills();
+  }
   LoadedPlan load_plan(program::Plan plan, std::vector<program::SizedResult> results) const;
 
   // Allocates working memory and records the plan, which its first run would otherwise do.

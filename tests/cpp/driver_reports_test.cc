@@ -1,0 +1,47 @@
+// What Pumice makes of the things that drivers report, with no driver.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "vulkan/rounding_mode.h"
+#include "vulkan/spills.h"
+
+namespace pumice::vulkan {
+namespace {
+
+using testing::ElementsAre;
+
+int64_t spills_of(std::initializer_list<std::pair<std::string_view, uint64_t>> reported) {
+  std::vector<VkPipelineExecutableStatisticKHR> statistics;
+  for (const auto& [name, value] : reported) {
+    auto& statistic = statistics.emplace_back(VkPipelineExecutableStatisticKHR{
+        .format = VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_UINT64_KHR, .value = {.u64 = value}});
+    std::ranges::copy(name, statistic.name);
+  }
+  return spills_in(statistics);
+}
+
+TEST(Spills, AreFoundUnderEachDriversName) {
+  EXPECT_EQ(spills_of({{"Spilled SGPRs", 9}, {"Spilled VGPRs", 0}}), 0);
+  EXPECT_EQ(spills_of({{"Scratch Memory Size", 4096}, {"Spills", 12}}), 12);
+  EXPECT_EQ(spills_of({{"Local Memory Size", (uint64_t{16} << 32) + 24}}), 24);
+  EXPECT_EQ(spills_of({{"Instructions", 100}}), 0);
+}
+
+TEST(RoundingMode, OtherWidthsFollowOnlyAShaderThatAsksForIt) {
+  constexpr uint32_t kMode = 4 << 16 | 16;  // OpExecutionMode
+  constexpr uint32_t kRte = 4462;
+  constexpr uint32_t kSignedZeroInfNanPreserve = 4461;
+  const std::vector<uint32_t> widths{64};
+  const std::vector<uint32_t> plain{0, 0, 0, 0, 0, kMode, 7, kSignedZeroInfNanPreserve, 32};
+  EXPECT_EQ(with_rounding_for(widths, plain), plain);
+  EXPECT_THAT(with_rounding_for(widths, std::vector<uint32_t>{0, 0, 0, 0, 0, kMode, 7, kRte, 16}),
+              ElementsAre(0, 0, 0, 0, 0, kMode, 7, kRte, 64, kMode, 7, kRte, 16));
+}
+
+}  // namespace
+}  // namespace pumice::vulkan
