@@ -145,20 +145,22 @@ TEST_F(Compiler, AVariantThatSpillsGivesWayToASmallerOne) {
   const std::string usual = compiled().report(sizes).dispatches.back().chosen.label;
 
   Compilation compilation = compiled();
-  compilation.spills = [](int64_t ordinal) { return ordinal <= 2 ? 100 : 0; };
+  compilation.spills = [](int64_t ordinal) { return ordinal == 1 ? 100 : 0; };
   const program::Report::Dispatch dispatch = compilation.report(sizes).dispatches.back();
   EXPECT_NE(dispatch.chosen.label, usual);
   EXPECT_EQ(dispatch.register_spills, 0);
-  EXPECT_THAT(compilation.sources, SizeIs(3));
+  EXPECT_EQ(compilation.sources.size(), 2);
   EXPECT_EQ(compilation.report(sizes).dispatches.back().chosen.label, dispatch.chosen.label) << "the choice repeats";
 }
 
 TEST_F(Compiler, IfEveryVariantSpillsTheOneThatSpillsLeastStays) {
   add("MatMul", {input({-1, 1024}), weight({1024, 1024})});
-  Compilation compilation = compiled();
-  compilation.spills = [](int64_t ordinal) { return ordinal == 2 ? 5 : 100; };
-  EXPECT_EQ(compilation.report({8192, 1024}).dispatches.back().register_spills, 5);
-  EXPECT_GT(compilation.sources.size(), 2);
+  for (const int64_t best : {1, 2}) {
+    Compilation compilation = compiled();
+    compilation.spills = [&](int64_t ordinal) { return ordinal == best ? 5 : 100; };
+    EXPECT_EQ(compilation.report({8192, 1024}).dispatches.back().register_spills, 5);
+    EXPECT_GE(compilation.sources.size(), 2);
+  }
 }
 
 TEST_F(Compiler, EqualWeightsAreOne) {

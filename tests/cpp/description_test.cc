@@ -10,6 +10,7 @@ TEST(Description, SurvivesBeingWrittenAndRead) {
   const DeviceProfile profile{.name = "A \"GPU\"",
                               .architecture = &hopper_architecture(),
                               .float16 = true,
+                              .float16_arithmetic = true,
                               .storage16 = true,
                               .subgroup_size = 32,
                               .matrix = MatrixShape{16, 16, 16},

@@ -3,9 +3,12 @@
 import numpy as np
 import onnxruntime_ep_pumice as pumice
 import pytest
+from onnx import TensorProto
 
-from support.devices import on_devices
+from support.attention import LOWEST, TOLERANCE, masked_attention
+from support.devices import ARCHITECTURES, on_devices
 from support.graphs import EXACT, INF, NAN, Case, Graph, Weight, counting, normal, on_gpu, whole
+from support.plans import dispatches_of, plan_of, split_k_of
 from support.quantized import codes, matmul_nbits
 from support.sessions import floats
 
@@ -70,6 +73,27 @@ class TestWithinTheMinimumLimits:
         Case("MatMul", whole(65_539, 5, 2), whole(65_539, 2, 1, seed=1)).check(tolerance=EXACT, free=[False])
 
 
+@on_devices("architecture=none")
+def test_the_tests_know_every_architecture() -> None:
+    with pytest.raises(Exception, match=f"there are {', '.join(ARCHITECTURES)}(?![,\\w])"):
+        REGULAR[0].check(free=[False])
+
+
+@on_devices(*(f"architecture={name}" for name in ARCHITECTURES))
+def test_what_each_architecture_chooses() -> None:
+    check_each(REGULAR + QUANTIZED)
+    check_gemm_of_free_sizes()
+    check_gemm_in_half_precision()
+
+
+@on_devices("metal_barriers,many_units")
+def test_split_k_with_the_fences_for_metal() -> None:
+    g, output = Case("MatMul", whole(9, 2051), Weight(whole(2051, 9))).build()
+    (gemm,) = dispatches_of(plan_of(g, output), "gemm")
+    assert split_k_of(gemm["variant"]) > 1
+    g.check(output, tolerance=EXACT, free=[False])
+
+
 # The tests below hide features from a whole process. Only then is the Vulkan device created without them, so that the
 # validation layer objects to a shader that uses one.
 
@@ -90,6 +114,29 @@ def test_without_optional_types() -> None:
         g = Graph()
         with pytest.raises(Exception, match="fallback to CPU EP"):
             on_gpu(g.model(g.Transpose(whole(2, 3, dtype=dtype)), False))
+
+
+@pytest.mark.isolated(PUMICE_NARROW_PROFILE="no_float16_arithmetic")
+def test_with_float16_in_memory_only() -> None:
+    def halves(*shape: int, seed: int = 0) -> np.ndarray:
+        return whole(*shape, dtype="float16", seed=seed)
+
+    check_each(
+        [
+            Case("Add", halves(3, 5), halves(5, seed=1)),
+            Case("Add", halves(3, 8), halves(8, seed=1)),
+            Case("Cast", floats(1 + 2**-11, 1 + 3 * 2**-11, 65519, 65520, 2**-25, NAN), to=TensorProto.FLOAT16),
+            Case("Transpose", halves(6, 7)),
+            Case("Gather", halves(9, 4), np.array([8, 0, 3])),
+            Case("Softmax", halves(3, 100)),
+            Case("MatMul", halves(19, 24), Weight(halves(24, 9))),
+            Case("Conv", halves(1, 3, 9, 9), Weight(halves(5, 3, 3, 3)), pads=[1] * 4),
+        ]
+    )
+    check_gemm_in_half_precision()
+    g, output = masked_attention(2, 20, 33, 16, 16, LOWEST)
+    assert dispatches_of(plan_of(g, output, precision="fp16"), "attention")
+    g.check(output, tolerance=TOLERANCE, free=[False], precision="fp16")
 
 
 @pytest.mark.isolated(PUMICE_NARROW_PROFILE="no_matrix")

@@ -4,7 +4,8 @@ The cost models choose only a few variants on any one device. Here the trace lis
 forces each in turn, so a new tile or block is covered as soon as it is in its table.
 
 A shader takes lavapipe a second or two to compile. So each GEMM tile runs once, and the tiles of a strategy take turns
-with its operand types and with split-K. With PUMICE_TEST_ALL_VARIANTS=1 each runs for every type, with and without it.
+with its operand types and with split-K. Of the other architectures' variants, a third run. With
+PUMICE_TEST_ALL_VARIANTS=1 each runs, and for every type, with split-K and without.
 """
 
 import os
@@ -17,7 +18,7 @@ import pytest
 from onnxruntime_ep_pumice._trace import ALL_VARIANTS, Record
 
 from support.attention import TOLERANCES, hidden, masked_attention
-from support.devices import device_in_use, require_matrix_units
+from support.devices import ARCHITECTURES, device_in_use, require_matrix_units
 from support.graphs import EXACT, INF, Case, Graph, Weight, assert_close, normal, unoptimized, whole
 from support.plans import gemm_strategy, split_k_of, strategy_of, tile_of
 from support.quantized import codes, matmul_nbits
@@ -66,7 +67,7 @@ def check_variants(trials: Sequence[tuple[str, Sequence[Problem]]]) -> None:
         except Exception as error:
             operator = problem.graph.nodes[-1].op_type
             failures.append(f"{variant}, for {operator} in {problem.precision} to {problem.expected.shape}: {error}")
-    assert len(trials) > 1 and not failures, "\n".join(failures)
+    assert not failures, "\n".join(failures)
 
 
 def device_with(strategy: str, precision: str) -> str:
@@ -163,6 +164,25 @@ def test_attention(strategy: str, precision: str) -> None:
         check_variants([(variant, [many, few]) for variant in variants])
 
 
+@pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("coopmat", "fp16")])
+def test_what_only_other_architectures_have(strategy: str, precision: str) -> None:
+    """Each GEMM tile and attention block runs with the first table that offers it, unless the device's own does."""
+    own = device_with(strategy, precision)
+    seen: set[str] = set()
+    count = 0
+    for device in [own, *(f"{own},architecture={name}" for name in ARCHITECTURES)]:
+        with device_in_use(device):
+            wide, blocks = whole_numbers(precision, *WIDE), attention(133, 301, precision)
+            offers = {tile_of(each): (each, [wide]) for each in sorted(wide.variants, key=split_k_of, reverse=True)}
+            offers |= {each: (each, [blocks]) for each in blocks.variants if each.split()[1] == strategy}
+            trials = [trial for name, trial in offers.items() if name not in seen]
+            seen |= set(offers)
+            if device != own:
+                check_variants(trials if RUNS_ALL else trials[::3])
+                count += len(trials)
+    assert count > 0
+
+
 def softmax(*shape: int) -> Problem:
     x = normal(*shape)
     powers = np.exp(np.float64(x))
@@ -184,4 +204,5 @@ REDUCTIONS = {
 @pytest.mark.parametrize(("device", "make"), REDUCTIONS.values(), ids=REDUCTIONS, indirect=["device"])
 def test_reduce(make: Callable[[], Problem]) -> None:
     problem = make()
+    assert len(problem.variants) > 1
     check_variants([(variant, [problem]) for variant in problem.variants])

@@ -14,6 +14,8 @@ import pytest
 DEFAULT = "default"
 # These choose how the matrix units are used, so they mean nothing on a GPU that has none.
 NEED_MATRIX_UNITS = {"emulated_mma", "no_mma_layout"}
+# The tables of src/hardware/architectures.
+ARCHITECTURES = ["generic", "hopper", "geforce", "gcn", "rdna2", "rdna3", "rdna4", "xe_lp", "xe_hpg", "xe2", "apple"]
 
 _current = DEFAULT
 
