@@ -42,6 +42,7 @@ namespace pumice::ops {
   F(tf_idf)                         \
   F(blockwise)                      \
   F(integer_matmul_conv)            \
+  F(matmul_bnb4)                    \
   F(qdq_wrappers)                   \
   F(quantize_linear)                \
   F(fft)                            \
