@@ -44,7 +44,7 @@ def answers(encoder: ort.InferenceSession, decoder: ort.InferenceSession, with_p
 
 
 def share_in_fp16(trace: Trace) -> float:
-    """Of the products that ran since the trace was last read."""
+    """Of the GEMMs that ran since the trace was last read."""
     contents = trace.read()
     dispatches = (
         dispatch for run in contents["runs"] for dispatch in contents["programs"][run["program"]]["dispatches"]

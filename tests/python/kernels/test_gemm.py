@@ -46,7 +46,8 @@ def test_a_device_gets_the_best_strategy_that_it_can_run(in_fp32: str, in_fp16: 
     ids=str,
 )
 def test_half_precision_on_matrix_units(case: Case) -> None:
-    case.check(tolerance=EXACT, free=[False], precision="fp16")
+    program = run_exactly(*case.build(), "fp16")
+    assert strategies_in(program) == {gemm_strategy("fp16")}
 
 
 @on_devices("emulated_mma,few_units", "emulated_mma,many_units")

@@ -82,7 +82,9 @@ def test_infinities_and_nans_reach_only_their_own_sums(k: int) -> None:
     weight[9, 36], weight[-2, 4] = -INF, NAN
     with np.errstate(invalid="ignore"):
         expected = (x[:, :, None] * weight).sum(axis=1)
-    Case("MatMul", x, Weight(weight), expected=expected).check(tolerance=EXACT)
+    case = Case("MatMul", x, Weight(weight), expected=expected)
+    case.check(tolerance=EXACT)
+    assert strategies_in(plan_of(*case.build())) == {gemm_strategy("fp32")}
 
 
 @pytest.mark.parametrize("length", [7, 5000])

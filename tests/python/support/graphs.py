@@ -127,7 +127,7 @@ def unoptimized(options: ort.SessionOptions) -> ort.SessionOptions:
 
 
 def on_gpu(source: bytes, **options: Any) -> ort.InferenceSession:
-    """A session in which every node reaches Pumice as it was written."""
+    """A session on the test's device, in which every node reaches Pumice as it was written."""
     return pumice.session(source, sess_options=unoptimized(gpu_only()), **options)
 
 
