@@ -26,7 +26,13 @@ class Trace:
         options.add_session_config_entry("pumice.debug.trace", self._name)
 
     def record(
-        self, *, times: bool = False, variants: int = 0, variant_times: bool = False, sources: bool = False
+        self,
+        *,
+        times: bool = False,
+        variants: int = 0,
+        variant_times: bool = False,
+        sources: bool = False,
+        trial: dict[str, str] | None = None,
     ) -> None:
         """Chooses what later runs add to the trace, beside their plans. Call it once the session is open.
 
@@ -35,9 +41,10 @@ class Trace:
             variants: For each dispatch, at most so many of its kernel's `variants`, the most promising first.
             variant_times: The `microseconds` of each of those, in its place in the program. That takes seconds.
             sources: The GLSL of each dispatch and variant, and the `weight_dispatches` that pack weights.
+            trial: From a dispatch's `tuning_key` to the variant that it is to use, in place of the session's own table.
         """
         options = {"times": times, "variants": variants, "variant_times": variant_times, "sources": sources}
-        _library.ask("set_trace_options", name=self._name, **options)
+        _library.ask("set_trace_options", name=self._name, trial=trial, **options)
 
     def read(self) -> Record:
         """The `device`, `partitions` and `declined` nodes, and the `runs` since the last reading with their `programs`.

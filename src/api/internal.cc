@@ -26,11 +26,13 @@ namespace {
 Json read_trace(const Json& request) { return json_of(ep::find_trace(request.at("name"))->take()); }
 
 Json set_trace_options(const Json& request) {
+  const Json& trial = request.at("trial");
   ep::find_trace(request.at("name"))
-      ->set_options(
-          engine::Trace::Options{.detail = {.variants = request.at("variants"), .sources = request.at("sources")},
-                                 .times = request.at("times"),
-                                 .variant_times = request.at("variant_times")});
+      ->set_options(engine::Trace::Options{
+          .detail = {.variants = request.at("variants"), .sources = request.at("sources")},
+          .times = request.at("times"),
+          .variant_times = request.at("variant_times"),
+          .trial = trial.is_null() ? nullptr : std::make_shared<const TuningTable>(trial.get<TuningTable>())});
   return nullptr;
 }
 

@@ -52,7 +52,8 @@ Json json_of(const std::vector<Report::Dispatch>& dispatches, Report::Detail det
                  {"bytes", dispatch.bytes},
                  {"operands", dispatch.operands},
                  {"matrix_units", dispatch.uses_matrix_units},
-                 {"register_spills", dispatch.register_spills}});
+                 {"register_spills", dispatch.register_spills},
+                 {"tuning_key", dispatch.tuning_key}});
     if (detail.variants > 0)
       json["variants"] = array_of(dispatch.variants, [&](const auto& variant) { return json_of(variant, detail); });
     return json;
@@ -99,6 +100,7 @@ Json json_of(const Trace::Contents& contents) {
                 {"dispatch_ends_us", run.dispatch_ends}};
   });
   return {{"device", Json::parse(to_json(contents.device))},
+          {"tuning_file", contents.tuning_file},
           {"partitions", array_of(contents.partitions, partition)},
           {"declined", json_of(contents.declined, "reason")},
           {"opening_us", microseconds(contents.opening)},

@@ -3,10 +3,15 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
 namespace pumice {
+
+// From CompiledNode::tuning_key to the label of the variant that was timed to be the fastest.
+using TuningTable = std::map<std::string, std::string>;
 
 struct Options {
   bool half_precision = false;          // Store a float32 model's weights and activations in fp16.
@@ -17,6 +22,7 @@ struct Options {
   std::optional<int64_t> memory_limit;  // Bytes of device memory that one ORT session may hold.
   std::string forced_variant;           // For tests: each kernel that has a variant with this label uses it.
   std::optional<std::filesystem::path> cache_dir;  // Where compiled shaders are kept between processes.
+  std::shared_ptr<const TuningTable> tuning;       // May be null.
 };
 
 }  // namespace pumice

@@ -28,6 +28,14 @@ std::optional<std::string> environment_variable(const char* name) {
   return value;
 }
 
+std::optional<std::filesystem::path> user_cache_directory() {
+  // The XDG Base Directory Specification says to ignore a relative path.
+  if (const std::filesystem::path given = environment_variable("XDG_CACHE_HOME").value_or(""); given.is_absolute())
+    return given;
+  if (const auto home = environment_variable("HOME")) return std::filesystem::path(*home) / ".cache";
+  return std::nullopt;
+}
+
 int usable_cores() {
 #ifdef __linux__
   cpu_set_t allowed;

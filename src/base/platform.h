@@ -29,11 +29,14 @@ void skip_exit_handlers_in_children();
 void* vulkan_loader_symbol(const char* name);
 
 // Keeps Pumice's code mapped until the process ends, even if the application unloads it. Whatever is never torn
-// down, such as a parked thread, calls this first.
+// down, such as a sleeping thread, calls this first.
 void pin_library();
 
 // The file that holds Pumice's code. Empty if the system will not say.
 std::filesystem::path library_path();
+
+// Where this user's programs keep their caches. Absent if the environment does not say.
+std::optional<std::filesystem::path> user_cache_directory();
 
 // Creates the directory if need be. True if it belongs to this user and nobody else may look inside.
 bool make_private_directory(const std::filesystem::path& path);

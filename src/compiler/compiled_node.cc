@@ -31,6 +31,13 @@ MatrixWork matrix_work_of(const ir::Node& node) {
       [](const ir::Sort&) { return MatrixWork(); });
 }
 
+Digest identity_of(const kernels::Target& target, std::span<const ir::TensorId> tensors) {
+  Digest hash = Digest::of_all(target.node.primitive.index(), target.profile.matrix.has_value());
+  for (const ir::Expr& expr : target.node.expressions()) hash = Digest::of_all(hash, expr.hash());
+  for (const ir::TensorId id : tensors) hash = Digest::of_all(hash, id, target.graph.tensors[id].storage);
+  return hash;
+}
+
 double product_of(const ir::Shape& factors, ir::Evaluator& sizes) {
   double product = 1;
   for (const ir::Dim& factor : factors) product *= static_cast<double>(sizes(factor));
@@ -45,6 +52,7 @@ CompiledNode::CompiledNode(const kernels::Target& target, program::NodeId id, in
       tensors_(ir::join(node_.inputs(), {node_.output})),
       loops_(ir::extents_of(ir::join(node_.kept, node_.reduced))),
       matrix_work_(matrix_work_of(node_)),
+      identity_(identity_of(target, tensors_)),
       kernel_(make_kernel(target)),
       level_(level) {}
 
@@ -58,6 +66,12 @@ double CompiledNode::work(ir::Evaluator& sizes) const {
   constexpr double kFlopsForEachLoad = 32;  // About what a GPU can compute while memory delivers an element.
   const double in_products = flops(sizes);
   return in_products > 0 ? in_products : kFlopsForEachLoad * points(sizes);
+}
+
+std::string CompiledNode::tuning_key(ir::Evaluator& sizes) const {
+  Digest hash = identity_;
+  for (const ir::Dim& extent : loops_) hash = Digest::of_all(hash, sizes(extent));
+  return hash.hex();
 }
 
 CompiledNode::Written CompiledNode::write(const ShaderKey& key, program::ShaderId id) const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -60,6 +61,9 @@ class CompiledNode {
   // A rough measure of its time, as the floating-point operations of a matrix product that would take as long.
   double work(ir::Evaluator& sizes) const;
 
+  // Stands for this node at these sizes, in any session that compiles the same model with the same options.
+  std::string tuning_key(ir::Evaluator& sizes) const;
+
   struct Written {
     program::ShaderModule module;
     ShaderInterface interface;
@@ -77,6 +81,7 @@ class CompiledNode {
   std::vector<ir::TensorId> tensors_;
   ir::Shape loops_;  // The kept extents, then the reduced ones.
   MatrixWork matrix_work_;
+  Digest identity_;  // Of its expressions and types.
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
   mutable std::mutex mutex_;

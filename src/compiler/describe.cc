@@ -111,6 +111,7 @@ class Reporter {
                               .reduced = sizes_(ir::extents_of(node.reduced)),
                               .flops = std::llround(compiled.flops(sizes_)),
                               .bytes = std::llround(bytes_moved(compiled)),
+                              .tuning_key = compiled.tuning_key(sizes_),
                               .chosen = describe(compiled.kernel(), key.variant, key.width)};
     if (report_.detail.variants == 0) return dispatch;
     for (const kernels::Variant& variant : compiled.kernel().variants(sizes_)) {

@@ -55,13 +55,22 @@ Planner::Planner(const CompiledStage& stage, const Target& target)
   std::ranges::stable_sort(every_run_, {}, &CompiledNode::level);
 }
 
-Variant Planner::best_variant(const Kernel& kernel, ir::Evaluator& sizes) const {
-  if (const std::string& forced = target_.options.forced_variant; !forced.empty()) {
-    for (const Variant& variant : kernel.variants(sizes)) {
-      if (kernel.label(variant) == forced) return variant;
-    }
+std::optional<Variant> Planner::prescribed(const CompiledNode& node, ir::Evaluator& sizes,
+                                           const TuningTable* tuning) const {
+  std::string_view label = target_.options.forced_variant;
+  if (label.empty() && tuning != nullptr) {
+    if (const auto entry = tuning->find(node.tuning_key(sizes)); entry != tuning->end()) label = entry->second;
   }
-  return kernel.choose(sizes);
+  if (label.empty()) return std::nullopt;
+  for (const Variant& variant : node.kernel().variants(sizes)) {
+    if (node.kernel().label(variant) == label) return variant;
+  }
+  return std::nullopt;
+}
+
+Variant Planner::best_variant(const CompiledNode& node, ir::Evaluator& sizes, const TuningTable* tuning) const {
+  const std::optional<Variant> variant = prescribed(node, sizes, tuning);
+  return variant ? *variant : node.kernel().choose(sizes);
 }
 
 // Nearly always every tensor is small enough for 32-bit indices, and no node needs a closer look.
@@ -96,7 +105,7 @@ std::vector<Choice> Planner::choose(Nodes nodes, ir::Evaluator& sizes, const Var
   std::vector<Choice> choices;
   choices.reserve(nodes.size());
   for (const CompiledNode* node : nodes) {
-    const Variant variant = variant_of(node->kernel());
+    const Variant variant = variant_of(*node);
     const double work = node->work(sizes);
     choices.push_back(
         {node, node->kernel().dispatch(variant, sizes), {variant, widths[choices.size()], work > most_work}, work});
@@ -133,7 +142,8 @@ void Planner::find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& si
 
 // A variant that spills gives way to ever smaller ones, until one does not. If all do, the one that spills least stays.
 // The outcome depends only on the sizes and the driver, so results still repeat.
-void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink) const {
+void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
+                           const TuningTable* tuning) const {
   const auto spills = [](const Choice& choice) { return choice.shader ? choice.shader->register_spills : 0; };
   std::vector<Choice> attempts;
   std::vector<Choice*> originals;
@@ -147,7 +157,7 @@ void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, cons
     originals.push_back(&original);
   };
   for (Choice& choice : choices) {
-    if (spills(choice) > 0) try_smaller(choice, choice);
+    if (spills(choice) > 0 && !prescribed(*choice.node, sizes, tuning)) try_smaller(choice, choice);
   }
   while (!attempts.empty()) {
     find_or_write_shaders(attempts, sizes, sink, LookAhead::kNo);
@@ -160,19 +170,22 @@ void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, cons
   }
 }
 
-program::Plan Planner::plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead) const {
+program::Plan Planner::plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead,
+                            const TuningTable* trial) const {
   ir::Evaluator sizes(symbols);
-  std::vector<Choice> choices = choose(every_run_, sizes, [&](const Kernel& k) { return best_variant(k, sizes); });
+  const TuningTable* tuning = trial != nullptr ? trial : target_.options.tuning.get();
+  std::vector<Choice> choices =
+      choose(every_run_, sizes, [&](const CompiledNode& node) { return best_variant(node, sizes, tuning); });
   find_or_write_shaders(choices, sizes, sink, look_ahead);
-  if (target_.options.forced_variant.empty()) avoid_spills(choices, sizes, sink);
+  avoid_spills(choices, sizes, sink, tuning);
   return assemble(stage_, choices, sizes, target_.guard_bytes);
 }
 
 program::Plan Planner::plan_variants(size_t rank, program::Symbols symbols, const ShaderSink& sink) const {
   ir::Evaluator sizes(symbols);
-  std::vector<Choice> choices = choose(every_run_, sizes, [&](const Kernel& kernel) {
-    const std::vector<Variant> variants = kernel.variants(sizes);
-    return rank < variants.size() ? variants[rank] : best_variant(kernel, sizes);
+  std::vector<Choice> choices = choose(every_run_, sizes, [&](const CompiledNode& node) {
+    const std::vector<Variant> variants = node.kernel().variants(sizes);
+    return rank < variants.size() ? variants[rank] : best_variant(node, sizes, nullptr);
   });
   find_or_write_shaders(choices, sizes, sink, LookAhead::kNo);
   return assemble(stage_, choices, sizes, target_.guard_bytes);
@@ -200,7 +213,7 @@ std::vector<Choice> Planner::choose_for_weights() const {
     if (weight.node) nodes.push_back(&nodes_[*weight.node]);
   }
   ir::Evaluator sizes({});
-  return choose(nodes, sizes, [&](const Kernel& kernel) { return best_variant(kernel, sizes); });
+  return choose(nodes, sizes, [&](const CompiledNode& node) { return best_variant(node, sizes, nullptr); });
 }
 
 program::WeightRecipes Planner::weight_recipes() const {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -28,8 +29,9 @@ class Planner {
   // Once sizes are known to vary, a run that has to wait for a shader anyway can also have those for the sizes around
   // its own written, on the other cores. A stream of different sizes then soon stops stalling.
   enum class LookAhead : bool { kNo, kYes };
-  // `symbols` must pass the program's guards.
-  program::Plan plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead = LookAhead::kNo) const;
+  // `symbols` must pass the program's guards. A `trial` takes the place of the options' tuning table.
+  program::Plan plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead = LookAhead::kNo,
+                     const TuningTable* trial = nullptr) const;
   // For timing the variants: the plan in which each node that has so many takes its `rank`th.
   program::Plan plan_variants(size_t rank, program::Symbols symbols, const ShaderSink& sink) const;
 
@@ -43,15 +45,18 @@ class Planner {
 
  private:
   using Nodes = std::span<const CompiledNode* const>;
-  using VariantOf = std::function<kernels::Variant(const kernels::Kernel&)>;
+  using VariantOf = std::function<kernels::Variant(const CompiledNode&)>;
 
-  kernels::Variant best_variant(const kernels::Kernel& kernel, ir::Evaluator& sizes) const;
+  // The variant that a test or the table names, if the kernel has it. `tuning` may be null.
+  std::optional<kernels::Variant> prescribed(const CompiledNode& node, ir::Evaluator& sizes,
+                                             const TuningTable* tuning) const;
+  kernels::Variant best_variant(const CompiledNode& node, ir::Evaluator& sizes, const TuningTable* tuning) const;
   std::vector<kernels::IndexWidth> index_widths(Nodes nodes, ir::Evaluator& sizes) const;
   std::vector<Choice> choose(Nodes nodes, ir::Evaluator& sizes, const VariantOf& variant_of) const;
   void find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
                              LookAhead look_ahead) const;
-
-  void avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink) const;
+  void avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
+                    const TuningTable* tuning) const;
 
   const CompiledStage& stage_;
   const Target& target_;

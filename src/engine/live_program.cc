@@ -81,7 +81,9 @@ void LiveProgram::run(const Instance& instance, std::span<const runtime::Argumen
   for (size_t i = 0; i < results.size(); ++i) {
     if (!program().results[i].passed_input) results[i] = allocate_result(i, instance.loaded.results[i].shape);
   }
-  if (const auto options = point.options()) return run_traced(instance, inputs, results, point, *options);
+  if (const auto options = point.options())
+    return run_traced(options->trial ? *on_trial(instance, options->trial) : instance, inputs, results, point,
+                      *options);
   loaded_.run(instance.loaded, inputs, results);
 }
 
@@ -94,6 +96,18 @@ std::vector<program::Plan> LiveProgram::plan_each_variant(const Instance& instan
   parallel_for(plans.size(),
                [&](size_t rank) { plans[rank] = planner_.plan_variants(rank, instance.symbols, shader_loader()); });
   return plans;
+}
+
+std::shared_ptr<const LiveProgram::Instance> LiveProgram::on_trial(const Instance& usual,
+                                                                   const std::shared_ptr<const TuningTable>& table) {
+  if (const std::scoped_lock lock(mutex_); last_trial_.table == table && last_trial_.instance->symbols == usual.symbols)
+    return last_trial_.instance;
+  program::Plan plan = planner_.plan(usual.symbols, shader_loader(), LookAhead::kNo, table.get());
+  auto instance = std::make_shared<const Instance>(
+      Instance{usual.symbols, loaded_.load_plan(std::move(plan), usual.loaded.results)});
+  const std::scoped_lock lock(mutex_);
+  last_trial_ = {table, instance};
+  return instance;
 }
 
 void LiveProgram::run_traced(const Instance& instance, std::span<const runtime::Argument> inputs,

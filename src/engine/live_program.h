@@ -51,6 +51,7 @@ class LiveProgram {
   compiler::ShaderSink shader_loader();
   std::shared_ptr<const Instance> add_instance(std::vector<int64_t> symbols, compiler::Planner::LookAhead look_ahead);
   std::vector<program::Plan> plan_each_variant(const Instance& instance, size_t most);
+  std::shared_ptr<const Instance> on_trial(const Instance& usual, const std::shared_ptr<const TuningTable>& table);
   void run_traced(const Instance& instance, std::span<const runtime::Argument> inputs,
                   std::span<const runtime::Handle> results, const TracePoint& point, const Trace::Options& options);
 
@@ -61,6 +62,11 @@ class LiveProgram {
 
   std::mutex mutex_;
   LruCache<std::vector<int64_t>, std::shared_ptr<const Instance>> instances_;  // By their symbols.
+  // A trial is run many times over, to time it.
+  struct {
+    std::shared_ptr<const TuningTable> table;
+    std::shared_ptr<const Instance> instance;
+  } last_trial_;
 };
 
 }  // namespace pumice::engine

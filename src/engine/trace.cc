@@ -17,7 +17,7 @@ std::optional<Trace::Options> Trace::options() const {
 
 void Trace::set_options(std::optional<Options> options) {
   const std::scoped_lock lock(mutex_);
-  options_ = options;
+  options_ = std::move(options);
   reports_.clear();
 }
 
@@ -25,6 +25,11 @@ size_t Trace::add_partition(Partition partition) {
   const std::scoped_lock lock(mutex_);
   contents_.partitions.push_back(std::move(partition));
   return contents_.partitions.size() - 1;
+}
+
+void Trace::set_tuning_file(std::filesystem::path file) {
+  const std::scoped_lock lock(mutex_);
+  contents_.tuning_file = std::move(file);
 }
 
 void Trace::set_declined(std::vector<Node> nodes) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "base/options.h"
 #include "hardware/device_profile.h"
 #include "program/plan.h"
 #include "program/report.h"
@@ -29,6 +31,7 @@ class Trace {
     bool times = false;  // The GPU's time for each dispatch. They then run one at a time.
     // Also benchmark each variant that `detail` lists, in its place in the whole program. That takes seconds.
     bool variant_times = false;
+    std::shared_ptr<const TuningTable> trial;  // If set, runs use it in place of the session's table.
   };
 
   struct Node {
@@ -55,7 +58,8 @@ class Trace {
   };
 
   struct Contents {
-    DeviceProfile device;  // That the session compiles for.
+    DeviceProfile device;               // That the session compiles for.
+    std::filesystem::path tuning_file;  // Where sessions like it look for a table.
     std::vector<Partition> partitions;
     std::vector<Node> declined;
     Clock::duration opening{};  // Spent on claiming and compiling partitions, as the session opened.
@@ -70,6 +74,7 @@ class Trace {
 
   // Returns its number.
   size_t add_partition(Partition partition);
+  void set_tuning_file(std::filesystem::path file);
   void set_declined(std::vector<Node> nodes);
   void add_opening_time(Clock::duration time);
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "engine/device_choice.h"
 #include "engine/provider_options.h"
+#include "engine/tuning.h"
 #include "ep/allocator.h"
 #include "ep/data_transfer.h"
 #include "ep/debug_entries.h"
@@ -164,8 +165,17 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
                              entry(entries.get(), kRestrictionsEntry));
   engine::check_capabilities(setup.options, setup.profile);
   setup.options.forced_variant = entry(entries.get(), kVariantEntry);
-  if (const std::string name = entry(entries.get(), kTraceEntry); !name.empty())
+  std::filesystem::path tuning_file;
+  if (setup.gpu) {
+    const std::string versions = setup.gpu->device().adapter().cache_key + " " PUMICE_VERSION;
+    tuning_file = engine::tuning_file(setup.options.cache_dir, setup.profile, versions);
+  }
+  const std::string tuning = entry(entries.get(), kTuningEntry);
+  setup.options.tuning = tuning.empty() ? engine::read_tuning(tuning_file) : engine::parse_tuning(tuning);
+  if (const std::string name = entry(entries.get(), kTraceEntry); !name.empty()) {
     setup.trace = start_trace(name, setup.profile);
+    setup.trace->set_tuning_file(std::move(tuning_file));
+  }
   return std::make_unique<Provider>(std::move(setup), session_options, kernels_.get(), logger, *logger_).release();
 }
 

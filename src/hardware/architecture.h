@@ -79,6 +79,8 @@ struct Architecture {
   int subgroup_size = 0;  // What a variant asks for unless it has a reason, where the driver offers a choice.
   // Whether the matrix units are eight or more times as fast as fp32 arithmetic, which makes bf16x3 pay.
   bool has_fast_matrix_units = false;
+  // Whether it may also be drawing a desktop. Work then goes to a compute-only queue, which runs beside the desktop's.
+  bool draws_desktop = false;
 
   struct Gemm {
     GemmTuning simt, coopmat, mma, bf16x3;  // For each strategy.

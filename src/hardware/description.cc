@@ -38,6 +38,7 @@ void for_each_field(auto& profile, const auto& visit) {
   visit("int8_matrix", profile.int8_matrix);
   visit("fast_bfloat16", profile.fast_bfloat16);
   visit("fragment_layout", profile.fragment_layout);
+  visit("unified_memory", profile.unified_memory);
   visit("compute_units", profile.compute_units);
   visit("max_threads", profile.max_threads);
   visit("shared_bytes", profile.shared_bytes);

@@ -67,6 +67,9 @@ struct DeviceProfile {
   FragmentLayout fragment_layout = FragmentLayout::kOpaque;
   bool has_mma_layout() const { return matrix && fragment_layout >= FragmentLayout::kMma; }
 
+  // The GPU works in the host's own memory, so the host writes and reads tensors in place, with no staging copy.
+  bool unified_memory = false;
+
   int compute_units = 16;  // Multiprocessors; an estimate where the driver does not say.
   int max_threads = 128;   // In a workgroup.
   int shared_bytes = 16384;

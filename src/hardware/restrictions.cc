@@ -48,6 +48,7 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_int8_dot_product", [](DeviceProfile& p) { p.int8_dot_product = false; }},
     {"no_float_controls", [](DeviceProfile& p) { p.preserves_nan = p.rounds_half_to_even = false; }},
     {"minimum_limits", apply_minimum_limits},
+    {"unified_memory", [](DeviceProfile& p) { p.unified_memory = true; }},
     {"few_units", [](DeviceProfile& p) { p.compute_units = 2; }},
     {"many_units", [](DeviceProfile& p) { p.compute_units = 128; }},
     {"short_submissions", [](DeviceProfile& p) { p.max_submission_work = 1 << 16; }},

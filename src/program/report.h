@@ -52,6 +52,7 @@ struct Report {
     std::vector<int64_t> reduced;
     int64_t flops = 0;  // Of matrix products only.
     int64_t bytes = 0;  // That it reads and writes, each counted once.
+    std::string tuning_key;
     Variant chosen;
     std::vector<Variant> variants;  // The most promising first.
   };

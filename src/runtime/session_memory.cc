@@ -21,8 +21,9 @@ SessionMemory::SessionMemory(std::shared_ptr<Gpu> gpu, DeviceProfile profile, co
               }),
       weights_(*this) {
   if (options.memory_limit || !options.pool_tensors) {
-    own_tensors_.emplace([this](int64_t bytes) { return budget_.allocate(bytes, "inputs and outputs"); },
-                         options.pool_tensors ? gpu_->heap().max_idle_tensor_bytes() : 0, BufferPool::Fit::kExact);
+    own_tensors_.emplace(
+        [this](int64_t bytes) { return budget_.allocate(bytes, "inputs and outputs", vulkan::Memory::kExchanged); },
+        options.pool_tensors ? gpu_->heap().max_idle_tensor_bytes() : 0, BufferPool::Fit::kExact);
   }
   gpu_->add_session(*this);
 }

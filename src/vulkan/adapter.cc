@@ -11,6 +11,7 @@
 #include "base/platform.h"
 #include "hardware/restrictions.h"
 #include "vulkan/capabilities.h"
+#include "vulkan/identify.h"
 #include "vulkan/profile.h"
 
 namespace pumice::vulkan {
@@ -51,6 +52,8 @@ Adapter adapter_of(const Capabilities& device) {
       .device_id = device.v10.deviceID,
       .driver = fmt::format("{} {}", device.v12.driverName, device.v12.driverInfo),
       .uuid = std::to_array(device.v11.deviceUUID),
+      .luid = device.v11.deviceLUIDValid ? std::optional(std::to_array(device.v11.deviceLUID)) : std::nullopt,
+      .is_layered = is_layered(device),
       .physical_device = device.physical_device,
   };
   adapter.cache_key = fmt::format("{:x} {:x} {} {:x} {:02x}", adapter.vendor_id, adapter.device_id, adapter.driver,
@@ -68,8 +71,8 @@ Adapter adapter_of(const Capabilities& device) {
   return adapter;
 }
 
-// A GPU shows up once for each driver that is installed for it.
 bool same_gpu(const Adapter& a, const Adapter& b) {
+  if (a.luid && b.luid) return a.luid == b.luid;
   return a.uuid == b.uuid && a.device_id == b.device_id && a.pci_bus_id == b.pci_bus_id && !a.pci_bus_id.empty();
 }
 
@@ -93,14 +96,10 @@ std::vector<Adapter> find_adapters() {
       objections += fmt::format(" {} {}.", device.v10.deviceName, *objection);
       continue;
     }
-    Adapter adapter = adapter_of(device);
-    if (std::ranges::none_of(found, [&](const Adapter& other) { return same_gpu(adapter, other); })) {
-      found.push_back(std::move(adapter));
-    }
+    found.push_back(adapter_of(device));
   }
   if (found.empty()) fail(Fault::kDevice, "Vulkan found no usable GPU.{} {}", objections, kHowToGetDriver);
-  std::ranges::stable_sort(found, likely_faster);
-  return found;
+  return distinct_and_fastest_first(std::move(found));
 }
 
 struct Survey {
@@ -127,6 +126,17 @@ const Survey& survey() {
 std::string_view to_string(Adapter::Kind kind) {
   constexpr std::array kNames = {"discrete", "integrated", "other", "software"};
   return kNames.at(static_cast<size_t>(kind));
+}
+
+std::vector<Adapter> distinct_and_fastest_first(std::vector<Adapter> all) {
+  std::ranges::stable_sort(all, {}, &Adapter::is_layered);
+  std::vector<Adapter> distinct;
+  for (Adapter& adapter : all) {
+    if (std::ranges::none_of(distinct, [&](const Adapter& other) { return same_gpu(adapter, other); }))
+      distinct.push_back(std::move(adapter));
+  }
+  std::ranges::stable_sort(distinct, likely_faster);
+  return distinct;
 }
 
 Adapter usable_adapter(const Capabilities& device) {

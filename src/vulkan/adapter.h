@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,7 +27,9 @@ struct Adapter {
   int64_t memory_bytes = 0;  // Of the largest heap on the device.
   std::string pci_bus_id;    // As in "0000:01:00.0"; empty where the driver does not say.
   std::array<uint8_t, 16> uuid{};
-  std::string cache_key;  // Differs between any two drivers that cannot share compiled pipelines.
+  std::optional<std::array<uint8_t, 8>> luid;  // Windows' id of the GPU, which is the same through any driver.
+  bool is_layered = false;                     // Its driver translates to Direct3D, as Mesa's dozen does.
+  std::string cache_key;                       // Differs between any two drivers that cannot share compiled pipelines.
   VkPhysicalDevice_T* physical_device = nullptr;
 };
 
@@ -36,6 +39,9 @@ std::string_view to_string(Adapter::Kind kind);
 // The usable GPUs, fastest first. They are enumerated once. This never throws: with no Vulkan loader or no GPU the list
 // is empty. A software driver is listed only under PUMICE_ALLOW_SOFTWARE=1.
 const std::vector<Adapter>& adapters();
+
+// A GPU shows up once for each driver that is installed for it. This keeps its first native one, and sorts the rest.
+std::vector<Adapter> distinct_and_fastest_first(std::vector<Adapter> all);
 
 // Describes `device`, or rejects it if Pumice cannot use it.
 Adapter usable_adapter(const Capabilities& device);

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/stats.h"
-#include "vulkan/capabilities.h"
 #include "vulkan/context.h"
 #include "vulkan/guard_bytes.h"
 #include "vulkan/vma.h"
@@ -15,28 +14,36 @@ namespace pumice::vulkan {
 namespace {
 
 std::atomic<int64_t>& bytes_held(Memory memory) {
-  return memory == Memory::kDevice ? stats().device_bytes : stats().staging_bytes;
+  return memory == Memory::kHost ? stats().staging_bytes : stats().device_bytes;
 }
 
 double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
-VmaAllocationCreateInfo placement(Memory memory, Adapter::Kind kind) {
-  if (memory == Memory::kHost) {
+constexpr VkMemoryPropertyFlags kMappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+
+VmaAllocationCreateInfo placement(const Context& context, Memory memory) {
+  // The host reads uncached memory many times more slowly.
+  if (memory == Memory::kHost || (memory == Memory::kExchanged && context.copies_in_place())) {
     return {.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT,
-            .requiredFlags = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+            .requiredFlags = kMappable,
             .preferredFlags = VK_MEMORY_PROPERTY_HOST_CACHED_BIT};
   }
-  // On a discrete GPU, falling back to host memory would be a silent slowdown, so the allocation fails instead. On an
-  // integrated one, all heaps are the same memory.
-  if (kind == Adapter::Kind::kDiscrete) return {.requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
-  return {.preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
+  if (memory == Memory::kUploaded && context.copies_in_place())
+    return {.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT,
+            .preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | kMappable};
+  // On an integrated GPU, all heaps are the same memory.
+  if (context.adapter.kind != Adapter::Kind::kDiscrete) return {.preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
+  // On a discrete one, falling back to host memory would be a silent slowdown, so the allocation fails instead. Some
+  // drivers, such as RADV, fall back by themselves once the budget is spent.
+  VmaAllocationCreateInfo local{.requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
+  if (context.has_memory_budget) local.flags = VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT;
+  return local;
 }
 
 // How much of the largest heap other processes have left for this one. Without VK_EXT_memory_budget, all of it.
 int64_t bytes_on_offer(const Context& context) {
   const Adapter& adapter = context.adapter;
-  if (!Capabilities(context.instance, adapter.physical_device).has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME))
-    return adapter.memory_bytes;
+  if (!context.has_memory_budget) return adapter.memory_bytes;
   VkPhysicalDeviceMemoryBudgetPropertiesEXT heaps{.sType =
                                                       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
   VkPhysicalDeviceMemoryProperties2 head{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
@@ -74,13 +81,15 @@ struct Placed {
 };
 
 VkResult place(const Context& context, const VkBufferCreateInfo& info, Memory memory, Placed& placed) {
-  const VmaAllocationCreateInfo where = placement(memory, context.adapter.kind);
+  const VmaAllocationCreateInfo where = placement(context, memory);
   VmaAllocationInfo found{};
   const VkResult result = vmaCreateBufferWithAlignment(context.allocator, &info, &where, kBufferAlignment,
                                                        &placed.buffer, &placed.allocation, &found);
-  // A device buffer stays unmapped even if VMA has a pointer to it. With unified memory it may, since it maps whole
-  // blocks, and one block can hold buffers of both kinds.
-  if (memory == Memory::kHost) placed.mapped = static_cast<std::byte*>(found.pMappedData);
+  // VMA maps whole blocks, so it may have a pointer that nobody asked for.
+  if (result != VK_SUCCESS || (where.flags & VMA_ALLOCATION_CREATE_MAPPED_BIT) == 0) return result;
+  VkMemoryPropertyFlags properties = 0;
+  vmaGetAllocationMemoryProperties(context.allocator, placed.allocation, &properties);
+  if ((properties & kMappable) == kMappable) placed.mapped = static_cast<std::byte*>(found.pMappedData);
   return result;
 }
 
@@ -95,7 +104,7 @@ VkResult place_between_guard_bytes(const Context& context, const VkBufferCreateI
   needs.alignment = std::max<VkDeviceSize>(needs.alignment, guard_bytes());
   needs.size += 2 * needs.alignment;
 
-  const VmaAllocationCreateInfo where = placement(Memory::kHost, context.adapter.kind);
+  const VmaAllocationCreateInfo where = placement(context, Memory::kHost);
   VmaAllocationInfo found{};
   result = vmaAllocateMemory(context.allocator, &needs, &where, &placed.allocation, &found);
   if (result == VK_SUCCESS)
@@ -136,6 +145,7 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory, const std::string& 
   VkResult result = attempt(context, info, memory, placed);
   if (is_shortage(result)) {
     device.drop_caches();
+    vmaSetCurrentFrameIndex(context.allocator, 0);  // This has VMA ask for the budget again.
     result = attempt(context, info, memory, placed);
   }
   if (is_shortage(result)) fail_for_memory(context, bytes, memory);
@@ -144,6 +154,7 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory, const std::string& 
   bytes_held(memory) += bytes;
 
   mapped_ = placed.mapped;
+  is_copied_in_place_ = mapped_ != nullptr && context.copies_in_place();
   address_ = address_of(context, placed.buffer);
   if (address_ % kBufferAlignment != 0) {
     fail(Fault::kDevice, "the driver of {} does not align buffers to {} bytes", profile.name, kBufferAlignment);

@@ -15,9 +15,12 @@ namespace pumice::vulkan {
 
 constexpr int64_t kBufferAlignment = 256;
 
+// All but kHost count in `device_bytes`, and are alike unless memory is unified.
 enum class Memory : uint8_t {
-  kDevice,  // Counted in `device_bytes`.
-  kHost,    // Mapped, coherent, and cached where possible. Counted in `staging_bytes`.
+  kDevice,
+  kUploaded,   // The host writes it once. With unified memory it is mapped where that costs the GPU nothing.
+  kExchanged,  // The host writes and reads it. With unified memory it is mapped and cached.
+  kHost,       // Staging: mapped, coherent, and cached where possible. Counted in `staging_bytes`.
 };
 
 // Move-only. Its contents start undefined.
@@ -32,8 +35,10 @@ class Buffer {
   // A multiple of kBufferAlignment, unless the buffer is the application's.
   uint64_t address() const { return buffer_ ? address_ : 0; }
   int64_t size() const { return buffer_ ? buffer_.get_deleter().bytes : 0; }
-  // Null for device memory, except in the test mode of guard_bytes.h.
+  // Null unless its kind of Memory is mapped, or in the test mode of guard_bytes.h.
   std::byte* mapped() const { return buffer_ ? mapped_ : nullptr; }
+  // Whether the host is to copy straight to and from `mapped`, while no submission uses the buffer.
+  bool is_copied_in_place() const { return is_copied_in_place_; }
   VkBuffer_T* handle() const { return buffer_.get(); }
 
  private:
@@ -49,6 +54,7 @@ class Buffer {
   std::unique_ptr<VkBuffer_T, Release> buffer_;
   uint64_t address_ = 0;
   std::byte* mapped_ = nullptr;
+  bool is_copied_in_place_ = false;
 };
 
 // Part of a buffer, which it does not own. An empty region needs no buffer.

@@ -43,6 +43,14 @@ Capabilities::Capabilities(const Instance& instance, VkPhysicalDevice device) : 
   if (family != families.end()) queue_family = static_cast<uint32_t>(family - families.begin());
 }
 
+std::optional<uint32_t> compute_only_family(std::span<const VkQueueFamilyProperties> families) {
+  const auto found = std::ranges::find_if(families, [](const VkQueueFamilyProperties& family) {
+    return (family.queueFlags & (VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT)) == VK_QUEUE_COMPUTE_BIT &&
+           family.timestampValidBits != 0;
+  });
+  return found == families.end() ? std::nullopt : std::optional(static_cast<uint32_t>(found - families.begin()));
+}
+
 bool Capabilities::can_require_subgroup_size() const {
   return features.subgroups.subgroupSizeControl &&
          (subgroups.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;

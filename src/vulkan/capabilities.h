@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -58,5 +59,8 @@ struct Capabilities {
   std::vector<VkQueueFamilyProperties> families;
   std::optional<uint32_t> queue_family;  // The first family that has compute queues.
 };
+
+// The first family of queues that computes and does not draw. It must have a clock too, for the profiler.
+std::optional<uint32_t> compute_only_family(std::span<const VkQueueFamilyProperties> families);
 
 }  // namespace pumice::vulkan

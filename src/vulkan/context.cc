@@ -1,6 +1,7 @@
 #include "vulkan/context.h"
 
 #include "base/error.h"
+#include "hardware/architecture.h"
 #include "vulkan/external_device.h"
 #include "vulkan/features.h"
 #include "vulkan/rounding_mode.h"
@@ -27,11 +28,14 @@ VkDevice create_device(const Capabilities& capabilities, const DeviceProfile& pr
   return device;
 }
 
-VmaAllocator create_allocator(const Instance& instance, VkPhysicalDevice physical_device, VkDevice device) {
+VmaAllocator create_allocator(const Instance& instance, VkPhysicalDevice physical_device, VkDevice device,
+                              bool has_budget) {
   const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = instance.vkGetInstanceProcAddr,
                                      .vkGetDeviceProcAddr = instance.vkGetDeviceProcAddr};
+  VmaAllocatorCreateFlags flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT;
+  if (has_budget) flags |= VMA_ALLOCATOR_CREATE_EXT_MEMORY_BUDGET_BIT;
   const VmaAllocatorCreateInfo info{
-      .flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT,
+      .flags = flags,
       .physicalDevice = physical_device,
       .device = device,
       // A sixteenth of VMA's default. VMA keeps one empty block allocated, and other programs may need that memory.
@@ -56,6 +60,8 @@ void Context::open() {
   require_unforked();
   const Capabilities capabilities(instance, adapter.physical_device);
   queue_family = capabilities.queue_family.value_or(0);
+  if (adapter.profile.architecture->draws_desktop)
+    queue_family = compute_only_family(capabilities.families).value_or(queue_family);
   device = create_device(capabilities, adapter.profile, queue_family);
   vk = DeviceFunctions::load(instance, device);
   vk.vkGetDeviceQueue(device, queue_family, 0, &queue);
@@ -80,7 +86,8 @@ void Context::finish_opening(const Capabilities& capabilities) {
   can_require_subgroup_size = capabilities.can_require_subgroup_size();
   reports_spills = vulkan::reports_spills(capabilities, adapter.profile) && vk.vkGetPipelineExecutableStatisticsKHR;
   widths_tied_to_float16 = vulkan::widths_tied_to_float16(capabilities);
-  allocator = create_allocator(instance, adapter.physical_device, device);
+  has_memory_budget = capabilities.has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  allocator = create_allocator(instance, adapter.physical_device, device, has_memory_budget);
 
   const VkPushConstantRange push_constants{.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
                                            .size = static_cast<uint32_t>(adapter.profile.push_constant_bytes)};

@@ -43,6 +43,9 @@ struct Context {
     return Owned<Object>(object, Destroy{this});
   }
 
+  // On the application's device, copies go through the queue, since they must come after the application's own work.
+  bool copies_in_place() const { return adapter.profile.unified_memory && !is_external; }
+
   // Names an object for GPU captures.
   void label(VkObjectType type, const void* object, const std::string& text) const;
 
@@ -53,6 +56,7 @@ struct Context {
   bool is_external = false;
   DeviceFunctions vk;
   VmaAllocator_T* allocator = nullptr;
+  bool has_memory_budget = false;             // The driver says how much memory other processes have left.
   Owned<VkPipelineLayout_T> pipeline_layout;  // All pipelines share it, since they have only push constants.
 
   uint32_t queue_family = 0;

@@ -38,8 +38,10 @@ VkResult spin_on(const Context& context, VkFence fence, std::chrono::steady_cloc
 
 VkResult wait_on(const Context& context, VkFence fence, std::optional<bool> spin) {
   using Clock = std::chrono::steady_clock;
-  // A software driver runs shaders on the CPU, and needs the core that polling would take.
-  if (!spin.value_or(context.adapter.kind != Adapter::Kind::kSoftware)) return sleep_on(context, fence);
+  // A software driver needs the core that polling would take, and an integrated GPU the power.
+  const bool shares_processor =
+      context.adapter.kind == Adapter::Kind::kSoftware || context.adapter.profile.unified_memory;
+  if (!spin.value_or(!shares_processor)) return sleep_on(context, fence);
   return spin_on(context, fence, spin ? Clock::time_point::max() : Clock::now() + kSpinTime);
 }
 

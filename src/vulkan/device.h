@@ -55,7 +55,8 @@ class Device {
 // declare a fence after the objects that its submissions use, and it will be destroyed before them.
 class Fence {
  public:
-  // `spin` says whether `wait` polls the fence in a busy loop or sleeps. If unset, it polls briefly and then sleeps.
+  // `spin` says whether `wait` polls the fence in a busy loop or sleeps. If unset, a discrete GPU's is polled briefly
+  // before the wait sleeps.
   explicit Fence(Device& device, std::optional<bool> spin = std::nullopt);
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;

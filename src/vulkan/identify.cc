@@ -142,6 +142,8 @@ uint32_t fixed_subgroup_size(const Capabilities& device) {
   return is_fixed ? device.subgroups.maxSubgroupSize : 0;
 }
 
+bool is_layered(const Capabilities& device) { return device.v12.driverID == VK_DRIVER_ID_MESA_DOZEN; }
+
 void add_quirks(const Capabilities& device, DeviceProfile& profile) {
   const int driver = device.v12.driverID;
   profile.makes_untaken_loads = driver == VK_DRIVER_ID_MESA_LLVMPIPE;  // Seen in Mesa 26.2.

@@ -17,6 +17,9 @@ bool emulates_matrices(const Capabilities& device);
 // The one size that all of its subgroups have, or 0 if that may vary.
 uint32_t fixed_subgroup_size(const Capabilities& device);
 
+// Whether its driver translates to another one that the GPU also has.
+bool is_layered(const Capabilities& device);
+
 // Sets the profile's quirks.
 void add_quirks(const Capabilities& device, DeviceProfile& profile);
 

@@ -114,6 +114,7 @@ DeviceProfile profile_of(const Capabilities& device) {
         std::min(threads, uint64_t{device.subgroups.maxComputeWorkgroupSubgroups} * profile.subgroup_sizes().front());
   }
   profile.max_threads = saturated<int>(threads);
+  profile.unified_memory = device.v10.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
   profile.compute_units = compute_units(device);
   profile.shared_bytes = saturated<int>(limits.maxComputeSharedMemorySize);
   // Some drivers offer kilobytes, which they spill to memory.

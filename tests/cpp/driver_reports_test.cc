@@ -3,10 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "vulkan/adapter.h"
+#include "vulkan/capabilities.h"
 #include "vulkan/rounding_mode.h"
 #include "vulkan/spills.h"
 
@@ -41,6 +44,26 @@ TEST(RoundingMode, OtherWidthsFollowOnlyAShaderThatAsksForIt) {
   EXPECT_EQ(with_rounding_for(widths, plain), plain);
   EXPECT_THAT(with_rounding_for(widths, std::vector<uint32_t>{0, 0, 0, 0, 0, kMode, 7, kRte, 16}),
               ElementsAre(0, 0, 0, 0, 0, kMode, 7, kRte, 64, kMode, 7, kRte, 16));
+}
+
+TEST(Adapters, AGpuIsListedOnceWithItsNativeDriver) {
+  const auto adapter = [](const char* driver, uint8_t luid, bool is_layered) {
+    return Adapter{.driver = driver, .luid = std::array<uint8_t, 8>{luid}, .is_layered = is_layered};
+  };
+  const auto driver = [](const char* name) { return testing::Field(&Adapter::driver, name); };
+  EXPECT_THAT(distinct_and_fastest_first({adapter("dozen", 1, true), adapter("native", 1, false),
+                                          adapter("only dozen", 2, true), Adapter{.driver = "no id"}}),
+              ElementsAre(driver("native"), driver("no id"), driver("only dozen")));
+}
+
+TEST(Queues, AComputeOnlyFamilyMustHaveAClock) {
+  std::vector<VkQueueFamilyProperties> families{
+      {.queueFlags = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT, .timestampValidBits = 64},
+      {.queueFlags = VK_QUEUE_TRANSFER_BIT, .timestampValidBits = 64},
+      {.queueFlags = VK_QUEUE_COMPUTE_BIT}};
+  EXPECT_EQ(compute_only_family(families), std::nullopt);
+  families.push_back({.queueFlags = VK_QUEUE_COMPUTE_BIT | VK_QUEUE_TRANSFER_BIT, .timestampValidBits = 36});
+  EXPECT_EQ(compute_only_family(families), 3U);
 }
 
 }  // namespace

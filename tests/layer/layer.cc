@@ -187,6 +187,7 @@ PFN_vkVoidFunction get_device_address(VkDevice device, const char* name) {
       MAY_FAIL(vkEndCommandBuffer),
       MAY_FAIL(vkMapMemory),
       MAY_FAIL(vkResetFences),
+      RECORDED(vkCmdCopyBuffer),
       RECORDED(vkCmdDispatch),
       RECORDED(vkCmdDispatchBase),
   };

@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from .console import printable
 
-_VERBS = ("devices", "run", "bench", "check", "explain", "profile", "exec")
+_VERBS = ("devices", "run", "bench", "check", "explain", "profile", "tune", "exec")
 
 # The status 1 is for a mismatch, as with diff.
 _FAILED = 2

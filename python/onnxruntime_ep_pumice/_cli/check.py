@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from . import console, kept_wide
-from .compare import Comparison, all_match, compare_all
+from .compare import FP16_TOLERANCE, FP32_TOLERANCE, Comparison, all_match, compare_all, default_tolerance
 from .divergence import Divergence, Search
 from .evaluator import Evaluator, NotEvaluable, Rounding
 from .job import Job, Values, as_arrays, note_cpu_nodes, run, verb
@@ -16,8 +16,6 @@ from .model import element_types
 from .observed import Observed
 from .verdict import Off, Verdict, judge
 
-_FP32_TOLERANCE = 1e-3
-_FP16_TOLERANCE = 5e-2
 _MISMATCH = 1
 
 
@@ -26,7 +24,7 @@ _MISMATCH = 1
     "--tolerance",
     type=click.FloatRange(0, 1e6),
     metavar="X",
-    help=f"The largest error allowed. [default: {_FP32_TOLERANCE}, or {_FP16_TOLERANCE} with fp16]",
+    help=f"The largest error allowed. [default: {FP32_TOLERANCE}, or {FP16_TOLERANCE} with fp16]",
 )
 def command(job: Job, as_json: bool, tolerance: float | None) -> int:
     """Compare a model's outputs with the CPU provider's.
@@ -36,7 +34,7 @@ def command(job: Job, as_json: bool, tolerance: float | None) -> int:
     """
     has_float16 = onnx.TensorProto.FLOAT16 in element_types(job.model.proto)
     if tolerance is None:
-        tolerance = _FP16_TOLERANCE if has_float16 or job.precision == "fp16" else _FP32_TOLERANCE
+        tolerance = default_tolerance(job)
     if math.isnan(tolerance):
         raise ValueError("--tolerance must be a number")
 

@@ -4,10 +4,15 @@ import dataclasses
 import math
 
 import numpy as np
+import onnx
 
 from . import console
-from .job import Values, as_arrays
+from .job import Job, Values, as_arrays
+from .model import element_types
 from .signature import Array
+
+FP32_TOLERANCE = 1e-3
+FP16_TOLERANCE = 5e-2
 
 # A value this large that both sides have exactly is taken for a fill value, such as a mask's. It is left out of the
 # tensor's typical size.
@@ -18,6 +23,11 @@ _SMALLEST_FILL = 1e4
 class Comparison:
     error: float  # The largest of any element. It is infinite where no tolerance could excuse it.
     problem: str | None  # None if the tensors match.
+
+
+def default_tolerance(job: Job) -> float:
+    has_float16 = onnx.TensorProto.FLOAT16 in element_types(job.model.proto)
+    return FP16_TOLERANCE if has_float16 or job.precision == "fp16" else FP32_TOLERANCE
 
 
 def compare_all(actual: Values, expected: Values, tolerance: float) -> dict[str, Comparison]:

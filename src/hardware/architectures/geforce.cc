@@ -9,6 +9,7 @@ Architecture geforce() {
   Architecture table = hopper_architecture();
   table.name = "geforce";
   table.is_measured = false;
+  table.draws_desktop = true;
   table.has_fast_matrix_units = false;  // With sums in fp32, they have two to four times the speed of fp32.
   table.unit.threads = 1536;
   table.unit.shared_bytes.reset();

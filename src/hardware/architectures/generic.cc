@@ -35,6 +35,7 @@ Architecture generic() {
   Architecture table = hopper_architecture();
   table.name = "generic";
   table.is_measured = false;
+  table.draws_desktop = true;
   table.has_fast_matrix_units = false;
   table.unit.registers = 32768;
   table.unit.threads = 1024;

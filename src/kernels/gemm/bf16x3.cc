@@ -13,7 +13,7 @@ constexpr int kStep = 16;  // The floats in a K step.
 class Bf16x3 : public RegisterGemm {
  public:
   Bf16x3(const DeviceProfile& profile, const Operands& operands)
-      : RegisterGemm({.name = "bf16x3", .tuning = &profile.architecture->gemm.bf16x3}, profile, operands) {}
+      : RegisterGemm({.name = "bf16x3", .tuning = &Architecture::Gemm::bf16x3}, profile, operands) {}
 
   // The weight stays in fp32, and is converted as it is multiplied.
   PackedLayout packed_layout() const override {

@@ -15,7 +15,7 @@ class Coopmat : public SharedMemoryGemm {
                           .fragment = fragment,
                           .subtile_threads = profile.subgroup_size,
                           .chunk_elements = operands.type == Operands::Type::kInt8 ? 4 : 8,
-                          .tuning = &profile.architecture->gemm.coopmat}),
+                          .tuning = &Architecture::Gemm::coopmat}),
         is_int8_(operands.type == Operands::Type::kInt8),
         packed_rhs_(operands.packed_rhs) {}
 

@@ -85,7 +85,8 @@ class GemmKernel : public Kernel {
     if (is_gemv(variant)) return std::nullopt;
     const CostCounts counts =
         count_costs(target_.profile, *strategy_, tiling_for(sizes).problem, std::get<GemmVariant>(variant));
-    return Cost{strategy_->traits().name, estimate_time(counts, strategy_->traits().tuning->rates), named(counts)};
+    return Cost{strategy_->traits().name, estimate_time(counts, strategy_->tuning(*target_.profile.architecture).rates),
+                named(counts)};
   }
 
  private:

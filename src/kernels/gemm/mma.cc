@@ -14,9 +14,8 @@ ir::Dim shift_of(const ir::Dim& k, int bits) { return floor_div(mod(k, 32 / bits
 class Mma : public RegisterGemm {
  public:
   Mma(const DeviceProfile& profile, const Operands& operands)
-      : RegisterGemm(
-            {.name = "mma", .chunk_elements = 8, .tuning = &profile.architecture->gemm.mma, .can_sum_rows = true},
-            profile, operands) {}
+      : RegisterGemm({.name = "mma", .chunk_elements = 8, .tuning = &Architecture::Gemm::mma, .can_sum_rows = true},
+                     profile, operands) {}
 
   PackedLayout packed_layout() const override {
     return {

@@ -8,11 +8,9 @@ using enum Digit::Of;
 
 class Simt : public SharedMemoryGemm {
  public:
-  Simt(const DeviceProfile& profile, const Operands& operands)
-      : SharedMemoryGemm({.name = "simt",
-                          .fragment = {4, 4, 4},
-                          .tuning = &profile.architecture->gemm.simt,
-                          .takes_any_subgroup = true}),
+  explicit Simt(const Operands& operands)
+      : SharedMemoryGemm(
+            {.name = "simt", .fragment = {4, 4, 4}, .tuning = &Architecture::Gemm::simt, .takes_any_subgroup = true}),
         operands_(operands) {}
 
   // Row-major panels, so that a chunk holds neighbouring columns.
@@ -39,8 +37,8 @@ class Simt : public SharedMemoryGemm {
 
 }  // namespace
 
-std::unique_ptr<const Strategy> make_simt(const DeviceProfile& profile, const Operands& operands) {
-  return std::make_unique<Simt>(profile, operands);
+std::unique_ptr<const Strategy> make_simt(const DeviceProfile& /*profile*/, const Operands& operands) {
+  return std::make_unique<Simt>(operands);
 }
 
 }  // namespace pumice::kernels::gemm

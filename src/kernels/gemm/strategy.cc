@@ -57,7 +57,7 @@ std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, co
     strategy = make(profile, operands);
     // Matrix units may have a shape so large that no tile fits.
     const auto fits = [&](const GemmTuning::Entry& entry) { return strategy->fits(profile, {entry.tile}); };
-    if (strategy && std::ranges::any_of(strategy->traits().tuning->tiles, fits)) break;
+    if (strategy && std::ranges::any_of(strategy->tuning(*profile.architecture).tiles, fits)) break;
   }
   ensure(!operands.sums_rows || strategy->traits().can_sum_rows, "only a GEMM that can sum its rows is asked to");
   return strategy;

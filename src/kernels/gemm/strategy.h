@@ -75,8 +75,8 @@ class Strategy {
     MatrixShape fragment;
     int subtile_threads = 1;
     int chunk_elements = 4;  // In 16 bytes of an operand, which is what a thread fetches at a time.
-    const GemmTuning* tuning = nullptr;
-    bool can_sum_rows = false;        // See ir::Contract::sums_rows.
+    GemmTuning Architecture::Gemm::* tuning = nullptr;  // Its part of any architecture's table.
+    bool can_sum_rows = false;                          // See ir::Contract::sums_rows.
     bool skips_padding = false;       // A K tile that passes the end of K costs only the steps that are inside.
     bool takes_any_subgroup = false;  // So GemmVariant::subgroup_size applies.
   };
@@ -85,6 +85,7 @@ class Strategy {
   virtual ~Strategy() = default;
 
   const Traits& traits() const { return traits_; }
+  const GemmTuning& tuning(const Architecture& architecture) const { return architecture.gemm.*traits_.tuning; }
   MatrixShape elements(const GemmTile& tile) const;
   int threads(const GemmTile& tile) const;
   bool fits(const DeviceProfile& profile, const GemmVariant& variant) const;

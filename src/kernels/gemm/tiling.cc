@@ -10,12 +10,20 @@
 namespace pumice::kernels::gemm {
 
 std::vector<GemmVariant> Tiling::candidates(Sizes sizes) const {
+  std::vector<GemmVariant> all = variants_from(*profile.architecture, sizes);
+  if (all.empty() && sizes == Sizes::kFree) all = variants_from(*profile.architecture, Sizes::kFixed);
+  ensure(!all.empty(), "an architecture's table has a tile for the least device");
+  return all;
+}
+
+std::vector<GemmVariant> Tiling::variants_from(const Architecture& table, Sizes sizes) const {
   const Strategy::Traits& traits = strategy.traits();
+  const GemmTuning& tuning = strategy.tuning(table);
   const int wanted = traits.takes_any_subgroup ? profile.architecture->gemm.simt_subgroup_size : 0;
   const bool has_choice = wanted != 0 && profile.min_subgroup_size != 0;
   const int subgroup_size = has_choice ? std::clamp(wanted, profile.min_subgroup_size, profile.max_subgroup_size) : 0;
   std::vector<GemmVariant> all;
-  for (auto [tile, for_free_sizes] : traits.tuning->tiles) {
+  for (auto [tile, for_free_sizes] : tuning.tiles) {
     if ((sizes == Sizes::kFree && !for_free_sizes) || !strategy.fits(profile, {tile, 1, subgroup_size})) continue;
     // Steps that would only be skipped still take registers, so a K tile is no deeper than K.
     while (sizes == Sizes::kFixed && traits.skips_padding && tile.fragments.k > 1 &&
@@ -24,21 +32,20 @@ std::vector<GemmVariant> Tiling::candidates(Sizes sizes) const {
     }
     all.push_back({tile, 1, subgroup_size});
 
-    if (sizes == Sizes::kFree || !may_split_k || problem.k < traits.tuning->min_k_to_split) continue;
+    if (sizes == Sizes::kFree || !may_split_k || problem.k < tuning.min_k_to_split) continue;
     const int64_t k_tiles = ceil_div(problem.k, strategy.elements(tile).k);
-    for (const int split_k : profile.architecture->gemm.split_k) {
+    for (const int split_k : table.gemm.split_k) {
       const bool has_idle_units = strategy.tile_count(tile, problem) * split_k <= 2 * int64_t{profile.compute_units};
       const GemmVariant split{tile, split_k, subgroup_size};
       if (has_idle_units && split_k <= k_tiles && strategy.fits(profile, split)) all.push_back(split);
     }
   }
-  if (all.empty() && sizes == Sizes::kFree) return candidates(Sizes::kFixed);
-  ensure(!all.empty(), "an architecture's table has a tile for the least device");
   return all;
 }
 
 double Tiling::estimate_time(const GemmVariant& variant) const {
-  return gemm::estimate_time(count_costs(profile, strategy, problem, variant), strategy.traits().tuning->rates);
+  return gemm::estimate_time(count_costs(profile, strategy, problem, variant),
+                             strategy.tuning(*profile.architecture).rates);
 }
 
 GemmVariant Tiling::best(Sizes sizes) const {
@@ -58,10 +65,16 @@ std::optional<GemmVariant> Tiling::smaller(const GemmVariant& variant, Sizes siz
 
 std::vector<GemmVariant> Tiling::ranked() const {
   std::vector<GemmVariant> all;
-  for (const Sizes sizes : {Sizes::kFixed, Sizes::kFree}) {
-    for (const GemmVariant& variant : candidates(sizes)) {
+  const auto add = [&](const std::vector<GemmVariant>& more) {
+    for (const GemmVariant& variant : more) {
       if (std::ranges::count(all, variant) == 0) all.push_back(variant);
     }
+  };
+  add(candidates(Sizes::kFixed));
+  add(candidates(Sizes::kFree));
+  // A table that nobody has timed may lack the best tiles, so `pumice tune` gets those of the measured tables too.
+  for (const Architecture* other : architectures()) {
+    if (other->is_measured && !profile.architecture->is_measured) add(variants_from(*other, Sizes::kFixed));
   }
   std::ranges::stable_sort(all, {}, [&](const GemmVariant& variant) { return estimate_time(variant); });
   if (!strategy.traits().takes_any_subgroup || profile.min_subgroup_size == 0) return all;

@@ -26,6 +26,9 @@ struct Tiling {
   // The candidates for fixed sizes and for free ones, each once, with the least estimated time first. Where the
   // size of a subgroup is a choice, the first few come with each size.
   std::vector<GemmVariant> ranked() const;
+
+ private:
+  std::vector<GemmVariant> variants_from(const Architecture& table, Sizes sizes) const;
 };
 
 }  // namespace pumice::kernels::gemm

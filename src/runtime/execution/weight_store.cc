@@ -63,7 +63,8 @@ class WeightStore::Loader {
     if (const auto stored = store_.by_identity_.find(weight.identity); stored != store_.by_identity_.end())
       buffer = stored->second.lock();
     const bool is_new = !buffer;
-    if (is_new) buffer = memory_.budget().allocate(weight.bytes, weight.label);
+    const vulkan::Memory kind = weight.node ? vulkan::Memory::kDevice : vulkan::Memory::kUploaded;
+    if (is_new) buffer = memory_.budget().allocate(weight.bytes, weight.label, kind);
     kept_.addresses[id] = buffer->address();
 
     if (weight.node) {

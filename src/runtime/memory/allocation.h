@@ -41,14 +41,20 @@ class Allocation {
  public:
   using HostPiece = RangeMap<HostCopy>::Piece;
 
-  Allocation(Range range, PooledBuffer buffer) : range_(range), buffer_(std::move(buffer)) {}
+  Allocation(Range range, PooledBuffer buffer)
+      : range_(range), buffer_(std::move(buffer)), allows_host_copies_(!buffer_->is_copied_in_place()) {}
   ~Allocation();
 
   Range range() const { return range_; }
   const PooledBuffer& buffer() const { return buffer_; }
   vulkan::Region region(Range range) const { return {buffer_.get(), range.begin - range_.begin, range.bytes()}; }
 
-  // Whether its bytes may be kept on the host. They may not once the application can write to its buffer directly.
+  // Where the host finds `range` in unified memory. Null if it has to go through staging.
+  std::byte* in_place(Range range) const {
+    return buffer_->is_copied_in_place() ? buffer_->mapped() + region(range).offset : nullptr;
+  }
+
+  // Whether its bytes may be kept in staging. They may not once the host or the application writes its buffer directly.
   bool allows_host_copies() const { return allows_host_copies_; }
   void forbid_host_copies() { allows_host_copies_ = false; }
 
@@ -78,7 +84,7 @@ class Allocation {
 
   const Range range_;
   const PooledBuffer buffer_;
-  std::atomic<bool> allows_host_copies_ = true;
+  std::atomic<bool> allows_host_copies_;
 
   mutable std::mutex mutex_;
   RangeMap<HostCopy> host_copies_;

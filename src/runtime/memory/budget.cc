@@ -16,7 +16,7 @@ bool Budget::try_to_charge(int64_t bytes) {
   return false;
 }
 
-Budget::Buffer Budget::allocate(int64_t bytes, const std::string& purpose) {
+Budget::Buffer Budget::allocate(int64_t bytes, const std::string& purpose, vulkan::Memory memory) {
   struct Charged {
     std::shared_ptr<std::atomic<int64_t>> held;
     int64_t bytes = 0;
@@ -41,7 +41,7 @@ Budget::Buffer Budget::allocate(int64_t bytes, const std::string& purpose) {
     }
   }
   charged->bytes = padded;
-  charged->buffer = vulkan::Buffer(device_, padded, vulkan::Memory::kDevice, purpose);
+  charged->buffer = vulkan::Buffer(device_, padded, memory, purpose);
   return {charged, &charged->buffer};
 }
 

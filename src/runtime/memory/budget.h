@@ -23,7 +23,7 @@ class Budget {
       : device_(device), limit_(limit), drop_caches_(std::move(drop_caches)) {}
 
   // `purpose` labels the buffer, or the error when there is no room.
-  Buffer allocate(int64_t bytes, const std::string& purpose);
+  Buffer allocate(int64_t bytes, const std::string& purpose, vulkan::Memory memory = vulkan::Memory::kDevice);
 
   // Whether that many bytes would fit now, with the caches as they are.
   bool has_room_for(int64_t bytes) const { return !limit_ || bytes <= *limit_ - *held_; }

@@ -102,7 +102,7 @@ BufferPool::Source buffers_of(vulkan::Device& device, vulkan::Memory memory, con
 
 TensorHeap::TensorHeap(vulkan::Device& device)
     : device_(device),
-      tensors_(buffers_of(device, vulkan::Memory::kDevice, "inputs and outputs"), max_idle_tensor_bytes()),
+      tensors_(buffers_of(device, vulkan::Memory::kExchanged, "inputs and outputs"), max_idle_tensor_bytes()),
       staging_(buffers_of(device, vulkan::Memory::kHost, "staging"), kMaxIdleStagingBytes),
       copy_queue_(device, staging_) {}
 
@@ -187,6 +187,11 @@ void TensorHeap::upload(Handle to, std::span<const std::byte> from) {
   const Range range = range_of(to, bytes);
   allocation->end_watches(range);
 
+  if (std::byte* place = allocation->in_place(range)) {
+    device_.require_usable();
+    parallel_copy(place, from.data(), from.size());
+    return;
+  }
   const bool is_direct = !allocation->allows_host_copies();
   if (is_direct || bytes > kMaxStagedUploadBytes || staging_.lent_bytes() + bytes > kStagingLimitForUploads) {
     allocation->overwrite(range, {});
@@ -207,6 +212,11 @@ void TensorHeap::download(std::span<const Download> downloads) {
     const auto allocation = find(download.from, std::ssize(download.to));
     const Range range = range_of(download.from, std::ssize(download.to));
     sources.emplace_back(allocation, range);
+    if (const std::byte* place = allocation->in_place(range)) {
+      device_.require_usable();
+      parallel_copy(download.to.data(), place, download.to.size());
+      continue;
+    }
 
     const auto destination = [&](int64_t at) { return download.to.data() + (at - range.begin); };
     int64_t covered = range.begin;

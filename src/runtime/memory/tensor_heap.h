@@ -2,7 +2,8 @@
 //
 // ORT splits a run into uploads, a computation and downloads, yet each wait for the GPU costs as much as several
 // kernels. So an upload only stages its bytes, the computation submits them along with a readback of the outputs
-// (see transfers.h), and a download finds its bytes already on the host.
+// (see transfers.h), and a download finds its bytes already on the host. With unified memory, none of that is needed:
+// the host copies straight to and from a tensor's buffer.
 #pragma once
 
 #include <atomic>

@@ -30,6 +30,10 @@ Uploader::~Uploader() = default;
 
 void Uploader::upload(vulkan::Region to, std::span<const std::byte> from) {
   ensure(std::ssize(from) <= to.bytes, "an upload fits its destination");
+  if (!from.empty() && to.buffer->is_copied_in_place()) {
+    parallel_copy(to.buffer->mapped() + to.offset, from.data(), from.size());
+    return;
+  }
   while (!from.empty()) {
     Slot& slot = open_slot();
     const int64_t bytes = std::min<int64_t>(std::ssize(from), kSlotBytes - filled_);

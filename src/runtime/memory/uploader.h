@@ -1,5 +1,5 @@
 // Streams weights to the device, with double buffering: the host fills one staging buffer while the GPU empties the
-// other.
+// other. With unified memory, the host writes them in place instead.
 #pragma once
 
 #include <array>

@@ -1,0 +1,42 @@
+#include "engine/tuning.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <system_error>
+
+#include "base/hash.h"
+#include "base/platform.h"
+#include "hardware/description.h"
+
+namespace pumice::engine {
+
+std::filesystem::path tuning_file(const std::optional<std::filesystem::path>& cache_dir, const DeviceProfile& profile,
+                                  std::string_view versions) {
+  const auto user_directory = platform::user_cache_directory();
+  if (!cache_dir && !user_directory) return {};
+  const Digest name = Digest::of(fmt::format("{}\n{}", versions, to_json(profile)));
+  return (cache_dir ? *cache_dir : *user_directory / "pumice") / "pumice-tuning" / (name.hex() + ".json");
+}
+
+std::shared_ptr<const TuningTable> read_tuning(const std::filesystem::path& file) {
+  constexpr uintmax_t kMaxBytes = uintmax_t{16} << 20;
+  std::error_code error;
+  const uintmax_t bytes = std::filesystem::file_size(file, error);
+  if (error || bytes > kMaxBytes) return nullptr;
+  std::string text(bytes, ' ');
+  std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text));
+  return parse_tuning(text);
+}
+
+std::shared_ptr<const TuningTable> parse_tuning(std::string_view json) {
+  const auto table = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
+  const auto is_label = [](const nlohmann::json& value) { return value.is_string(); };
+  if (!table.is_object() || table.empty() || !std::all_of(table.begin(), table.end(), is_label)) return nullptr;
+  return std::make_shared<const TuningTable>(table.get<TuningTable>());
+}
+
+}  // namespace pumice::engine
