@@ -3,10 +3,10 @@
 PYTHON ?= python3
 DEV := tools/dev
 PLUGIN := libonnxruntime_ep_pumice.so
-CPP_FILES = $(shell find src include tests examples -name '*.cc' -o -name '*.h')
+CPP_FILES = $(shell find src include tests tools examples -name '*.cc' -o -name '*.h')
 
-.PHONY: build env demo wheel test test-cpp test-python test-package test-wheel test-guards test-asan test-tsan \
-        applications lint format docs clean
+.PHONY: build env demo wheel test test-cpp test-python test-package test-wheel test-drivers test-guards test-asan \
+        test-tsan applications lint format docs clean
 .NOTPARALLEL:
 
 build: build/dev/build.ninja
@@ -46,6 +46,10 @@ test-package: build
 
 test-wheel: wheel
 	$(DEV) --validate tools/test-wheel dist/*.whl
+
+# Compiles for other vendors' GPUs with Mesa's drivers. `test` leaves it out, since it needs apt.
+test-drivers: build build/mesa/.ready
+	$(DEV) pytest -n 2 tests/drivers $(ARGS)
 
 # These three are slow, so `test` leaves them out.
 test-guards: build
@@ -94,6 +98,9 @@ build/applications/.ready: .env/.ready
 	.env/bin/python -m pip --python build/applications install --quiet --group $(CURDIR)/pyproject.toml:applications
 	echo ../../../../../python > build/applications/lib/python3.12/site-packages/pumice-checkout.pth
 	touch $@
+
+build/mesa/.ready: $(filter-out %/gpus.py,$(wildcard tools/mesa_drivers/*.*)) | env
+	$(DEV) python -m tools.mesa_drivers set-up
 
 build/dev/build.ninja: .env/.ready CMakePresets.json
 	$(DEV) cmake --preset dev --log-level=WARNING
