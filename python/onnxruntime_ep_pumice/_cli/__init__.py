@@ -1,7 +1,6 @@
 """The `pumice` command. Each verb is a module of this package; docs/command-line.md describes them."""
 
 import importlib
-import re
 import sys
 from typing import NoReturn
 
@@ -9,21 +8,13 @@ import click
 import onnxruntime as ort
 
 from .console import printable
+from .errors import cause
 
-_VERBS = ("devices", "run", "bench", "check", "explain", "profile", "tune", "exec")
+_VERBS = ("devices", "run", "bench", "check", "explain", "profile", "tune", "exec", "selftest")
 
 # The status 1 is for a mismatch, as with diff.
 _FAILED = 2
 _INTERRUPTED = 130
-
-# ORT wraps a cause in error codes, places in its source, and the names that it makes up for partitions.
-_WRAPPING = re.compile(
-    r"""\[ONNXRuntimeError\]\ :\ \d+\ :\ \w+\ :
-      | Load\ model\ from\ .*?\ failed:
-      | Non-zero\ status\ code\ returned\ while\ running\ PumiceExecutionProvider.*?Status\ Message:
-      | \S+\.(?:cc|cpp|h):\d+\ (?:[^().']*::\S+?\(.*?\)(?:\ const)?(?:\ \[with\ .*?\])?|\S+)""",
-    re.VERBOSE,
-)
 
 
 class _Verbs(click.Group):
@@ -59,7 +50,7 @@ def main() -> NoReturn:
     except OSError as error:
         _say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception as error:
-        _say(_WRAPPING.sub("", str(error)) or type(error).__name__)
+        _say(cause(error))
     sys.exit(_FAILED)
 
 

@@ -69,6 +69,7 @@ def together(*flags: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+device = click.option("--device", metavar="ID", help="A number from `pumice devices`, or a part of a name.")
 
 session = together(
     click.option(
@@ -79,7 +80,7 @@ session = together(
         callback=_dims,
         help="Fix a free dimension, by name or denotation.",
     ),
-    click.option("--device", metavar="ID", help="A number from `pumice devices`, or a part of a name."),
+    device,
     click.option("--precision", metavar="fp32|fp16", help="fp16 runs a float32 model in half precision."),
     click.option(
         "--option",
