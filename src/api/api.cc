@@ -15,7 +15,7 @@
 #include "base/platform.h"
 #include "runtime/gpu.h"
 #include "vulkan/external_device.h"
-#include "vulkan/features.h"
+#include "vulkan/query/features.h"
 
 using namespace pumice;
 

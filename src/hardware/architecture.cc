@@ -14,7 +14,7 @@ std::span<const Architecture* const> architectures() {
   static const std::array all{&generic_architecture(), &hopper_architecture(), &geforce_architecture(),
                               &gcn_architecture(),     &rdna2_architecture(),  &rdna3_architecture(),
                               &rdna4_architecture(),   &xe_lp_architecture(),  &xe_hpg_architecture(),
-                              &xe2_architecture(),     &apple_architecture()};
+                              &xe2_architecture(),     &apple_architecture(),  &software_architecture()};
   return all;
 }
 

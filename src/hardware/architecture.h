@@ -12,6 +12,9 @@
 
 namespace pumice {
 
+// Kernels share work among at least so many lanes. Narrower subgroups go unused.
+constexpr int kLeastSubgroupSize = 4;
+
 // What decides occupancy: how many workgroups are resident on one compute unit (an SM, CU or Xe core) at a time.
 struct ComputeUnit {
   int registers = 0;  // Of 32 bits.
@@ -65,7 +68,7 @@ struct GemmTuning {
     // Free sizes choose among these alone, since each choice is another shader. Keep them few.
     bool for_free_sizes = false;
   };
-  // One of them must fit the least limits that Vulkan allows. Of two with the same cost, the earlier is chosen.
+  // A strategy is used only if one of them fits the device. Of two with the same cost, the earlier is chosen.
   std::vector<Entry> tiles;
   GemmRates rates;
   int64_t min_k_to_split = 0;
@@ -83,10 +86,10 @@ struct Architecture {
   bool draws_desktop = false;
 
   struct Gemm {
-    GemmTuning simt, coopmat, mma, bf16x3;  // For each strategy.
-    int simt_subgroup_size = 0;             // 0 leaves it to the driver.
-    std::vector<int> split_k;               // The numbers of workgroups that may share a tile.
-    int64_t max_gemv_rows = 0;              // With no more rows, an unpacked rhs is reduced straight from memory.
+    GemmTuning simt, coopmat, coopmat_direct, mma, bf16x3;  // For each strategy.
+    int simt_subgroup_size = 0;                             // 0 leaves it to the driver.
+    std::vector<int> split_k;                               // The numbers of workgroups that may share a tile.
+    int64_t max_gemv_rows = 0;  // With no more rows, an unpacked rhs is reduced straight from memory.
 
     // These are for the strategies that work in registers.
     int max_early_loads = 0;         // Of the epilogue's, which are all in flight before its first store.
@@ -171,6 +174,7 @@ const Architecture& xe_lp_architecture();
 const Architecture& xe_hpg_architecture();
 const Architecture& xe2_architecture();
 const Architecture& apple_architecture();
+const Architecture& software_architecture();
 
 // How many registers a kernel may be estimated to need in each thread, with subgroups of this size. 0 is the least
 // size.

@@ -83,9 +83,10 @@ void check(const DeviceProfile& profile) {
           "no limit may be below the least that Vulkan allows");
   require(profile.compute_units > 0 && profile.max_submission_work > 0,
           "compute_units and max_submission_work must be positive");
-  require(std::popcount(static_cast<unsigned>(profile.subgroup_size)) <= 1 &&
-              static_cast<unsigned>(profile.subgroup_size) <= 128,
-          "subgroup_size must be 0, or a power of two up to 128");
+  const int lanes = profile.subgroup_size;
+  require(
+      lanes == 0 || (lanes >= kLeastSubgroupSize && lanes <= 128 && std::has_single_bit(static_cast<unsigned>(lanes))),
+      "subgroup_size must be 0, or a power of two from 4 to 128");
   const bool has_range = profile.min_subgroup_size != 0 || profile.max_subgroup_size != 0;
   require(!has_range || (std::has_single_bit(static_cast<unsigned>(profile.min_subgroup_size)) &&
                          profile.min_subgroup_size >= 4 && profile.min_subgroup_size <= profile.subgroup_size &&

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "runtime/session_memory.h"
-#include "vulkan/mma_probe.h"
+#include "vulkan/query/mma_probe.h"
 
 namespace pumice::runtime {
 namespace {

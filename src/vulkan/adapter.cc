@@ -10,9 +10,9 @@
 #include "base/error.h"
 #include "base/platform.h"
 #include "hardware/restrictions.h"
-#include "vulkan/capabilities.h"
-#include "vulkan/identify.h"
-#include "vulkan/profile.h"
+#include "vulkan/query/capabilities.h"
+#include "vulkan/query/identify.h"
+#include "vulkan/query/profile.h"
 
 namespace pumice::vulkan {
 namespace {

@@ -21,7 +21,7 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 constexpr VkMemoryPropertyFlags kMappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 
-VmaAllocationCreateInfo placement(const Context& context, Memory memory) {
+VmaAllocationCreateInfo placement(const Context& context, Memory memory, VkDeviceSize bytes) {
   // The host reads uncached memory many times more slowly.
   if (memory == Memory::kHost || (memory == Memory::kExchanged && context.copies_in_place())) {
     return {.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT,
@@ -36,7 +36,9 @@ VmaAllocationCreateInfo placement(const Context& context, Memory memory) {
   // On a discrete one, falling back to host memory would be a silent slowdown, so the allocation fails instead. Some
   // drivers, such as RADV, fall back by themselves once the budget is spent.
   VmaAllocationCreateInfo local{.requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
-  if (context.has_memory_budget) local.flags = VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT;
+  // VMA holds only a dedicated allocation to the budget. A buffer of over half a block would get one anyway.
+  if (context.has_memory_budget && bytes > kBlockBytes / 2)
+    local.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT | VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT;
   return local;
 }
 
@@ -81,7 +83,7 @@ struct Placed {
 };
 
 VkResult place(const Context& context, const VkBufferCreateInfo& info, Memory memory, Placed& placed) {
-  const VmaAllocationCreateInfo where = placement(context, memory);
+  const VmaAllocationCreateInfo where = placement(context, memory, info.size);
   VmaAllocationInfo found{};
   const VkResult result = vmaCreateBufferWithAlignment(context.allocator, &info, &where, kBufferAlignment,
                                                        &placed.buffer, &placed.allocation, &found);
@@ -104,7 +106,7 @@ VkResult place_between_guard_bytes(const Context& context, const VkBufferCreateI
   needs.alignment = std::max<VkDeviceSize>(needs.alignment, guard_bytes());
   needs.size += 2 * needs.alignment;
 
-  const VmaAllocationCreateInfo where = placement(context, Memory::kHost);
+  const VmaAllocationCreateInfo where = placement(context, Memory::kHost, needs.size);
   VmaAllocationInfo found{};
   result = vmaAllocateMemory(context.allocator, &needs, &where, &placed.allocation, &found);
   if (result == VK_SUCCESS)

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "hardware/architecture.h"
 #include "vulkan/external_device.h"
-#include "vulkan/features.h"
-#include "vulkan/rounding_mode.h"
+#include "vulkan/query/features.h"
+#include "vulkan/query/rounding_mode.h"
 #include "vulkan/vma.h"
 
 namespace pumice::vulkan {
@@ -38,8 +38,7 @@ VmaAllocator create_allocator(const Instance& instance, VkPhysicalDevice physica
       .flags = flags,
       .physicalDevice = physical_device,
       .device = device,
-      // A sixteenth of VMA's default. VMA keeps one empty block allocated, and other programs may need that memory.
-      .preferredLargeHeapBlockSize = VkDeviceSize{16} << 20,
+      .preferredLargeHeapBlockSize = kBlockBytes,
       .pVulkanFunctions = &functions,
       .instance = instance.handle,
       .vulkanApiVersion = kApiVersion,

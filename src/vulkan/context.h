@@ -19,6 +19,10 @@ namespace pumice::vulkan {
 struct Capabilities;
 struct ExternalDevice;
 
+// Of the blocks that VMA puts small buffers in: a sixteenth of its default. It keeps one empty block allocated, and
+// other programs may need that memory.
+constexpr VkDeviceSize kBlockBytes = VkDeviceSize{16} << 20;
+
 struct Context {
   Context(const Instance& home, Adapter chosen) : instance(home), adapter(std::move(chosen)) {}
   ~Context();

@@ -13,8 +13,8 @@
 #include "vulkan/commands.h"
 #include "vulkan/context.h"
 #include "vulkan/external_device.h"
-#include "vulkan/features.h"
 #include "vulkan/guard_bytes.h"
+#include "vulkan/query/features.h"
 
 namespace pumice::vulkan {
 namespace {

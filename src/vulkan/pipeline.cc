@@ -1,7 +1,7 @@
 #include "vulkan/pipeline.h"
 
 #include "vulkan/context.h"
-#include "vulkan/rounding_mode.h"
+#include "vulkan/query/rounding_mode.h"
 #include "vulkan/spills.h"
 
 namespace pumice::vulkan {

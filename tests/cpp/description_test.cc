@@ -39,6 +39,7 @@ TEST(Description, MistakesAreRejected) {
            {R"({"max_threads": 64})", "below the least"},
            {R"({"compute_units": 0})", "must be positive"},
            {R"({"subgroup_size": 24})", "power of two"},
+           {R"({"subgroup_size": 2})", "from 4"},
            {R"({"matrix": [16, 16]})", "cannot be read"},
            {R"({"matrix": [16, 0, 16]})", "multiples of 8"},
            {R"({"matrix": [8, 8, 8], "subgroup_size": 32, "fragment_layout": "mma"})", "MMA layout needs"},

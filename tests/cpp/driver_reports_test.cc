@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "vulkan/adapter.h"
-#include "vulkan/capabilities.h"
-#include "vulkan/rounding_mode.h"
+#include "vulkan/query/capabilities.h"
+#include "vulkan/query/rounding_mode.h"
 #include "vulkan/spills.h"
 
 namespace pumice::vulkan {
@@ -31,7 +31,8 @@ int64_t spills_of(std::initializer_list<std::pair<std::string_view, uint64_t>> r
 TEST(Spills, AreFoundUnderEachDriversName) {
   EXPECT_EQ(spills_of({{"Spilled SGPRs", 9}, {"Spilled VGPRs", 0}}), 0);
   EXPECT_EQ(spills_of({{"Scratch Memory Size", 4096}, {"Spills", 12}}), 12);
-  EXPECT_EQ(spills_of({{"Local Memory Size", (uint64_t{16} << 32) + 24}}), 24);
+  EXPECT_EQ(spills_of({{"Local Memory Size", (uint64_t{16} << 32) + 240}}), 240);
+  EXPECT_EQ(spills_of({{"Local Memory Size", 16}}), 0);
   EXPECT_EQ(spills_of({{"Instructions", 100}}), 0);
 }
 

@@ -25,7 +25,7 @@ def all_models(folder):
     # That one has a tensor of 9 GiB, which none of these GPUs can hold.
     yield from (model for model in models.built_in(folder) if model.name != "wide_indices")
     for name, graph in LAYERS.items():
-        onnx.save(models._with_weights(graph), path := folder / f"{name}.onnx")
+        onnx.save(models.with_weights(graph), path := folder / f"{name}.onnx")
         sizes = {axis: int(axis[1:]) for axis in re.findall(r"\b[a-z]\d+\b", graph)}
         yield models.Model(name, path, sizes)
 

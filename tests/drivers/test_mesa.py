@@ -87,6 +87,21 @@ def test_models_compile_whole_and_fused_without_spills(gpu):
         pytest.fail("\n".join(faults), pytrace=False)
 
 
+def test_full_video_memory_is_an_error():
+    """RADV itself would go on in host memory."""
+    script = """if True:
+        import numpy, onnxruntime, onnxruntime_ep_pumice
+        onnxruntime_ep_pumice.register()
+        held = []
+        while len(held) < 8:
+            held.append(onnxruntime.OrtValue.ortvalue_from_shape_and_type([100 << 20], numpy.uint8, "gpu", 0, 0))
+            print("allocated")
+    """
+    command, environment = python_on("rdna2", "-c", script)
+    done = subprocess.run(command, env=environment | {"override_vram_size": "512"}, capture_output=True, text=True)
+    assert "out of memory on" in done.stderr and 2 <= done.stdout.count("allocated") <= 5, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize(
     ("gpu", "job", "restriction", "fault"),
     [

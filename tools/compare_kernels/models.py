@@ -84,7 +84,7 @@ _GRAPHS = {
 }
 
 
-def _with_weights(graph: str) -> onnx.ModelProto:
+def with_weights(graph: str) -> onnx.ModelProto:
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]> g {graph}')
     random = np.random.default_rng(0)
     for value in [value for value in model.graph.input if value.name.startswith("w")]:
@@ -98,7 +98,7 @@ def _with_weights(graph: str) -> onnx.ModelProto:
 
 def built_in(folder: Path) -> Iterator[Model]:
     for name, graph in _GRAPHS.items():
-        model = _with_weights(graph)
+        model = with_weights(graph)
         path = folder / f"{name}-{hashlib.sha256(model.SerializeToString()).hexdigest()[:12]}.onnx"
         if not path.exists():
             onnx.save(model, path)

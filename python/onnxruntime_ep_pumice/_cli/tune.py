@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 import statistics
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -41,7 +42,7 @@ def command(job: Job, as_json: bool, seconds: int) -> None:
         show(0)
         bench = _Bench(job)
         kernels = kernels_of(bench.untuned)
-        winners, is_complete = Tuner(bench, kernels, show).search(seconds)
+        winners, is_complete = Tuner(bench, kernels, show).search(_read(bench.file), seconds)
     note_cpu_nodes(bench.session)
     file = bench.file
     del bench
@@ -94,7 +95,9 @@ class _Bench:
         if not self.untuned["tuning_file"]:
             raise ValueError("there is no cache folder to keep the result in; give one with --option cache_dir=DIR")
         self.file = Path(self.untuned["tuning_file"])
-        self.file.parent.mkdir(parents=True, exist_ok=True)  # Now, so that a search is not wasted on a bad folder.
+        # Now, so that a search is not wasted on a folder that cannot be written.
+        self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=self.file.parent).close()
 
     def is_right(self, table: Table) -> bool:
         self._trace.record(trial=table)
@@ -147,12 +150,15 @@ def _compare(job: Job, table: Table) -> tuple[float, float]:
     return 1e3 * statistics.median(medians[0]), 1e3 * statistics.median(medians[1] or medians[0])
 
 
+def _read(file: Path) -> Table:
+    with contextlib.suppress(OSError, ValueError, AttributeError, RecursionError):
+        return {key: label for key, label in json.loads(file.read_bytes()).items() if isinstance(label, str)}
+    return {}
+
+
 def _store(file: Path, table: Table, outdated: set[str]) -> None:
     """Other models' entries stay. A session that opens meanwhile sees the old file or the new one."""
-    stored: Table = {}
-    with contextlib.suppress(OSError, ValueError, AttributeError, RecursionError):
-        entries = json.loads(file.read_bytes()).items()
-        stored = {key: label for key, label in entries if isinstance(label, str) and key not in outdated}
+    stored = {key: label for key, label in _read(file).items() if key not in outdated}
     draft = file.with_suffix(f".{uuid.uuid4().hex}")
     try:
         draft.write_text(json.dumps(stored | table, indent=0), encoding="utf-8")
@@ -163,9 +169,10 @@ def _store(file: Path, table: Table, outdated: set[str]) -> None:
 
 def _show(result: Record, job: Job) -> None:
     if result["wrong_variants"]:
-        console.note("These variants failed or gave another result, and are not used. Please report them:")
+        console.note("These variants failed or changed the outputs, so they are not used:")
         for variant in result["wrong_variants"]:
             console.note(f"  {variant}")
+        console.note("Rounding alone can change indices and counts. If the outputs hold neither, please report this.")
     if not result["complete"]:
         console.note("Time ran out before every variant was tried. --seconds gives more.")
     before, after = result["before_ms"], result["after_ms"]

@@ -61,6 +61,9 @@ class Kernel:
         best = self.ranked()[0]
         return best if self.time(best) < (1 - _LEAST_GAIN) * self.time(self.default) else self.default
 
+    def stored(self, table: Table) -> list[str]:
+        return sorted({table.get(key, "") for key in self.keys} & set(self.variants) - {self.default})
+
     def each_tile(self) -> list[str]:
         """Each tile once, with the split of K that promises most."""
         first = {_tile(self.default): self.default}
@@ -96,12 +99,16 @@ class Tuner:
         self._show_progress = show_progress
         self._kernels = kernels
 
-    def search(self, seconds: float) -> tuple[Trial, bool]:
+    def search(self, stored: Table, seconds: float) -> tuple[Trial, bool]:
         """The winners, which are right together, and whether `seconds` sufficed to try every variant."""
         deadline = time.monotonic() + seconds
         is_complete = True
         total = self._time({kernel: kernel.default for kernel in self._kernels})
         self._kernels = [kernel for kernel in self._kernels if kernel.time(kernel.default) > _NEGLIGIBLE_SHARE * total]
+
+        # The winners of an earlier search always take part, so a shorter one cannot lose them.
+        for trial in _side_by_side({kernel: kernel.stored(stored) for kernel in self._kernels}):
+            self._time(self._right_part(trial))
 
         for choose, start, share in ((Kernel.each_tile, 0.0, 0.7), (Kernel.other_splits, 0.7, 0.2)):
             trials = list(_side_by_side({kernel: choose(kernel) for kernel in self._kernels}))

@@ -23,8 +23,10 @@ inline void scale_rates(Architecture& table, int fp32_lanes, int matrix_lanes) {
   table.unit.fp32_lanes = fp32_lanes;
   table.gemm.simt.rates.multiply_add = hopper.gemm.simt.rates.multiply_add * hopper.unit.fp32_lanes / fp32_lanes;
   if (matrix_lanes == 0) return;
-  table.gemm.coopmat.rates.multiply_add = hopper.gemm.coopmat.rates.multiply_add * kHopperMatrixLanes / matrix_lanes;
-  table.gemm.mma.rates.multiply_add = hopper.gemm.mma.rates.multiply_add * kHopperMatrixLanes / matrix_lanes;
+  using Gemm = Architecture::Gemm;
+  for (const auto strategy : {&Gemm::coopmat, &Gemm::coopmat_direct, &Gemm::mma})
+    (table.gemm.*strategy).rates.multiply_add =
+        (hopper.gemm.*strategy).rates.multiply_add * kHopperMatrixLanes / matrix_lanes;
 }
 
 }  // namespace pumice

@@ -31,6 +31,17 @@ std::vector<GemmTuning::Entry> coopmat_tiles() {
   };
 }
 
+std::vector<GemmTuning::Entry> coopmat_direct_tiles() {
+  return {
+      {{.fragments = {2, 1, 1}, .subtiles = {2, 4, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {2, 1, 1}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
+      {{.fragments = {2, 1, 1}, .subtiles = {2, 2, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {2, 1, 1}, .subtiles = {4, 1, 1}, .shares_lhs = true}},
+      {{.fragments = {2, 1, 1}, .subtiles = {1, 1, 4}, .shares_lhs = true}, kFree},
+      {{.fragments = {1, 1, 1}, .subtiles = {1, 1, 8}, .shares_lhs = true}},
+  };
+}
+
 Architecture generic() {
   Architecture table = hopper_architecture();
   table.name = "generic";
@@ -50,6 +61,7 @@ Architecture generic() {
 
   table.gemm.simt.tiles = simt_tiles();
   table.gemm.coopmat.tiles = coopmat_tiles();
+  table.gemm.coopmat_direct.tiles = coopmat_direct_tiles();
 
   table.attention.key_fragments = 2;
   table.attention.simt_queries = {4, 2, 1};

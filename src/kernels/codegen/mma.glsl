@@ -6,7 +6,7 @@
 //   left operand and sums   [q][2t..]   [q + 8][2t..]   [q][2t + 8..]   [q + 8][2t + 8..]
 //   right operand           [2t..][q]   [2t + 8..][q]   [2t..][q + 8]   [2t + 8..][q + 8]
 //
-// Vulkan leaves the layout to the driver, so vulkan/mma_probe.glsl checks for this one before it is used.
+// Vulkan leaves the layout to the driver, so vulkan/query/mma_probe.glsl checks for this one before it is used.
 #define quad (thread_index() >> 2 & 7)
 #define in_quad (thread_index() & 3)
 

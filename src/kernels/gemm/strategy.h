@@ -16,8 +16,8 @@
 //
 // With few tiles, K is shared out too: among the subtiles of a tile (sliced-K), or among workgroups (split-K).
 //
-// To add a strategy, implement this interface in a file of this folder, and list its maker in strategy.cc. Until it has
-// tiles and rates of its own in hardware/architecture.h, it can use another's.
+// To add a strategy, implement this interface in registers/ or shared_memory/, and list its maker in strategy.cc. Until
+// it has tiles and rates of its own in hardware/architecture.h, it can use another's.
 #pragma once
 
 #include <cstdint>
@@ -118,6 +118,7 @@ int k_alignment(const ir::Contract& contract);
 // Each gives null if it cannot take the operands on the device.
 std::unique_ptr<const Strategy> make_bf16x3(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_mma(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_coopmat_direct(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_coopmat(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_simt(const DeviceProfile& profile, const Operands& operands);
 

@@ -1,5 +1,6 @@
 // Row reductions: softmax, norms, pooling, depthwise convolution and GEMV. ROW_THREADS threads share a row, and its
-// places are dealt out to them in turn.
+// places are dealt out to them in turn. They combine their parts by a tree of shuffles, and then through shared memory
+// (Harris, "Optimizing Parallel Reduction in CUDA", 2007).
 //
 // With ALONG_ROW a vector holds neighbouring places of one row, as in a softmax. Otherwise it holds one place of
 // neighbouring rows, as in pooling with channels last. Either way loads are coalesced.

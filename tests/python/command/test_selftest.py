@@ -158,7 +158,10 @@ def test_comparison(got, expected, error):
         (r"cannot load C:\Users\Ann Lee\AppData\icd.dll (126)", "cannot load <path> (126)"),
         (r"in \\server\share\a.json, and '/opt/Ann Lee/b.so'", "in <path>, and '<path>'"),
         ("ann@Anns-PC: /tmp/x and ~/y", "<user>@<host>: <path> and <path>"),
-        ("kernels/gemm/mma.glsl:12: cannot compile 1/2", "kernels/gemm/mma.glsl:12: cannot compile 1/2"),
+        (
+            "kernels/gemm/registers/mma.glsl:12: cannot compile 1/2",
+            "kernels/gemm/registers/mma.glsl:12: cannot compile 1/2",
+        ),
     ],
 )
 def test_messages_name_no_user_host_or_path(monkeypatch, message, public):

@@ -29,12 +29,12 @@ class MadeUpBench:
         self.tried |= set(table.values())
         return {key: TIMES[table.get(key, "a split_k=1")] for key in "xy"} | {"z": 20 if "z" in table else 19}
 
-    def search(self, seconds=100):
+    def search(self, seconds=100, stored=None):
         variants = [{"variant": label} for label in TIMES]
         alike = {"variant": "a split_k=1", "variants": variants, "reduced": [], "bytes": 0}
         dispatches = [alike | {"tuning_key": key, "kept": [size]} for key, size in zip("xyz", (1, 1, 2), strict=True)]
         kernels = kernels_of({"programs": [{"dispatches": dispatches}]})
-        winners, is_complete = Tuner(self, kernels, lambda _: None).search(seconds)
+        winners, is_complete = Tuner(self, kernels, lambda _: None).search(stored or {}, seconds)
         return table_of(winners), is_complete, [kernel.wrong for kernel in kernels]
 
 
@@ -52,6 +52,11 @@ def test_a_wrong_variant_never_wins():
 
 def test_out_of_time_the_defaults_stay():
     assert MadeUpBench().search(seconds=-1)[:2] == ({}, False)
+
+
+def test_a_short_search_keeps_what_a_long_one_found():
+    stored = {"x": "b split_k=4", "y": "b split_k=4"}
+    assert MadeUpBench().search(seconds=-1, stored=stored | {"z": "no longer a variant"})[0] == stored
 
 
 X = weight(5, 300)

@@ -1,6 +1,6 @@
-"""A GEMM with the `mma` strategy also does the work of the norm before it, so that it need not wait for that norm.
+"""An fp16 GEMM in registers also does the work of the norm before it, so that it need not wait for that norm.
 
-On a device without that strategy, the same graphs must give the same results with the norm left as it is.
+On a device without such a strategy, the same graphs must give the same results with the norm left as it is.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from onnxruntime_ep_pumice._trace import Record
 
-from support.devices import on_devices
+from support.devices import COOPMAT_DIRECT, current_device, device_in_use, on_devices
 from support.graphs import Graph, Weight, assert_close, counted, normal, reference, unoptimized, whole
 from support.plans import dispatches_of, gemm_strategy
 from support.sessions import Array, gpu_only, traced
@@ -56,18 +56,26 @@ def is_folded(program: Record) -> bool:
 
 
 def check(g: Graph, outputs: list[str], outcome: str = "folded", is_free: bool = False) -> list[Array]:
-    """With the `mma` strategy the norm must be "folded", "left" alone, or folded and then "restored" by the run."""
+    """With a GEMM in registers, the norm must be "folded", "left" alone, or folded and then "restored" by the run."""
     source = g.model(outputs, {name: [1, "rows", 8] for name in g.inputs} if is_free else False)
     with counted() as growth:
         session, trace = traced(source, unoptimized(gpu_only()), precision="fp16")
         actual = session.run(None, g.inputs)
     assert_close(actual, reference(source, g.inputs), (4e-3, 4e-3))
     (program,) = trace.read()["programs"]
-    if gemm_strategy("fp16") == "mma":
+    if gemm_strategy("fp16") in ("mma", "coopmat_direct"):
         assert (is_folded(program), growth["programs_built"] > 1) == (outcome == "folded", outcome == "restored")
     else:
         assert not is_folded(program)
     return actual
+
+
+def test_on_matrix_units_of_any_layout() -> None:
+    """Only one small case for each device, since lavapipe is slow to compile these shaders."""
+    norm, rows, width = (layer_norm, 37, 200) if current_device() == "default" else (rms_norm, 1, 72)
+    with device_in_use(COOPMAT_DIRECT):
+        assert gemm_strategy("fp16") == "coopmat_direct"
+        check(*layer(norm, rows, width, is_residual=False))
 
 
 @pytest.mark.parametrize("norm", [layer_norm, rms_norm, spelled_out])

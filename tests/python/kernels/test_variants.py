@@ -4,7 +4,8 @@ The cost models choose only a few variants on any one device. Here the trace lis
 forces each in turn, so a new tile or block is covered as soon as it is in its table.
 
 A shader takes lavapipe a second or two to compile. So each GEMM tile runs once, and the tiles of a strategy take turns
-with its operand types and with split-K. Of the other architectures' variants, a third run. With
+with its operand types and with split-K. Of the other architectures' variants and of the slowest to
+compile, coopmat_direct's, a third run. With
 PUMICE_TEST_ALL_VARIANTS=1 each runs, and for every type, with split-K and without.
 """
 
@@ -18,7 +19,7 @@ import pytest
 from onnxruntime_ep_pumice._trace import ALL_VARIANTS, Record
 
 from support.attention import TOLERANCES, hidden, masked_attention
-from support.devices import ARCHITECTURES, device_in_use, require_matrix_units
+from support.devices import ARCHITECTURES, COOPMAT, COOPMAT_DIRECT, device_in_use, require_matrix_units
 from support.graphs import EXACT, INF, Case, Graph, Weight, assert_close, normal, unoptimized, whole
 from support.plans import gemm_strategy, split_k_of, strategy_of, tile_of
 from support.quantized import codes, matmul_nbits
@@ -75,8 +76,8 @@ def device_with(strategy: str, precision: str) -> str:
     if strategy == "simt":
         return "no_matrix,many_units"
     require_matrix_units()
-    if strategy == "coopmat":
-        return "no_mma_layout,many_units"
+    if strategy.startswith("coopmat"):
+        return f"{COOPMAT if strategy == 'coopmat' else COOPMAT_DIRECT},many_units"
     return "many_units" if gemm_strategy(precision) == strategy else "emulated_mma,many_units"
 
 
@@ -109,6 +110,7 @@ def quantized_weights(bits: int, m: int, n: int, k: int) -> Problem:
 OPERAND_TYPES = {
     "simt": [partial(whole_numbers, "fp32"), partial(whole_numbers, "fp16"), int8],
     "coopmat": [partial(whole_numbers, "fp16"), int8],
+    "coopmat_direct": [partial(whole_numbers, "fp16")],
     "mma": [partial(whole_numbers, "fp16"), partial(quantized_weights, 4), partial(quantized_weights, 8)],
     "bf16x3": [all_24_bits],
 }
@@ -138,6 +140,8 @@ def test_gemm(strategy: str) -> None:
         for number, tile in enumerate(sorted({tile_of(each) for _, long in typed for each in long.variants})):
             of_tile = trials_of_a_tile(tile, number // 2, typed)
             trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
+        if strategy == "coopmat_direct" and not RUNS_ALL:
+            trials = trials[::3]
         assert {split_k_of(variant) > 1 for variant, _ in trials} == {False, True}
         check_variants(trials)
     if len(typed) < len(OPERAND_TYPES[strategy]):
@@ -174,7 +178,7 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
         with device_in_use(device):
             wide, blocks = whole_numbers(precision, *WIDE), attention(133, 301, precision)
             offers = {tile_of(each): (each, [wide]) for each in sorted(wide.variants, key=split_k_of, reverse=True)}
-            offers |= {each: (each, [blocks]) for each in blocks.variants if each.split()[1] == strategy}
+            offers |= {each: (each, [blocks]) for each in blocks.variants if each.split()[1] in (strategy, "simt")}
             trials = [trial for name, trial in offers.items() if name not in seen]
             seen |= set(offers)
             if device != own:

@@ -24,12 +24,13 @@ def adder(**options) -> tuple[ort.InferenceSession, str, np.ndarray, np.ndarray]
 @pytest.mark.parametrize("options", [{}, {"memory_limit": 1 << 26}], ids=["shared pool", "own pool"])
 def test_nothing_is_staged_or_copied(options: dict, driver: Driver) -> None:
     session, name, x, w = adder(**options)
+    submits = pumice.stats()["submits"]
     for scale in range(3):
         np.testing.assert_array_equal(session.run(None, {name: scale * x})[0], scale * x + w)
     calls = driver.take_calls()
     assert "vkCmdDispatch" in calls and "vkCmdCopyBuffer" not in calls
     assert "vkGetFenceStatus" not in calls, "it sleeps, since spinning would take power from the GPU"
-    assert pumice.stats()["submits"] == 3
+    assert pumice.stats()["submits"] == submits + 3
     assert pumice.stats()["staging_bytes"] < 1024
 
 

@@ -15,7 +15,23 @@ DEFAULT = "default"
 # These choose how the matrix units are used, so they mean nothing on a GPU that has none.
 NEED_MATRIX_UNITS = {"emulated_mma", "no_mma_layout"}
 # The tables of src/hardware/architectures.
-ARCHITECTURES = ["generic", "hopper", "geforce", "gcn", "rdna2", "rdna3", "rdna4", "xe_lp", "xe_hpg", "xe2", "apple"]
+ARCHITECTURES = [
+    "generic",
+    "hopper",
+    "geforce",
+    "gcn",
+    "rdna2",
+    "rdna3",
+    "rdna4",
+    "xe_lp",
+    "xe_hpg",
+    "xe2",
+    "apple",
+    "software",
+]
+# Matrix units of unknown layout, which load a packed weight through shared memory, or else straight into registers.
+COOPMAT = "no_mma_layout,architecture=software"
+COOPMAT_DIRECT = "no_mma_layout,architecture=hopper"
 
 _current = DEFAULT
 

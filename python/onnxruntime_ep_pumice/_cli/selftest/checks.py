@@ -212,6 +212,7 @@ _GEMMS = [
     replace(_SIMT, name="gemm-simt-int8", graph=_INT8, answer=answers.product, needs=_BYTES, is_heavy=False),
     _fp16(Check("gemm-coopmat", "coopmat", _BATCHED, answers.product, is_heavy=True), "matrix"),
     Check("gemm-coopmat-int8", "coopmat", _INT8, answers.product, needs=(*_BYTES, "int8_matrix"), is_heavy=True),
+    _fp16(Check("gemm-coopmat-direct", "coopmat_direct", _DENSE, answers.dense_layer, is_heavy=True), "matrix"),
     _fp16(Check("gemm-mma", "mma", _DENSE, answers.dense_layer, is_heavy=True), "matrix", "mma_layout"),
     replace(
         _ALL_24_BITS, name="gemm-bf16x3", kernel="bf16x3", options={}, needs=("matrix", "mma_layout", "fast_bfloat16")

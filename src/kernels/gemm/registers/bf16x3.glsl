@@ -7,7 +7,8 @@
 // The parts of a tiny float would be flushed to 0, so every operand is first multiplied by 2^24. A huge one then
 // overflows, and an infinite one turns into NaN. Either way its sums are not finite, and those are computed again by
 // plain multiply-adds.
-#include "kernels/gemm/register_tiles.glsl"
+#define Ready uvec2[3]
+#include "kernels/gemm/registers/mma_subtile.glsl"
 
 #pragma parameter int LOW_PARTS  // How many chunks' low parts shared memory holds.
 
@@ -19,7 +20,6 @@ uint upper_halves(uvec2 words) {
 }
 
 // The high, middle and low parts of four floats, each as two pairs of bfloat16s.
-#define Ready uvec2[3]
 Ready ready(uvec4 chunk) {
   precise vec4 rest = uintBitsToFloat(chunk) * SCALE;
   Ready parts;
@@ -110,4 +110,4 @@ bool recompute_lost_sums(inout vec4 own[OWN_VECTORS]) {
   return true;
 }
 
-#include "kernels/gemm/register_mainloop.glsl"
+#include "kernels/gemm/registers/register_mainloop.glsl"

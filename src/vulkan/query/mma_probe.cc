@@ -1,4 +1,4 @@
-#include "vulkan/mma_probe.h"
+#include "vulkan/query/mma_probe.h"
 
 #include <fmt/format.h>
 
@@ -20,7 +20,7 @@ bool has_mma_layout(Device& device, Operands operands) {
   constexpr int kThreads = 32;
   constexpr const char* kLabel = "probe of the matrix layout";
   const std::string source = fmt::format("#version 460\n#define BFLOAT16 {:d}\n{}", operands == Operands::kBfloat16,
-                                         embedded_glsl("vulkan/mma_probe.glsl"));
+                                         embedded_glsl("vulkan/query/mma_probe.glsl"));
   const Pipeline probe(device, compile_glsl(source), {.subgroup_size = kThreads, .label = kLabel});
   const Buffer mismatches(device, kThreads * sizeof(uint32_t), Memory::kHost, kLabel);
   const std::span bytes(mismatches.mapped(), kThreads * sizeof(uint32_t));

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "vulkan/capabilities.h"
+#include "vulkan/query/capabilities.h"
 
 namespace pumice::vulkan {
 

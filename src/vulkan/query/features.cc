@@ -1,4 +1,4 @@
-#include "vulkan/features.h"
+#include "vulkan/query/features.h"
 
 #include "hardware/architecture.h"
 

@@ -1,7 +1,7 @@
 // GEMM of fp16 or int8 on any matrix units, which VK_KHR_cooperative_matrix loads from shared memory.
 #include <algorithm>
 
-#include "kernels/gemm/shared_memory_gemm.h"
+#include "kernels/gemm/shared_memory/shared_memory_gemm.h"
 
 namespace pumice::kernels::gemm {
 namespace {
@@ -41,7 +41,7 @@ class Coopmat : public SharedMemoryGemm {
   std::string_view prepare(ShaderWriter& shader) const override {
     shader.use_matrices();
     shader.define({{"INT8_WORDS", is_int8_}});
-    return "kernels/gemm/coopmat.glsl";
+    return "kernels/gemm/shared_memory/coopmat.glsl";
   }
 
   bool is_int8_;

@@ -1,5 +1,5 @@
 // fp16 GEMM in registers, with a weight of halves or of 4-bit or 8-bit codes.
-#include "kernels/gemm/register_gemm.h"
+#include "kernels/gemm/registers/mma_layout_gemm.h"
 
 namespace pumice::kernels::gemm {
 namespace {
@@ -11,11 +11,11 @@ constexpr int kStep = 32;  // The halves in a K step.
 // Neighbours along K lie half a word apart, so that one mask picks out a pair of them as two halves.
 ir::Dim shift_of(const ir::Dim& k, int bits) { return floor_div(mod(k, 32 / bits), 2) * bits + mod(k, 2) * 16; }
 
-class Mma : public RegisterGemm {
+class Mma : public MmaLayoutGemm {
  public:
   Mma(const DeviceProfile& profile, const Operands& operands)
-      : RegisterGemm({.name = "mma", .chunk_elements = 8, .tuning = &Architecture::Gemm::mma, .can_sum_rows = true},
-                     profile, operands) {}
+      : MmaLayoutGemm({.name = "mma", .chunk_elements = 8, .tuning = &Architecture::Gemm::mma, .can_sum_rows = true},
+                      profile, operands) {}
 
   PackedLayout packed_layout() const override {
     return {
@@ -42,12 +42,10 @@ class Mma : public RegisterGemm {
  private:
   int code_length() const override { return 1; }
 
-  // A loop that is not peeled fetches the last K tile twice, which would count it twice in the sums of the rows.
-  int unroll_factor(const GemmTile& tile) const override { return tile.shares_lhs && !operands().sums_rows ? 2 : 0; }
-
-  std::string_view prepare(ShaderWriter& /*shader*/, const GemmTile& /*tile*/, const Axes& /*axes*/,
+  std::string_view prepare(ShaderWriter& shader, const GemmTile& tile, const Axes& axes,
                            Holes& /*holes*/) const override {
-    return "kernels/gemm/mma.glsl";
+    prepare_subtile(shader, tile, axes);
+    return "kernels/gemm/registers/mma.glsl";
   }
 };
 

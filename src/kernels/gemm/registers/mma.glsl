@@ -1,8 +1,7 @@
 // fp16 GEMM in registers, on matrix units with the MMA layout. A K step is 32 halves, which takes two instructions.
-#include "kernels/gemm/register_tiles.glsl"
-
-// A chunk as the matrix units take it.
 #define Ready uvec4
+#include "kernels/gemm/registers/mma_subtile.glsl"
+
 Ready ready(uvec4 chunk) { return chunk; }
 
 void put(Place place, Ready chunk) { tiles[swizzled(place)] = chunk; }
@@ -20,4 +19,4 @@ void multiply_fragments(uvec4 columns[FRAGMENTS_N][4], Ready rows[2 * FRAGMENTS_
   }
 }
 
-#include "kernels/gemm/register_mainloop.glsl"
+#include "kernels/gemm/registers/register_mainloop.glsl"

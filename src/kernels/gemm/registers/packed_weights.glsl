@@ -4,18 +4,14 @@
 // `Packed` is that part as it is loaded, and `operands_of` decodes it. In fp16 it gives four left operands: first by
 // which pair of the columns, then by which half of the K step. In fp32 it gives the four columns.
 #include "kernels/codegen/mma.glsl"
+#include "kernels/gemm/registers/register_tiles.glsl"
 
-#pragma parameter address PACKED
-#pragma parameter size PANELS, K_STEPS
 #pragma parameter int CODE_BITS  // 4 or 8 if the weight is quantised, and otherwise 0.
 // These are for a quantised weight. Without ZERO_POINTS, all blocks have the same ZERO_POINT.
 #pragma parameter optional address SCALES, ZERO_POINTS
 #pragma parameter optional size BLOCKS
 #pragma parameter optional int BLOCK, ZERO_POINT
 #pragma parameter optional bool HALF_SCALES
-
-#define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
-POINTER(PackedVectors, readonly, uvec4, 16)
 
 #if CODE_BITS == 0
 struct Packed {

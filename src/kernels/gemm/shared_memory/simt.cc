@@ -1,5 +1,5 @@
 // GEMM with no matrix units, for any operands on any device. Each thread multiplies blocks of 4 x 4.
-#include "kernels/gemm/shared_memory_gemm.h"
+#include "kernels/gemm/shared_memory/shared_memory_gemm.h"
 
 namespace pumice::kernels::gemm {
 namespace {
@@ -26,10 +26,10 @@ class Simt : public SharedMemoryGemm {
 
   std::string_view prepare(ShaderWriter& shader) const override {
     const bool is_int8 = operands_.type == Operands::Type::kInt8;
-    if (!is_int8 && operands_.type != Operands::Type::kInt32) return "kernels/gemm/simt_float.glsl";
+    if (!is_int8 && operands_.type != Operands::Type::kInt32) return "kernels/gemm/shared_memory/simt_float.glsl";
     if (is_int8) shader.use_int8_dot_product();
     shader.define({{"INT8_WORDS", is_int8}});
-    return "kernels/gemm/simt_integer.glsl";
+    return "kernels/gemm/shared_memory/simt_integer.glsl";
   }
 
   Operands operands_;

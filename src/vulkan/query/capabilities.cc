@@ -1,4 +1,4 @@
-#include "vulkan/capabilities.h"
+#include "vulkan/query/capabilities.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "kernels/gemm/shared_memory_gemm.h"
+#include "kernels/gemm/shared_memory/shared_memory_gemm.h"
 
 #include <algorithm>
 #include <utility>

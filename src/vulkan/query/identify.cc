@@ -1,4 +1,4 @@
-#include "vulkan/identify.h"
+#include "vulkan/query/identify.h"
 
 #include <algorithm>
 #include <array>
@@ -94,8 +94,7 @@ int apple_cores(std::string_view name) {
 }  // namespace
 
 const Architecture& architecture_of(const Capabilities& device) {
-  // A software driver is there to test kernels, and this table has the most.
-  if (device.v10.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) return hopper_architecture();
+  if (device.v10.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) return software_architecture();
   if (is_apple(device)) return apple_architecture();
   switch (device.v10.vendorID) {
     case kAmd: return amd_architecture(device);

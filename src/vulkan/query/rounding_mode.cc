@@ -1,4 +1,4 @@
-#include "vulkan/rounding_mode.h"
+#include "vulkan/query/rounding_mode.h"
 
 #include <algorithm>
 

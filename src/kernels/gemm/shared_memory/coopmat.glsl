@@ -1,6 +1,6 @@
 // GEMM on the matrix units through VK_KHR_cooperative_matrix, whatever their shape and layout. A subtile belongs to one
 // subgroup. The operands are halves, or words of four int8s.
-#include "kernels/gemm/shared_memory_tiles.glsl"
+#include "kernels/gemm/shared_memory/shared_memory_tiles.glsl"
 
 #pragma parameter bool INT8_WORDS
 
@@ -34,4 +34,4 @@ Sums multiply_add(Lhs lhs, Rhs rhs, Sums sums) { return coopMatMulAdd(lhs, rhs, 
 
 void store_sums(Sums sums, int first) { coopMatStore(sums, tiles, first * PIECES, BAND_PITCH * PIECES, ROW_MAJOR); }
 
-#include "kernels/gemm/shared_memory_mainloop.glsl"
+#include "kernels/gemm/shared_memory/shared_memory_mainloop.glsl"

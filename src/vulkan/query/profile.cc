@@ -1,4 +1,4 @@
-#include "vulkan/profile.h"
+#include "vulkan/query/profile.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -6,8 +6,9 @@
 #include <optional>
 #include <utility>
 
-#include "vulkan/identify.h"
-#include "vulkan/rounding_mode.h"
+#include "hardware/architecture.h"
+#include "vulkan/query/identify.h"
+#include "vulkan/query/rounding_mode.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -26,9 +27,12 @@ void add_subgroups(const Capabilities& device, DeviceProfile& profile) {
     return;
   }
   // A driver with only one size may let no pipeline require it.
-  profile.subgroup_size = static_cast<int>(fixed_subgroup_size(device));
-  if (profile.subgroup_size != 0 || !device.can_require_subgroup_size()) return;
-  profile.min_subgroup_size = static_cast<int>(std::max(device.subgroups.minSubgroupSize, 4U));
+  if (const auto size = static_cast<int>(fixed_subgroup_size(device)); size >= kLeastSubgroupSize)
+    profile.subgroup_size = size;
+  if (profile.subgroup_size != 0 || !device.can_require_subgroup_size() ||
+      std::cmp_less(device.subgroups.maxSubgroupSize, kLeastSubgroupSize))
+    return;
+  profile.min_subgroup_size = std::max(static_cast<int>(device.subgroups.minSubgroupSize), kLeastSubgroupSize);
   profile.max_subgroup_size = static_cast<int>(device.subgroups.maxSubgroupSize);
   profile.subgroup_size =
       std::clamp(profile.architecture->subgroup_size, profile.min_subgroup_size, profile.max_subgroup_size);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "hardware/device_profile.h"
-#include "vulkan/capabilities.h"
+#include "vulkan/query/capabilities.h"
 
 namespace pumice::vulkan {
 

@@ -1,5 +1,5 @@
 // GEMM of integers, for any device: simt_float.glsl with 4 x 4 integers in place of a mat4.
-#include "kernels/gemm/shared_memory_tiles.glsl"
+#include "kernels/gemm/shared_memory/shared_memory_tiles.glsl"
 
 #pragma parameter bool INT8_WORDS
 
@@ -49,4 +49,4 @@ void store_sums(Sums sums, int first) {
   UNROLL for (int row = 0; row < 4; ++row) tiles[first + row * BAND_PITCH] = uvec4(sums.rows[row]);
 }
 
-#include "kernels/gemm/shared_memory_mainloop.glsl"
+#include "kernels/gemm/shared_memory/shared_memory_mainloop.glsl"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hardware/architecture.h"
-#include "vulkan/capabilities.h"
+#include "vulkan/query/capabilities.h"
 
 namespace pumice::vulkan {
 

@@ -1,4 +1,4 @@
-#include "kernels/gemm/register_gemm.h"
+#include "kernels/gemm/registers/register_gemm.h"
 
 #include <fmt/format.h>
 
@@ -13,81 +13,52 @@ using namespace ir;
 
 namespace {
 
-// The MMA layout, as codegen/mma.glsl draws it. The weight is the left operand, so a quad has columns of the result,
-// and each of its lanes a pair of rows out of every eight.
-constexpr int kQuads = 8;
-constexpr int kQuadLanes = 4;
-constexpr int kRowPair = 2;
-constexpr int kRowGroup = kQuadLanes * kRowPair;
-constexpr int kVectorColumns = RegisterGemm::kPanel / kQuads;
-
-Strategy::Traits with_layout(Strategy::Traits traits) {
-  traits.fragment = {RegisterGemm::kRows, RegisterGemm::kPanel, kQuadLanes * traits.chunk_elements};
-  traits.subtile_threads = kQuads * kQuadLanes;
+Strategy::Traits skipping_padding(Strategy::Traits traits) {
   traits.skips_padding = true;
   return traits;
 }
 
-// A thread's vectors of sums, by group of rows, row of its pair, and fragment along N.
-std::array<int, 3> vector_grid(const GemmTile& tile) {
-  return {tile.fragments.m * RegisterGemm::kRows / kRowGroup, kRowPair, tile.fragments.n};
+}  // namespace
+
+RegisterGemm::RegisterGemm(Traits traits, ResultLayout layout, const DeviceProfile& profile, const Operands& operands)
+    : Strategy(skipping_padding(traits)), layout_(layout), limits_(profile.architecture->gemm), operands_(operands) {}
+
+// A thread's vectors of sums, by group of rows, row of its run, and fragment along N.
+std::array<int, 3> RegisterGemm::vector_grid(const GemmTile& tile) const {
+  return {tile.fragments.m * traits().fragment.m / (layout_.row_lanes * layout_.row_run), layout_.row_run,
+          tile.fragments.n};
 }
 
-int vectors(const GemmTile& tile) {
+int RegisterGemm::vectors(const GemmTile& tile) const {
   const auto [groups, rows, fragments] = vector_grid(tile);
   return groups * rows * fragments;
 }
 
 // The slices of sliced-K deal out those vectors. Each has room for as many as the one that gets the most.
-int own_vectors(const GemmTile& tile) { return static_cast<int>(pumice::ceil_div(vectors(tile), tile.subtiles.k)); }
-
-// For packed_weights.glsl.
-void define_packed_weight(ShaderWriter& shader, const Strategy& strategy, const Axes& axes) {
-  const Contract& contract = *shader.node().as<Contract>();
-  const auto address = [](TensorId id) { return Parameter{.kind = Parameter::Kind::kAddress, .tensor = id}; };
-  const std::optional<PackedCodes>& codes = contract.packed_codes;
-  const MatrixShape fragment = strategy.traits().fragment;
-  shader.define({{"PACKED", address(codes ? codes->codes : contract.rhs.id())},
-                 {"PANELS", ceil_div(axes.n.extent(), fragment.n)},
-                 {"K_STEPS", ceil_div(axes.k.extent(), fragment.k)},
-                 {"CODE_BITS", codes ? codes->bits : 0}});
-  if (!codes) return;
-  shader.define({{"SCALES", address(codes->scales)},
-                 {"BLOCKS", ceil_div(ceil_div(axes.k.extent(), fragment.k) * fragment.k, codes->block)},
-                 {"BLOCK", codes->block},
-                 {"HALF_SCALES", shader.graph().tensors[codes->scales].storage == DataType::kFloat16},
-                 {"ZERO_POINT", codes->zero_point}});
-  if (codes->zero_points >= 0) shader.define({{"ZERO_POINTS", address(codes->zero_points)}});
+int RegisterGemm::own_vectors(const GemmTile& tile) const {
+  return static_cast<int>(pumice::ceil_div(vectors(tile), tile.subtiles.k));
 }
 
-}  // namespace
+int RegisterGemm::shared_chunks(const GemmTile& tile) const {
+  const SharedLayout layout = shared_layout(tile);
+  return std::max({2 * layout.buffer_chunks, layout.sum_chunks, 1});
+}
 
-RegisterGemm::RegisterGemm(Traits traits, const DeviceProfile& profile, const Operands& operands)
-    : Strategy(with_layout(traits)),
-      limits_(profile.architecture->gemm),
-      operands_(operands),
-      mma_shared_bytes_per_thread_(mma_shared_bytes_per_thread(profile)) {}
-
-RegisterGemm::SharedLayout RegisterGemm::shared_layout(const GemmTile& tile) const {
-  const MatrixShape size = elements(tile);
-  const int buffer = tile.shares_lhs ? size.m * size.k / traits().chunk_elements : 0;
-  const int fitting = limits_.sliced_k_bytes / kChunkBytes / threads(tile);
-  // In each pass every slice adds up the same number of vectors.
-  const int exchanged = std::min(vectors(tile), std::max(fitting / tile.subtiles.k, 1) * tile.subtiles.k);
-  return {.buffer_chunks = buffer,
-          .exchanged_vectors = exchanged,
-          .chunks = std::max({2 * buffer, tile.subtiles.k > 1 ? exchanged * threads(tile) : 0, 1}),
-          .row_parts = operands_.sums_rows ? tile.subtiles.k * (tile.shares_lhs ? tile.fragments.k : 1) : 0};
+// The partial sums of each row of lhs, if the GEMM sums its rows.
+int RegisterGemm::row_parts(const GemmTile& tile) const {
+  return operands_.sums_rows ? tile.subtiles.k * (tile.shares_lhs ? tile.fragments.k : 1) : 0;
 }
 
 int RegisterGemm::shared_bytes(const GemmVariant& variant) const {
-  const SharedLayout layout = shared_layout(variant.tile);
-  const int row_sums = 2 * layout.row_parts * elements(variant.tile).m;
-  return kChunkBytes * layout.chunks + row_sums * byte_size(DataType::kFloat32) + grid_shared_bytes(variant) +
-         threads(variant.tile) * mma_shared_bytes_per_thread_;
+  const int row_sums = 2 * row_parts(variant.tile) * elements(variant.tile).m;
+  return kChunkBytes * shared_chunks(variant.tile) + row_sums * byte_size(DataType::kFloat32) +
+         grid_shared_bytes(variant);
 }
 
 int RegisterGemm::scratch_bytes(const GemmTile& tile) const { return kChunkBytes * own_vectors(tile) * threads(tile); }
+
+// A loop that is not peeled fetches the last K tile twice, which would count it twice in the sums of the rows.
+int RegisterGemm::unroll_factor(const GemmTile& tile) const { return tile.shares_lhs && !operands_.sums_rows ? 2 : 0; }
 
 TileWork RegisterGemm::work(const GemmTile& tile, double k) const {
   const Traits& own = traits();
@@ -119,18 +90,23 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   const Contract& contract = *target.node.as<Contract>();
   ShaderWriter shader(target, width);
   const Axes axes = define_grid(shader, *this, variant);
-  shader.use_mma();
   define_main_loop(shader, variant, axes);
-  define_packed_weight(shader, *this, axes);
-  const SharedLayout layout = shared_layout(tile);
-  shader.define({{"SHARES_LHS", tile.shares_lhs},
+  const MatrixShape fragment = traits().fragment;
+  const TensorId packed = contract.packed_codes ? contract.packed_codes->codes : contract.rhs.id();
+  shader.define({{"PACKED", Parameter{.kind = Parameter::Kind::kAddress, .tensor = packed}},
+                 {"PANELS", ceil_div(axes.n.extent(), fragment.n)},
+                 {"K_STEPS", ceil_div(axes.k.extent(), fragment.k)},
+                 {"FRAGMENT_M", fragment.m},
+                 {"STEP_CHUNKS", fragment.k / traits().chunk_elements},
+                 {"ROW_LANES", layout_.row_lanes},
+                 {"ROW_RUN", layout_.row_run},
+                 {"SHARES_LHS", tile.shares_lhs},
                  {"OWN_VECTORS", own_vectors(tile)},
                  {"K", axes.k.extent()},
-                 {"BUFFER_CHUNKS", layout.buffer_chunks},
-                 {"EXCHANGED_VECTORS", layout.exchanged_vectors},
-                 {"SHARED_CHUNKS", layout.chunks},
+                 {"BUFFER_CHUNKS", shared_layout(tile).buffer_chunks},
+                 {"SHARED_CHUNKS", shared_chunks(tile)},
                  {"SUMS_ROWS", contract.sums_rows},
-                 {"ROW_PARTS", layout.row_parts}});
+                 {"ROW_PARTS", row_parts(tile)}});
   if (contract.sums_rows && !target.node.narrowings.empty())
     shader.define({{"MEAN_CHECK", shader.add_range_check(target.node.narrowings)}});
 
@@ -138,8 +114,8 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   Axis rows = axes.m;
   Axis k = axes.k;
   if (!tile.shares_lhs) {
-    rows.block = tile.fragments.m * traits().fragment.m;
-    k.block = traits().fragment.k;
+    rows.block = tile.fragments.m * fragment.m;
+    k.block = fragment.k;
   }
   shader.define({{"ROW_BLOCKS", rows.blocks()}});
   const int fetchers = tile.shares_lhs ? threads(tile) : traits().subtile_threads;
@@ -166,14 +142,16 @@ void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& var
 // The epilogue, written out for each of a thread's vectors.
 Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile, const Axes& axes) const {
   const Node& node = shader.node();
+  const MatrixShape fragment = traits().fragment;
   CodeWriter code(shader, kVectorColumns);
   const Dim batch = code.argument("batch", axes.batch.extent());
   const Dim first_row = code.argument("tile_m", axes.m.blocks()) * axes.m.block +
-                        code.argument("subtile_m", tile.subtiles.m) * tile.fragments.m * kRows +
-                        code.argument("in_quad", kQuadLanes) * kRowPair;
+                        code.argument("subtile_m", tile.subtiles.m) * tile.fragments.m * fragment.m +
+                        code.argument("row_lane", layout_.row_lanes) * layout_.row_run;
   const Dim first_column = code.argument("tile_n", axes.n.blocks()) * axes.n.block +
-                           code.argument("subtile_n", tile.subtiles.n) * tile.fragments.n * kPanel +
-                           code.argument("quad", kQuads) * kVectorColumns + code.component();
+                           code.argument("subtile_n", tile.subtiles.n) * tile.fragments.n * fragment.n +
+                           code.argument("column_lane", fragment.n / kVectorColumns) * kVectorColumns +
+                           code.component();
   const Dim slice = code.argument("subtile_k", tile.subtiles.k);
 
   const std::array grid = vector_grid(tile);
@@ -183,8 +161,9 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile
   for (int own = 0; own < own_vectors(tile); ++own) {
     const Dim vector = slice + own * tile.subtiles.k;
     const Index at = unflatten(vector, {grid.begin(), grid.end()});
-    Point& point = points.emplace_back(
-        code, axes.of_result(), Index{batch, first_row + at[0] * kRowGroup + at[1], first_column + at[2] * kPanel});
+    Point& point = points.emplace_back(code, axes.of_result(),
+                                       Index{batch, first_row + at[0] * (layout_.row_lanes * layout_.row_run) + at[1],
+                                             first_column + at[2] * fragment.n});
     // One piece of code serves all the vectors, so each gets results of its own.
     const auto result = [&](int number) { return Expr::result(Contract::kResults * own + number, DataType::kFloat32); };
     code.assume(result(Contract::kSum), fmt::format("own[{}]", own), kVectorColumns);

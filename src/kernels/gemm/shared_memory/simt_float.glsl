@@ -1,6 +1,6 @@
 // GEMM by fp32 multiply-adds, with register tiling, for any device. A subtile belongs to one thread, and a fragment is
 // 4 x 4 floats with a row in each vec4.
-#include "kernels/gemm/shared_memory_tiles.glsl"
+#include "kernels/gemm/shared_memory/shared_memory_tiles.glsl"
 
 #define Lhs mat4
 #define Rhs mat4
@@ -35,4 +35,4 @@ void store_sums(Sums sums, int first) {
   UNROLL for (int row = 0; row < 4; ++row) tiles[first + row * BAND_PITCH] = floatBitsToUint(sums[row]);
 }
 
-#include "kernels/gemm/shared_memory_mainloop.glsl"
+#include "kernels/gemm/shared_memory/shared_memory_mainloop.glsl"

@@ -1,7 +1,7 @@
 // fp32 GEMM in registers, with each float as three bfloat16s. bf16x3.glsl explains the arithmetic.
 #include <algorithm>
 
-#include "kernels/gemm/register_gemm.h"
+#include "kernels/gemm/registers/mma_layout_gemm.h"
 
 namespace pumice::kernels::gemm {
 namespace {
@@ -10,10 +10,10 @@ using enum Digit::Of;
 
 constexpr int kStep = 16;  // The floats in a K step.
 
-class Bf16x3 : public RegisterGemm {
+class Bf16x3 : public MmaLayoutGemm {
  public:
   Bf16x3(const DeviceProfile& profile, const Operands& operands)
-      : RegisterGemm({.name = "bf16x3", .tuning = &Architecture::Gemm::bf16x3}, profile, operands) {}
+      : MmaLayoutGemm({.name = "bf16x3", .tuning = &Architecture::Gemm::bf16x3}, profile, operands) {}
 
   // The weight stays in fp32, and is converted as it is multiplied.
   PackedLayout packed_layout() const override {
@@ -26,7 +26,7 @@ class Bf16x3 : public RegisterGemm {
   }
 
   int shared_bytes(const GemmVariant& variant) const override {
-    return RegisterGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2;
+    return MmaLayoutGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2;
   }
 
  private:
@@ -41,6 +41,7 @@ class Bf16x3 : public RegisterGemm {
   // The code that computes and stores a vector again, if its sums were lost.
   std::string_view prepare(ShaderWriter& shader, const GemmTile& tile, const Axes& axes, Holes& holes) const override {
     const ir::Contract& contract = *shader.node().as<ir::Contract>();
+    prepare_subtile(shader, tile, axes);
     shader.use_bfloat16();
     shader.define({{"LOW_PARTS", low_parts(tile)}});
     CodeWriter code(shader, 4);
@@ -51,7 +52,7 @@ class Bf16x3 : public RegisterGemm {
     code.assign("right", point(contract.rhs));
     holes["operands"] = code.finish();
     holes["finish_one"] = write_epilogue(shader, contract.result(), 4, axes.of_result());
-    return "kernels/gemm/bf16x3.glsl";
+    return "kernels/gemm/registers/bf16x3.glsl";
   }
 };
 
@@ -59,7 +60,7 @@ class Bf16x3 : public RegisterGemm {
 
 std::unique_ptr<const Strategy> make_bf16x3(const DeviceProfile& profile, const Operands& operands) {
   // A weight far smaller than a fragment would be mostly padding.
-  const bool fills_fragments = operands.n >= RegisterGemm::kPanel / 2 && operands.k >= kStep;
+  const bool fills_fragments = operands.n >= MmaLayoutGemm::kPanel / 2 && operands.k >= kStep;
   const bool can = profile.has_mma_layout() && profile.fast_bfloat16 && operands.packed_rhs &&
                    operands.type == Operands::Type::kFloat32 && fills_fragments;
   return can ? std::make_unique<Bf16x3>(profile, operands) : nullptr;

@@ -1,0 +1,59 @@
+// The first part of a GEMM whose packed weight goes straight from global memory to the matrix units' registers: how its
+// tile is laid out, and the code that fetches lhs. A strategy includes it, defines how a subtile multiplies, and then
+// includes register_mainloop.glsl.
+#include "kernels/gemm/grid.glsl"
+
+#pragma parameter int FRAGMENT_M
+#pragma parameter int STEP_CHUNKS  // Of 16 bytes, in one K step of a row of lhs: 2 or 4.
+#pragma parameter bool SHARES_LHS  // lhs passes through shared memory. Otherwise each subtile fetches its own rows.
+#pragma parameter size K, K_STEPS, PANELS
+#pragma parameter size ROW_BLOCKS  // Along M: the tiles if SHARES_LHS, and otherwise the subtiles.
+#pragma parameter address PACKED
+// ResultLayout and SharedLayout in register_gemm.h explain these.
+#pragma parameter int ROW_LANES, ROW_RUN, OWN_VECTORS
+#pragma parameter int BUFFER_CHUNKS, SHARED_CHUNKS
+
+#define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
+POINTER(PackedVectors, readonly, uvec4, 16)
+
+const int TILE_M = FRAGMENT_M * FRAGMENTS_M * SUBTILES_M;
+const int TILE_STEPS = FRAGMENTS_K * SUBTILES_K;
+const int LHS_WIDTH = STEP_CHUNKS * TILE_STEPS;  // In chunks.
+const int FETCHED = SHARES_LHS != 0 ? (TILE_M * LHS_WIDTH + THREADS - 1) / THREADS : 2 * FRAGMENTS_M;
+
+shared uvec4 tiles[SHARED_CHUNKS];
+
+// Of a chunk of lhs in shared memory.
+struct Place {
+  int half_of_buffer, row, chunk;
+};
+
+// This thread's chunks. The indices count tiles if SHARES_LHS, and otherwise subtiles and K steps.
+uvec4[FETCHED] fetch_lhs(index_t row, index_t k, int thread) {
+  uvec4 chunks[FETCHED];
+  ${fetch_lhs}
+  return chunks;
+}
+
+// K tiles are dealt out to the workgroups of split-K in turn, and the steps of a K tile to the slices of sliced-K.
+index_t k_tile_of(index_t iteration) { return iteration * SPLIT_K + split; }
+index_t step_of(index_t iteration, int k) { return k_tile_of(iteration) * TILE_STEPS + k * SUBTILES_K + subtile_k; }
+const bool WHOLE_ITERATIONS = K_STEPS % (TILE_STEPS * SPLIT_K) == 0;
+
+// A fetch past the end of K repeats the last step. Behind a branch, its address would be computed anew every time.
+#define FETCHED_STEP(iteration, k) (WHOLE_ITERATIONS ? step_of(iteration, k) : min(step_of(iteration, k), K_STEPS - 1))
+#define FETCHED_PANEL(j) min((tile_n * SUBTILES_N + subtile_n) * FRAGMENTS_N + j, PANELS - 1)
+
+// A thread's sums end as vectors of four columns, numbered by (group of rows, row of its run, fragment along N). With
+// sliced-K, the vectors are dealt out to the slices in turn, and each slice adds up and stores its own.
+const int ROW_GROUPS = FRAGMENTS_M * FRAGMENT_M / (ROW_LANES * ROW_RUN);
+const int VECTORS = ROW_GROUPS * ROW_RUN * FRAGMENTS_N;
+vec4 own[OWN_VECTORS];
+
+// The row of one of those vectors, within the tile.
+int row_of(int number) {
+  const int group = min(number / (ROW_RUN * FRAGMENTS_N), ROW_GROUPS - 1);
+  return (subtile_m * ROW_GROUPS + group) * (ROW_LANES * ROW_RUN) + row_lane * ROW_RUN + number / FRAGMENTS_N % ROW_RUN;
+}
+
+#include "kernels/gemm/registers/row_sums.glsl"
