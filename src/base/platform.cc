@@ -30,7 +30,7 @@ std::optional<std::string> environment_variable(const char* name) {
 
 std::optional<std::filesystem::path> user_cache_directory() {
   // The XDG Base Directory Specification says to ignore a relative path.
-  if (const std::filesystem::path given = environment_variable("XDG_CACHE_HOME").value_or(""); given.is_absolute())
+  if (std::filesystem::path given = environment_variable("XDG_CACHE_HOME").value_or(""); given.is_absolute())
     return given;
   if (const auto home = environment_variable("HOME")) return std::filesystem::path(*home) / ".cache";
   return std::nullopt;
