@@ -129,7 +129,7 @@ GemmTuning coopmat_direct() {
       {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 8}, .shares_lhs = true}, kFree},
       {{.fragments = {1, 1, 3}, .subtiles = {1, 1, 4}, .shares_lhs = true}},
   };
-  tuning.rates = mma().rates;
+  tuning.rates = mma().rates;  // Not fitted. The main loop is the same.
   return tuning;
 }
 

@@ -18,6 +18,8 @@ from tools.compare_kernels.spirv import Shaders
 
 ROOT = Path(__file__).parents[3]
 
+needs_spirv_tools = pytest.mark.skipif(not shutil.which("spirv-dis"), reason="the comparison needs SPIRV-Tools")
+
 LAYER = model("""
     layer (float[n, 2] x) => (float[n, 3] y, int64[2, m] where) <float[2, 3] w = {1, 2, 3, 4, 5, 6}> {
         product = MatMul(x, w)
@@ -80,6 +82,7 @@ def compare(baseline, pattern):
     return result.returncode, result.stdout + result.stderr
 
 
+@needs_spirv_tools
 def test_the_comparison_passes_equal_builds_and_shows_what_differs(baseline):
     status, output = compare(baseline, "fp32 fixed")
     assert status == 0 and output.startswith("0 of "), output  # So no job failed, on any device.
@@ -91,6 +94,7 @@ def test_the_comparison_passes_equal_builds_and_shows_what_differs(baseline):
     assert "gemm h100 fp32 fixed" in output and "bf16x3" in output and "SPIR-V: diff" in output
 
 
+@needs_spirv_tools
 def test_names_and_the_order_of_functions_are_no_difference_but_a_constant_is(tmp_path):
     first = "uint twice(uint x) { return 2 * x; }"
     second = "float third(float x) { return x / 3; }"
