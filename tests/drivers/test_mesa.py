@@ -95,11 +95,11 @@ def test_full_video_memory_is_an_error():
         held = []
         while len(held) < 8:
             held.append(onnxruntime.OrtValue.ortvalue_from_shape_and_type([100 << 20], numpy.uint8, "gpu", 0, 0))
-            print("allocated")
+        assert 200 << 20 <= onnxruntime_ep_pumice.stats()["device_bytes"] <= 512 << 20
     """
     command, environment = python_on("rdna2", "-c", script)
     done = subprocess.run(command, env=environment | {"override_vram_size": "512"}, capture_output=True, text=True)
-    assert "out of memory on" in done.stderr and 2 <= done.stdout.count("allocated") <= 5, done.stdout + done.stderr
+    assert done.returncode == 0 and "out of memory on" in done.stderr, done.stderr
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ Architecture xe2() {
       {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 8}}},
       {{.fragments = {1, 1, 2}, .subtiles = {2, 1, 1}}},
   };
+  table.gemm.coopmat_direct.tiles.clear();  // It spills even the smallest of these.
   table.attention.subgroups = 8;
   table.attention.decoding_keys_per_thread = 2;
   scale_rates(table, 128, 1024);

@@ -43,9 +43,7 @@ std::optional<AttentionVariant> Tiling::smaller(const AttentionVariant& variant)
   const double most = kClearlySmaller * register_pressure(variant);
   std::vector<AttentionVariant> all = unranked();
   std::erase_if(all, [&](const AttentionVariant& other) {
-    if (other.kind == variant.kind) return register_pressure(other) > most;
-    // A block of many queries for a few would lose more than any spill does.
-    return other.kind != Kind::kSimt || variant.kind == Kind::kDecoding;
+    return other.kind == variant.kind ? register_pressure(other) > most : other.kind != Kind::kSimt;
   });
   if (all.empty()) return std::nullopt;
   // On matrix units the queries decide the number of workgroups, which suited the device, and more keys rescale less.

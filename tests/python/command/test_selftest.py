@@ -214,11 +214,11 @@ def variants_offered(check, device, description):
 
 @pytest.mark.isolated
 def test_the_checks_reach_every_kernel():
-    """Compiles them for an H100, and what that leaves for a GPU with other matrix units."""
+    """Compiles them for an H100, and what that leaves for GPUs with other matrix units."""
     ort.register_execution_provider_library("pumice.debug.virtual", str(_library.PATH))
     device = next(device for device in ort.get_ep_devices() if device.ep_vendor == "Pumice")
     reached = {}
-    for name in ("h100", "coopmat"):
+    for name in ("h100", "coopmat", "rdna3"):
         description = (ROOT / "tools/devices" / f"{name}.json").read_text()
         for check in CHECKS:
             if not reached.get(check.name):
