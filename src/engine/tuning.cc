@@ -3,13 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <string>
-#include <system_error>
 
 #include "base/hash.h"
 #include "base/platform.h"
+#include "base/read_file.h"
 #include "hardware/description.h"
 
 namespace pumice::engine {
@@ -24,12 +22,7 @@ std::filesystem::path tuning_file(const std::optional<std::filesystem::path>& ca
 
 std::shared_ptr<const TuningTable> read_tuning(const std::filesystem::path& file) {
   constexpr uintmax_t kMaxBytes = uintmax_t{16} << 20;
-  std::error_code error;
-  const uintmax_t bytes = std::filesystem::file_size(file, error);
-  if (error || bytes > kMaxBytes) return nullptr;
-  std::string text(bytes, ' ');
-  std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text));
-  return parse_tuning(text);
+  return parse_tuning(read_file(file, kMaxBytes));
 }
 
 std::shared_ptr<const TuningTable> parse_tuning(std::string_view json) {

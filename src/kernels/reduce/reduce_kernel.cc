@@ -86,7 +86,7 @@ class ReduceKernel : public Kernel {
     for (const int size : target_.profile.subgroup_sizes()) add(variant_of(best.row_threads, size));
     for (int row_threads = 1; row_threads <= most_threads() && row_threads < 2 * sizes(length_); row_threads *= 2)
       add(variant_of(row_threads, target_.profile.subgroup_size));
-    if (length_.constant()) add(ReduceVariant{best.row_threads, best.subgroup_size, /*may_unroll=*/false});
+    if (is_unrolled(best)) add(ReduceVariant{best.row_threads, best.subgroup_size, /*may_unroll=*/false});
     return all;
   }
 
@@ -95,7 +95,9 @@ class ReduceKernel : public Kernel {
     ReduceVariant next = std::get<ReduceVariant>(variant);
     if (register_budget(target_.profile, next.subgroup_size) < register_budget(target_.profile, 0)) {
       next.subgroup_size /= 2;
-    } else if (!std::exchange(next.may_unroll, false)) {
+    } else if (is_unrolled(next)) {
+      next.may_unroll = false;
+    } else {
       return std::nullopt;
     }
     return next;
@@ -116,8 +118,7 @@ class ReduceKernel : public Kernel {
     const auto [row_threads, subgroup_size, may_unroll] = std::get<ReduceVariant>(variant);
     const Node& node = target_.node;
     const Dim iterations = ceil_div(length_, row_threads);
-    const bool unrolled =
-        may_unroll && iterations.constant() && iterations != 0 && iterations.offset() <= table_.max_unrolled;
+    const bool unrolled = is_unrolled(std::get<ReduceVariant>(variant));
     std::vector<Expr> cached = worth_caching(node);
     if (reduce_.spreads && iterations == 1 && !cached.empty()) {
       const std::vector<Expr> weights = worth_prefetching(target_.graph, node);
@@ -159,6 +160,11 @@ class ReduceKernel : public Kernel {
   }
 
  private:
+  bool is_unrolled(const ReduceVariant& variant) const {
+    const auto iterations = ceil_div(length_, variant.row_threads).constant();
+    return variant.may_unroll && iterations && *iterations != 0 && *iterations <= table_.max_unrolled;
+  }
+
   ReduceVariant choose_for(int64_t rows, int64_t length) const {
     const int64_t busy = int64_t{target_.profile.compute_units} * target_.architecture().unit.busy_threads;
     const int64_t for_occupancy = pumice::ceil_div(busy, std::max<int64_t>(rows, 1));

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "base/platform.h"
+#include "base/read_file.h"
 
 namespace pumice::runtime {
 namespace {
@@ -58,16 +59,6 @@ std::optional<CompiledShader> decode(const Digest& key, std::span<const std::byt
   return shader;
 }
 
-// Empty if it cannot be read.
-std::vector<std::byte> read_file(const fs::path& path) {
-  std::error_code error;
-  const uintmax_t size = fs::file_size(path, error);
-  if (error || size > kMaxFileBytes) return {};
-  std::vector<std::byte> bytes(size);
-  std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
-  return bytes;
-}
-
 // Writes under another name and then renames, so readers see the old file or the new one. If a killed process leaves
 // its draft behind, `trim` removes that in time, like any unused file.
 void replace_file(const fs::path& path, std::span<const std::byte> bytes) {
@@ -91,7 +82,8 @@ ShaderStore::ShaderStore(const fs::path& cache_dir)
 std::optional<CompiledShader> ShaderStore::load(const Digest& key) const {
   if (!usable_) return std::nullopt;
   const fs::path path = directory_ / key.hex();
-  auto shader = decode(key, read_file(path));
+  const std::string file = read_file(path, kMaxFileBytes);
+  auto shader = decode(key, std::as_bytes(std::span(file)));
   std::error_code ignored;
   if (shader) fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);  // For `trim`.
   return shader;
