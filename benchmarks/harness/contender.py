@@ -7,7 +7,7 @@ from typing import Protocol
 
 from benchmarks.harness import timing
 from benchmarks.harness.provider import Provider
-from benchmarks.harness.reference import relative_error
+from benchmarks.harness.reference import Expected
 from benchmarks.models.workloads import Array, Inputs
 
 
@@ -76,8 +76,8 @@ def tune() -> None:
     _current.tune()
 
 
-def measure(expected: Array) -> Measurement:
-    error_before = relative_error(_current.run(), expected)
+def measure(expected: Expected) -> Measurement:
+    error_before = expected.error(_current.run())
     median_ms = timing.median_ms(_current.run)
-    error_after = relative_error(_current.run(), expected)
+    error_after = expected.error(_current.run())
     return Measurement(median_ms, max(error_before, error_after), _current.details())

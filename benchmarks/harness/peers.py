@@ -11,13 +11,15 @@ import os
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.models import pytorch
 from benchmarks.models.workloads import Array, Inputs
 
 DEVICE = "cuda"
 CPU_THREADS = 4  # Many peers are prepared at once.
+CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}  # By the number of axes.
 
 
 class CudaGraph:
@@ -60,14 +62,16 @@ class CudaGraph:
         return {}
 
 
-def _in_half_precision(module: torch.nn.Module) -> Callable[..., Tensor]:
-    # PyTorch accepts this argument, but its annotations leave it out.
-    module.half().to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+def _in_half_precision(module: nn.Module) -> Callable[..., Tensor]:
+    module.half()
+    # Only the filters: a table of positions with four axes is no image.
+    for layer in module.modules():
+        if isinstance(layer, CONVOLUTIONS):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=CHANNELS_LAST[layer.weight.ndim])
 
     def to_half(values: Tensor) -> Tensor:
-        if values.ndim == 4:
-            return values.to(torch.float16, memory_format=torch.channels_last)
-        return values.half() if values.is_floating_point() else values
+        layout = CHANNELS_LAST.get(values.ndim, torch.preserve_format)
+        return values.to(torch.float16, memory_format=layout) if values.is_floating_point() else values
 
     def forward(*inputs: Tensor) -> Tensor:
         output: Tensor = module(*[to_half(values) for values in inputs])

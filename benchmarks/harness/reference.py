@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from benchmarks.models import files
 from benchmarks.models.workloads import WORKLOADS, Array, Inputs
 
 ERROR_LIMITS = {"fp32": 1e-4, "fp16": 1e-2}
+SKETCH_BUCKETS = 4093  # A prime, so that a column of an image is spread over all of them.
 
 
 def relative_error(actual: Array, expected: Array) -> float:
@@ -40,18 +42,62 @@ class Reference:
 
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        # Spinning threads would take cores from the work that runs beside this.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return onnxruntime.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])
+        return _open_on_cpu(self._model)
 
 
-def expected_output(workload: str) -> Array:
-    return Reference(files.filled_model(workload))(WORKLOADS[workload].inputs())
+def _open_on_cpu(model: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # Spinning threads would take cores from the work that runs beside this.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def expected_outputs(workloads: Sequence[str]) -> dict[str, Array]:
+@dataclass(frozen=True)
+class Expected:
+    """An output in a few kilobytes, whatever its size."""
+
+    shape: tuple[int, ...]
+    sketch: Array
+
+    def error(self, actual: Array) -> float:
+        """The relative L2 error: exact for an output that is no larger than a sketch, and otherwise within a few %."""
+        if actual.shape != self.shape:
+            raise ValueError(f"expected the shape {list(self.shape)}, got {list(actual.shape)}")
+        return relative_error(count_sketch(actual), self.sketch)
+
+
+def count_sketch(values: Array) -> Array:
+    """Sums the elements into buckets, each with a random sign.
+
+    That is linear and nearly keeps L2 norms, so two sketches differ as much as their arrays do. Unlike a sample, it
+    sees every element.
+    """
+    signed = values.ravel() * np.random.default_rng(0).choice(np.array([-1, 1], values.dtype), values.size)
+    buckets = min(values.size, SKETCH_BUCKETS)
+    sums: Array = np.pad(signed, (0, -values.size % buckets)).reshape(-1, buckets).sum(axis=0, dtype=np.float64)
+    return sums.astype(values.dtype)
+
+
+def expected_output(workload: str) -> Expected:
+    """Kept beside the stripped model, since the largest take the CPU a minute."""
+    inputs = WORKLOADS[workload].inputs()
+
+    def write(draft: Path) -> None:
+        output = _open_on_cpu(files.filled_model(workload)).run(None, inputs)[0]
+        np.savez(draft, shape=output.shape, sketch=count_sketch(output))
+
+    key = files.digest(files.read_stripped(workload) + b"".join(x.tobytes() for x in inputs.values()))
+    with np.load(files.cached(files.stripped_folder() / f"{workload}.{key}.npz", write)) as saved:
+        return Expected(tuple(saved["shape"].tolist()), saved["sketch"])
+
+
+def fill_and_expect(workload: str) -> Expected:
+    files.filled_model(workload)
+    return expected_output(workload)
+
+
+def expected_outputs(workloads: Sequence[str]) -> dict[str, Expected]:
     """Also fills the models, side by side."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        outputs = pool.map(in_fresh_process, [partial(expected_output, name) for name in workloads])
+        outputs = pool.map(in_fresh_process, [partial(fill_and_expect, name) for name in workloads])
         return dict(zip(workloads, outputs, strict=True))

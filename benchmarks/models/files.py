@@ -8,6 +8,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -16,6 +17,7 @@ from benchmarks.models import stripped
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 FOLDER_VARIABLE = "PUMICE_BENCHMARK_DIR"
+EMBEDDED_WEIGHT_BYTES = 512 * 2**20  # An ONNX file can hold 2 GiB, but is slow to write and parse long before that.
 
 
 def cache_folder() -> Path:
@@ -27,12 +29,12 @@ def scratch_folder() -> Path:
 
 
 def stripped_folder() -> Path:
-    """Holds the stripped models and the recordings. It is all that another machine needs."""
+    """Holds the stripped models, their expected outputs and the recordings. It is all that another machine needs."""
     return cache_folder() / "benchmarks"
 
 
 def stripped_path(workload: str) -> Path:
-    return stripped_folder() / f"{workload}.skeleton"
+    return stripped_folder() / f"{workload}.stripped"
 
 
 def save_stripped(workload: str, model: onnx.ModelProto) -> int:
@@ -41,18 +43,27 @@ def save_stripped(workload: str, model: onnx.ModelProto) -> int:
     return stripped_path(workload).write_bytes(model.SerializeToString())
 
 
-def filled_model(workload: str) -> Path:
-    """The workload's ONNX file, with weights from their seeds."""
+def read_stripped(workload: str) -> bytes:
     if not stripped_path(workload).exists():
         raise FileNotFoundError(f"{workload} is not exported yet: run `python -m benchmarks export`")
-    content = stripped_path(workload).read_bytes()
+    return stripped_path(workload).read_bytes()
 
-    def write(path: Path) -> None:
+
+def filled_model(workload: str) -> Path:
+    """The workload's ONNX file, with weights from their seeds. A large model has them in a second file beside it."""
+    content = read_stripped(workload)
+    file = scratch_folder() / f"{workload}-{digest(content)}.onnx"
+
+    def write(draft: Path) -> None:
         model = onnx.load_from_string(content)
-        stripped.fill(model)
-        onnx.save(model, path)
+        if stripped.filled_bytes(model) > EMBEDDED_WEIGHT_BYTES:
+            weights = cached(file.with_suffix(".data"), partial(stripped.write_external_data, model))
+            stripped.link_external_data(model, weights.name)
+        else:
+            stripped.fill(model)
+        onnx.save(model, draft)
 
-    return cached(scratch_folder() / f"{workload}-{digest(content)}.onnx", write)
+    return cached(file, write)
 
 
 def trained_minilm(variant: str = "model") -> Path:

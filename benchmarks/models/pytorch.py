@@ -1,120 +1,80 @@
-"""The workloads as PyTorch modules, with seeded weights that can show a wrong kernel, and their export to ONNX.
+"""Gives the architectures seeded weights that can show a wrong kernel, and exports them to ONNX.
 
 The libraries' own initial weights hide faults: ResNet's residual branches end in a zero gain, and attention is nearly
 a plain average. Here every layer moves the output. Each parameter is drawn by NumPy from its name, so a module and
 its filled ONNX graph compute the same function.
 """
 
+import io
 import math
 import zlib
-from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
+from benchmarks.models.architectures import ARCHITECTURES, from_timm
 from benchmarks.models.stripped import noise, strip_seeded
-from benchmarks.models.workloads import WORKLOADS, Workload, signal
+from benchmarks.models.workloads import WORKLOADS, Array, Workload, signal
 
 OPSET = 20
 DEFAULT_DEVIATION = 0.02
 VANISHING_GAIN = 1e-3
 CALIBRATION_SHAPE = (8, 3, 224, 224)
-
-
-class MeanPooled(nn.Module):  # type: ignore[misc, unused-ignore]  # Untyped where PyTorch is not installed.
-    def __init__(self, encoder: nn.Module) -> None:
-        super().__init__()
-        self.encoder = encoder
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        states: Tensor = self.encoder(*inputs).last_hidden_state
-        return states.mean(dim=1)
-
-
-# timm and transformers each take seconds to import, so a process imports only the one it needs.
-def image_classifier(name: str, pretrained: bool = False) -> nn.Module:
-    import timm
-
-    module: nn.Module = timm.create_model(name, pretrained=pretrained)
-    return module.eval()
-
-
-def bert(layers: int, width: int) -> nn.Module:
-    from transformers import BertConfig, BertModel
-
-    config = BertConfig(num_hidden_layers=layers, hidden_size=width, intermediate_size=4 * width)
-    return MeanPooled(BertModel(config, add_pooling_layer=False))
-
-
-def whisper_base_encoder() -> nn.Module:
-    from transformers import WhisperConfig
-    from transformers.models.whisper.modeling_whisper import WhisperEncoder
-
-    config = WhisperConfig(d_model=512, encoder_layers=6, encoder_attention_heads=8, encoder_ffn_dim=2048)
-    return MeanPooled(WhisperEncoder(config))
-
-
-def upscaler() -> nn.Module:
-    layers: list[nn.Module] = []
-    for channels in [3] + 16 * [64]:
-        layers += [nn.Conv2d(channels, 64, 3, padding=1), nn.PReLU(64)]
-    return nn.Sequential(*layers, nn.Conv2d(64, 12, 3, padding=1), nn.PixelShuffle(2))
-
-
-def wav2vec2_base() -> nn.Module:
-    from transformers import Wav2Vec2Config, Wav2Vec2Model
-
-    return MeanPooled(Wav2Vec2Model(Wav2Vec2Config()))
-
-
-def modernbert_base() -> nn.Module:
-    from transformers import ModernBertConfig, ModernBertModel
-
-    return MeanPooled(ModernBertModel(ModernBertConfig()))
-
-
-ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
-    "resnet50": partial(image_classifier, "resnet50"),
-    "efficientnet-b0": partial(image_classifier, "efficientnet_b0"),
-    "vit-b16": partial(image_classifier, "vit_base_patch16_224"),
-    "minilm": partial(bert, layers=6, width=384),
-    "bert-base": partial(bert, layers=12, width=768),
-    "whisper-encoder": whisper_base_encoder,
-    "upscaler": upscaler,
-    "regnety-032": partial(image_classifier, "regnety_032"),
-    "wav2vec2": wav2vec2_base,
-    "modernbert": modernbert_base,
-}
+QUERIES_AND_KEYS = {"query", "key", "q", "k", "q_proj", "k_proj", "query_proj", "key_proj", "to_q", "to_k"}
+LSTM_GATES = [0, 2, 3, 1]  # The place that each of PyTorch's gates has in ONNX.
 
 
 def build(architecture: str) -> nn.Module:
-    module = ARCHITECTURES[architecture]().eval().requires_grad_(False)
-    for name, parameter in module.named_parameters():
-        parameter.copy_(_draw(name, parameter))
+    module = ARCHITECTURES[architecture].make().eval().requires_grad_(False)
+
+    def draw(name: str, parameter: Tensor) -> None:
+        parameter.copy_(_draw(name, parameter, ARCHITECTURES[architecture].lecun))
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(draw, *zip(*module.named_parameters(), strict=True)))
+    for name, stacked in _lstm_weights(module).items():
+        for suffix, gates in zip(("", "_reverse"), stacked, strict=False):
+            module.get_parameter(name + suffix).copy_(torch.from_numpy(gates[LSTM_GATES]).flatten(0, 1))
     _calibrate_batch_norms(module)
     return module
 
 
-def _draw(name: str, initial: Tensor) -> Tensor:
+def _draw(name: str, initial: Tensor, lecun: bool) -> Tensor:
     if initial.ndim == 1 and name.endswith(("weight", "gamma")):
         spread = torch.from_numpy(np.random.default_rng(zlib.crc32(name.encode())).uniform(-1, 1, len(initial)))
         return initial * (1 + 0.2 * spread) if initial.abs().max() > VANISHING_GAIN else 0.2 + 0.1 * spread
-    return torch.from_numpy(noise(name, initial.shape)) * _deviation(name, initial.shape)
+    return torch.from_numpy(noise(name, initial.shape)).mul_(_deviation(name, initial.shape, lecun))
 
 
-def _deviation(name: str, shape: torch.Size) -> Tensor | float:
+def _deviation(name: str, shape: torch.Size, lecun: bool) -> Tensor | float:
+    if len(shape) == 1 or name.endswith("pos_embed"):
+        return DEFAULT_DEVIATION
+    layer = name.removesuffix(".weight").rpartition(".")[2]
     fan_in = math.prod(shape[1:])
     sharp_attention = 1.5 / math.sqrt(fan_in)
-    if name.endswith(("query.weight", "key.weight", "q_proj.weight", "k_proj.weight")):
+    if layer in QUERIES_AND_KEYS:
         return sharp_attention
-    if name.endswith("qkv.weight"):
+    if layer.endswith("qkv"):
         return torch.tensor([sharp_attention, sharp_attention, DEFAULT_DEVIATION]).repeat_interleave(fan_in)[:, None]
-    if len(shape) == 4 and "patch_embed" not in name:
+    if lecun:
+        return math.sqrt(1 / fan_in)
+    if len(shape) >= 4 and "patch_embed" not in name:
         return math.sqrt(2 / fan_in)  # He initialisation, for a convolution before a rectifier.
     return DEFAULT_DEVIATION
+
+
+def _lstm_weights(module: nn.Module) -> dict[str, Array]:
+    """As [direction, gate, unit, input]. ONNX has both directions in one tensor, so that is what a seed must give."""
+    return {
+        name: noise(name, (1 + lstm.bidirectional, 4, lstm.hidden_size, weight.shape[1])) / math.sqrt(weight.shape[1])
+        for prefix, lstm in module.named_modules()
+        if isinstance(lstm, nn.LSTM)
+        for name, weight in lstm.named_parameters(prefix)
+        if weight.ndim == 2 and not name.endswith("_reverse")
+    }
 
 
 def _calibrate_batch_norms(module: nn.Module) -> None:
@@ -154,12 +114,22 @@ def to_onnx(module: nn.Module, workload: Workload) -> onnx.ModelProto:
     return model
 
 
+def trace_to_onnx(module: nn.Module, workload: Workload) -> onnx.ModelProto:
+    inputs = workload.inputs()
+    examples = tuple(torch.from_numpy(values) for values in inputs.values())
+    file = io.BytesIO()
+    torch.onnx.export(
+        module, examples, file, input_names=list(inputs), output_names=["output"], opset_version=OPSET, dynamo=False
+    )
+    return onnx.load_from_string(file.getvalue())
+
+
 def trained_resnet50() -> onnx.ModelProto:
-    return to_onnx(image_classifier("resnet50.a1_in1k", pretrained=True), WORKLOADS["resnet50"])
+    return to_onnx(from_timm("resnet50.a1_in1k", pretrained=True), WORKLOADS["resnet50"])
 
 
 def export_stripped(workload: Workload, architecture: str) -> onnx.ModelProto:
     module = build(architecture)
-    model = to_onnx(module, workload)
-    strip_seeded(model, {name: values.numpy() for name, values in module.named_parameters()})
+    model = (trace_to_onnx if ARCHITECTURES[architecture].traced else to_onnx)(module, workload)
+    strip_seeded(model, {name: values.numpy() for name, values in module.named_parameters()} | _lstm_weights(module))
     return model

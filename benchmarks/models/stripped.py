@@ -6,16 +6,21 @@ values matter is rounded to 8 bits instead, and holds a scale for each block of 
 """
 
 import math
+import os
 import zlib
 from collections.abc import Container, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import external_data_helper, numpy_helper
 
 from benchmarks.models.workloads import Array
 
 LARGE_WEIGHT_ELEMENTS = 2048
+EXTERNAL_ALIGNMENT = 65536  # A file can be mapped from such an offset on every system.
+STRIP_ROWS = 32
 
 
 def noise(seed: str, shape: Sequence[int]) -> Array:
@@ -31,6 +36,7 @@ def strip_seeded(model: onnx.ModelProto, parameters: Mapping[str, Array]) -> Non
     origins = {
         _signs(values.T if transposed else values): (name, transposed)
         for name, values in parameters.items()
+        if values.ndim > 1
         for transposed in (True, False)
     }
     for tensor in _large_weights(model):
@@ -41,7 +47,8 @@ def strip_seeded(model: onnx.ModelProto, parameters: Mapping[str, Array]) -> Non
             rows = rows.reshape(len(rows), -1)
             unit = noise(seed, rows.shape)
             scale = np.abs(rows).max(axis=1) / np.abs(unit).max(axis=1)
-            np.testing.assert_allclose(unit * scale[:, None], rows, rtol=1e-5, err_msg=tensor.name)
+            if not np.allclose(unit * scale[:, None], rows, rtol=1e-5, atol=0):
+                raise ValueError(f"{tensor.name} begins like the parameter {seed}, but is not a multiple of it")
             _replace(tensor, seed, scale[:1] if np.allclose(scale, scale[0], atol=0) else scale, transposed)
 
 
@@ -64,18 +71,76 @@ def ancestors(model: onnx.ModelProto, operators: Container[str]) -> set[str]:
 
 
 def fill(model: onnx.ModelProto) -> None:
-    for tensor in model.graph.initializer:
-        recipe = {entry.key: entry.value for entry in tensor.metadata_props}
-        if "rounded" in recipe:
-            _widen_bytes(tensor)
-        if "seed" not in recipe:
-            continue
-        transposed = recipe["transposed"] == "True"
-        shape = tensor.dims[::-1] if transposed else tensor.dims[:]
-        rows = noise(recipe["seed"], (shape[0], math.prod(shape[1:])))
-        rows *= np.frombuffer(tensor.raw_data, dtype=np.float32)[:, None]
-        tensor.raw_data = (rows.reshape(shape).T if transposed else rows).tobytes()
+    tensors = _stripped_weights(model)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for tensor, values in zip(tensors, pool.map(_values, tensors), strict=True):
+            tensor.raw_data = values.tobytes()
+            del tensor.metadata_props[:]
+
+
+def filled_bytes(model: onnx.ModelProto) -> int:
+    """How much `fill` would add."""
+    return sum(map(_bytes, _stripped_weights(model)))
+
+
+def write_external_data(model: onnx.ModelProto, file: Path) -> None:
+    """Writes the weights that `fill` would add, for `link_external_data`."""
+
+    def write(tensor: onnx.TensorProto, offset: int) -> None:
+        with file.open("r+b") as stream:
+            stream.seek(offset)
+            stream.write(_values(tensor).data)
+
+    file.touch()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for job in [pool.submit(write, *place) for place in _external_offsets(model)]:
+            job.result()
+
+
+def link_external_data(model: onnx.ModelProto, location: str) -> None:
+    for tensor, offset in _external_offsets(model):
+        external_data_helper.set_external_data(tensor, location, offset, _bytes(tensor))
+        tensor.ClearField("raw_data")
         del tensor.metadata_props[:]
+
+
+def _external_offsets(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, int]]:
+    offset = 0
+    for tensor in _stripped_weights(model):
+        yield tensor, offset
+        offset += math.ceil(_bytes(tensor) / EXTERNAL_ALIGNMENT) * EXTERNAL_ALIGNMENT
+
+
+def _stripped_weights(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return [tensor for tensor in model.graph.initializer if _recipe(tensor).keys() & {"seed", "rounded"}]
+
+
+def _recipe(tensor: onnx.TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.metadata_props}
+
+
+def _bytes(tensor: onnx.TensorProto) -> int:
+    return math.prod(tensor.dims) * np.dtype(np.float32).itemsize
+
+
+def _values(tensor: onnx.TensorProto) -> Array:
+    """Those of a stripped weight, contiguous and in the tensor's order. NumPy lets other threads run meanwhile."""
+    recipe = _recipe(tensor)
+    if "rounded" in recipe:
+        return _widened_bytes(tensor)
+    transposed = recipe["transposed"] == "True"
+    shape = tensor.dims[::-1] if transposed else tensor.dims[:]
+    rows = noise(recipe["seed"], (shape[0], math.prod(shape[1:])))
+    rows *= np.frombuffer(tensor.raw_data, dtype=np.float32)[:, None]
+    return _transposed(rows.reshape(shape)) if transposed else rows
+
+
+def _transposed(values: Array) -> Array:
+    """In strips that fit in the cache, which is several times as fast as NumPy's own copy."""
+    result = np.empty(values.shape[::-1], values.dtype)
+    for start in range(0, len(values), STRIP_ROWS):
+        result[..., start : start + STRIP_ROWS] = values[start : start + STRIP_ROWS].T
+    return result
 
 
 def _large_weights(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -105,11 +170,11 @@ def _round_to_bytes(tensor: onnx.TensorProto) -> None:
     tensor.metadata_props.add(key="rounded")
 
 
-def _widen_bytes(tensor: onnx.TensorProto) -> None:
+def _widened_bytes(tensor: onnx.TensorProto) -> Array:
     scales = np.frombuffer(tensor.raw_data, np.float32, math.prod(tensor.dims) // _block_size(tensor))
     blocks = np.frombuffer(tensor.raw_data, np.int8, offset=scales.nbytes).reshape(len(scales), -1)
-    tensor.raw_data = (blocks * scales[:, None]).tobytes()
-    del tensor.metadata_props[:]
+    values: Array = blocks * scales[:, None]
+    return values
 
 
 def _block_size(tensor: onnx.TensorProto) -> int:

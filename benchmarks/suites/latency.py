@@ -5,9 +5,9 @@ A time is the median of many runs from host arrays to a host array, after a warm
 it is timed. Each cell of the table has its own process. They are prepared side by side, and then timed one at a time
 while the rest are idle. Creation and first-run times therefore include some contention, unless --jobs is 1.
 
-ONNX Runtime's WebGPU plugin has its default options, so the nodes that it lacks run on the CPU. The standard and the
-held-out workloads have separate means. A workload with free axes is compared with the same model at fixed shapes,
-which is timed with it, and not with the peers.
+ONNX Runtime's WebGPU plugin has its default options, so the nodes that it lacks run on the CPU. Each group of workloads
+has its own means. A workload with free axes is compared with the same model at fixed shapes, which is timed with it,
+and not with the peers.
 """
 
 import argparse
@@ -21,11 +21,11 @@ from pathlib import Path
 from benchmarks.harness import contender, results
 from benchmarks.harness.process import ChildProcess, in_fresh_process
 from benchmarks.harness.provider import WEBGPU, Provider
-from benchmarks.harness.reference import ERROR_LIMITS, expected_output
+from benchmarks.harness.reference import ERROR_LIMITS, fill_and_expect
 from benchmarks.harness.report import print_table
 from benchmarks.harness.results import Cell
 from benchmarks.models import files
-from benchmarks.models.workloads import GROUPS, WORKLOADS, add_workloads_argument, expand_groups
+from benchmarks.models.workloads import GROUPS, WORKLOADS, add_workloads_argument, expand_groups, groups_among
 
 # Each with a precision, in the order in which they are usually ready.
 TORCH_PEERS = [("graph", "fp32"), ("graph", "fp16"), ("compiled", "fp16")]
@@ -70,7 +70,7 @@ def measure_all(cells: list[Cell], provider: Provider, jobs: int, timeout_s: flo
 
     with ThreadPoolExecutor(jobs) as pool:
         names = dict.fromkeys(cell.workload for cell in cells)
-        expected = {name: pool.submit(in_fresh_process, partial(expected_output, name)) for name in names}
+        expected = {name: pool.submit(in_fresh_process, partial(fill_and_expect, name)) for name in names}
         slowest_first = sorted(cells, key=lambda cell: cell.engine != "compiled")
         prepared = {cell: pool.submit(prepare, cell) for cell in slowest_first}
         # Tuning takes the GPU for one cell at a time, while later cells are still compiling on the CPU.
@@ -117,13 +117,13 @@ def print_times(cells: list[Cell]) -> None:
 
 def print_speed_ratios(cells: list[Cell], provider: Provider) -> None:
     rows = []
-    for group, workloads in GROUPS.items():
+    for group, workloads in groups_among({cell.workload for cell in cells}).items():
         for engine, precision in [WEBGPU_PEER, *TORCH_PEERS]:
             peer = f"{engine} {precision}"
             if ratios := results.speed_ratios(cells, f"{provider.name} {precision}", peer, workloads):
                 mean = statistics.geometric_mean(ratios.values())
                 lowest, name = min((ratio, name) for name, ratio in ratios.items())
-                count = f"{len(ratios)} of {len(workloads)} {group}"
+                count = f"{len(ratios)} of {len(GROUPS[group])} {group}"
                 rows.append([peer, f"{mean:.2f}x", f"{lowest:.2f}x ({name})", count])
     if rows:
         print_table([f"Speed of {provider.name} over", "Geometric mean", "Lowest", "Workloads"], rows)

@@ -26,10 +26,10 @@ import onnx.parser
 from benchmarks.harness.footprint import footprint
 from benchmarks.harness.process import ChildProcess, Result
 from benchmarks.harness.provider import Provider
-from benchmarks.harness.reference import ERROR_LIMITS, expected_outputs, relative_error
+from benchmarks.harness.reference import ERROR_LIMITS, Expected, expected_outputs
 from benchmarks.harness.report import print_table
 from benchmarks.models import files
-from benchmarks.models.workloads import WORKLOADS, Array, add_workloads_argument, expand_groups
+from benchmarks.models.workloads import WORKLOADS, add_workloads_argument, expand_groups
 
 MIB = 2**20
 LIVE_FACTOR = 1.3
@@ -87,20 +87,20 @@ def peak_during(work: Callable[[], Result], gauge: Gauge) -> tuple[Result, int]:
         return result, poller.result()
 
 
-def run_workload(provider: Provider, workload: str, precision: str, expected: Array) -> tuple[float, int]:
+def run_workload(provider: Provider, workload: str, precision: str, expected: Expected) -> tuple[float, int]:
     """The worst error, and the peak by Pumice's count."""
     model, inputs = files.filled_model(workload), WORKLOADS[workload].inputs()
 
     def worst_error() -> float:
         session = provider.open(model, precision)
-        error = max(relative_error(session.run(None, inputs)[0], expected) for _ in range(RUNS))
+        error = max(expected.error(session.run(None, inputs)[0]) for _ in range(RUNS))
         time.sleep(LINGER_S)
         return error
 
     return peak_during(worst_error, lambda: provider.stats()["device_bytes"])
 
 
-def measure(provider: Provider, workload: str, precision: str, expected: Array) -> tuple[float, int, int | None]:
+def measure(provider: Provider, workload: str, precision: str, expected: Expected) -> tuple[float, int, int | None]:
     """The worst error, and the peaks by Pumice's count and by the driver's."""
     process = ChildProcess()
     try:
@@ -114,10 +114,10 @@ def measure(provider: Provider, workload: str, precision: str, expected: Array) 
         process.close(wait=True)  # Its memory would otherwise be in the next case's first reading.
 
 
-def check(provider: Provider, workload: str, precision: str, expected: Array) -> list[str]:
+def check(provider: Provider, workload: str, precision: str, expected: Expected) -> list[str]:
     """A row of the table."""
     try:
-        needed = footprint(onnx.load_from_string(files.stripped_path(workload).read_bytes()).graph, precision)
+        needed = footprint(onnx.load_from_string(files.read_stripped(workload)).graph, precision)
         error, peak, driver_peak = measure(provider, workload, precision, expected)
     except (RuntimeError, ValueError):
         traceback.print_exc()

@@ -26,7 +26,7 @@ import onnx
 
 from benchmarks.harness.process import in_fresh_process
 from benchmarks.harness.provider import CPU, Provider
-from benchmarks.harness.reference import ERROR_LIMITS, expected_outputs, relative_error
+from benchmarks.harness.reference import ERROR_LIMITS, Expected, expected_outputs
 from benchmarks.harness.report import print_table
 from benchmarks.models import files
 from benchmarks.models.workloads import WORKLOADS, Array, add_workloads_argument, expand_groups
@@ -56,7 +56,8 @@ def start_process(provider: Provider, workload: str, model: Path, precision: str
     driver_cache.mkdir(exist_ok=True)
     environment = os.environ | dict.fromkeys(DRIVER_CACHE_VARIABLES, str(driver_cache))
     provider = replace(provider, options=provider.options | {"cache_dir": str(folder / "pumice")})
-    model.read_bytes()  # Into the file cache.
+    for file in model.parent.glob(f"{model.stem}.*"):  # With its external data, into the file cache.
+        file.read_bytes()
     request = {"provider": asdict(provider), "model": str(model), "precision": precision}
     command = [sys.executable, "-m", "benchmarks.harness.first_result", json.dumps(request), str(inputs), str(output)]
 
@@ -69,7 +70,7 @@ def start_process(provider: Provider, workload: str, model: Path, precision: str
     return Start(phases_s, report["shaders_compiled"], np.load(output))
 
 
-def measure(provider: Provider, workload: str, model: Path, precision: str, expected: Array) -> Iterator[list[str]]:
+def measure(provider: Provider, workload: str, model: Path, precision: str, expected: Expected) -> Iterator[list[str]]:
     """The rows of one workload in one precision."""
     with tempfile.TemporaryDirectory() as folder:
         for caches, limit_s in ({"": None} if provider is CPU else LIMITS_S).items():
@@ -80,7 +81,7 @@ def measure(provider: Provider, workload: str, model: Path, precision: str, expe
                 yield [*case, *[""] * (len(HEADER) - len(case) - 1), "FAILED"]
                 return
             total_s = sum(start.phases_s)
-            error = relative_error(start.output, expected)
+            error = expected.error(start.output)
             passed = error < ERROR_LIMITS[precision] and (limit_s is None or total_s <= limit_s)
             times = [f"{seconds:.2f}" if seconds else "" for seconds in (*start.phases_s, total_s, limit_s)]
             yield [*case, *times, str(start.shaders_compiled), f"{error:.1e}", "ok" if passed else "FAILED"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import results
 from benchmarks.harness.results import Cell
-from benchmarks.models.workloads import GROUPS
+from benchmarks.models.workloads import groups_among
 
 BASELINE = "compiled fp16"
 # A label and a colour for each column that is drawn.
@@ -27,10 +27,7 @@ MEAN = "geometric mean"
 def speeds_by_row(cells: list[Cell]) -> dict[str, dict[str, float]]:
     """Each group's workloads and then their mean, with the speed of each column."""
     rows: dict[str, dict[str, float]] = {}
-    for group, workloads in GROUPS.items():
-        names = [name for name in workloads if name in results.times_ms(cells, BASELINE)]
-        if not names:
-            continue
+    for group, names in groups_among(results.times_ms(cells, BASELINE)).items():
         columns = {column: results.speed_ratios(cells, column, BASELINE, names) for column in SERIES}
         for name in names:
             rows[name] = {column: ratios[name] for column, ratios in columns.items() if name in ratios}

@@ -1,5 +1,6 @@
 """Exports the workloads to ONNX, and writes them to `.cache/benchmarks` without their weights: a few megabytes in all.
 
+Beside each goes a sketch of its output on the CPU provider, against which other results are checked.
 With that folder in place, measuring Pumice with seeded weights needs neither PyTorch nor a network.
 """
 
@@ -7,6 +8,7 @@ import argparse
 
 import onnx
 
+from benchmarks.harness.reference import expected_output
 from benchmarks.models import files, stripped
 from benchmarks.models.workloads import WORKLOADS, Workload, add_workloads_argument, expand_groups
 
@@ -28,5 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> bool:
     for name in expand_groups(arguments.workloads):
         size = files.save_stripped(name, stripped_model(WORKLOADS[name]))
+        expected_output(name)
         print(f"{name}: {size / 1024:.0f} KiB", flush=True)
     return True

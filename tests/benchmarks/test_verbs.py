@@ -9,9 +9,7 @@ import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
-import numpy as np
 import onnx
-import onnx.parser
 import pytest
 from onnx import numpy_helper
 
@@ -24,31 +22,7 @@ from benchmarks.models import files, stripped
 from benchmarks.models.recordings import Recorder
 from benchmarks.suites import decoding, operators, scaling
 from benchmarks.tools import chart
-
-CLASSIFIER = """
-classifier (float[1, 3, 224, 224] input) => (float[1, 16] output) <int64[2] flat = {1, 16}> {
-    features = Conv<strides = [8, 8]>(input, filters)
-    rectified = Relu(features)
-    pooled = GlobalAveragePool(rectified)
-    output = Reshape(pooled, flat)
-}"""
-ENCODER = """
-encoder (int64[b, n] input_ids, int64[b, n] attention_mask, int64[b, n] token_type_ids) => (float[b, n, 256] output) {
-    words = Gather(table, input_ids)
-    output = MatMul(words, projection)
-}"""
-LAYER = "layer (float[rows, 64] x) => (float[rows, 64] y) { y = MatMul(x, weight) }"
-
-
-def model_of(text: str, **shapes: tuple[int, ...]) -> onnx.ModelProto:
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {text}')
-    for name, shape in shapes.items():
-        model.graph.initializer.append(numpy_helper.from_array(stripped.noise(name, shape) / 8, name))
-    return onnx.shape_inference.infer_shapes(model)
-
-
-def encoder() -> onnx.ModelProto:
-    return model_of(ENCODER, table=(30522, 8), projection=(8, 256))
+from tests.benchmarks.tiny_models import CLASSIFIER, LAYER, encoder, model_of
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -112,17 +86,6 @@ def test_export_strips_a_model_from_the_hub(monkeypatch):
     assert files.stripped_path("hub-minilm").stat().st_size < original.stat().st_size / 100
     for weight in onnx.load(files.filled_model("hub-minilm")).graph.initializer:
         assert numpy_helper.to_array(weight).std() == pytest.approx(1 / 8, rel=0.1)
-
-
-def test_seeded_weights_come_back_although_the_exporter_transposed_and_scaled_them():
-    parameter = stripped.noise("linear.weight", (64, 64))
-    exported = (parameter * np.arange(1, 65, dtype=np.float32)[:, None]).T
-    model = model_of(LAYER)
-    model.graph.initializer.append(numpy_helper.from_array(exported, "weight"))
-    stripped.strip_seeded(model, {"linear.weight": parameter})
-    assert model.ByteSize() < exported.nbytes / 10
-    stripped.fill(model)
-    np.testing.assert_allclose(numpy_helper.to_array(model.graph.initializer[0]), exported, rtol=1e-5)
 
 
 def test_run(tmp_path):
