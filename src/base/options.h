@@ -21,6 +21,8 @@ struct Options {
   std::optional<bool> spin;             // Whether a thread spins while it waits for a run. Unset: only at first.
   std::optional<int64_t> memory_limit;  // Bytes of device memory that one ORT session may hold.
   std::string forced_variant;           // For tests: each kernel that has a variant with this label uses it.
+  // For tests: each convolution that can takes Winograd's algorithm with tiles of this size, or with 0 none does.
+  std::optional<int> winograd_tile;
   std::optional<std::filesystem::path> cache_dir;  // Where compiled shaders are kept between processes.
   std::shared_ptr<const TuningTable> tuning;       // May be null.
 };

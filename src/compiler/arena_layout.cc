@@ -40,6 +40,7 @@ std::vector<Lifetime> ArenaLayout::find_lifetimes(const ir::Graph& graph, std::s
   for (const Task& task : tasks) lifetimes.push_back({task.scratch_bytes, task.level, task.level});
 
   const std::vector<Levels> loops = levels_of_loops(graph, tasks);
+  std::vector<int> made_in_loop(graph.tensors.size(), -1);
   for (const Task& task : tasks) {
     for (const ir::TensorId used : task.tensors) {
       const ir::TensorId id = graph.home_of(used);
@@ -47,11 +48,14 @@ std::vector<Lifetime> ArenaLayout::find_lifetimes(const ir::Graph& graph, std::s
       if (blocks_[id] < 0) {
         blocks_[id] = static_cast<int>(lifetimes.size());
         lifetimes.push_back({graph.tensors[id].bytes(sizes), task.level});
+        made_in_loop[id] = task.node->loop;
       }
       // A tensor that was made before a loop must last through every iteration.
       Lifetime& lifetime = lifetimes[blocks_[id]];
       const int loop = task.node->loop;
       lifetime.last_level = loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : task.level;
+      // So must one that is read after the loop that makes it, since each iteration may have stored a part.
+      if (const int maker = made_in_loop[id]; maker >= 0 && maker != loop) lifetime.first_level = loops[maker].first;
     }
   }
   return lifetimes;

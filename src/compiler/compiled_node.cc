@@ -28,7 +28,7 @@ MatrixWork matrix_work_of(const ir::Node& node) {
   return node.visit(
       of_gemm, of_attention, [](const ir::Map&) { return MatrixWork(); },
       [](const ir::Reduce&) { return MatrixWork(); }, [](const ir::Scan&) { return MatrixWork(); },
-      [](const ir::Sort&) { return MatrixWork(); });
+      [](const ir::Sort&) { return MatrixWork(); }, [](const ir::Transform&) { return MatrixWork(); });
 }
 
 Digest identity_of(const kernels::Target& target, std::span<const ir::TensorId> tensors) {
@@ -64,6 +64,8 @@ double CompiledNode::flops(ir::Evaluator& sizes) const {
 
 double CompiledNode::work(ir::Evaluator& sizes) const {
   constexpr double kFlopsForEachLoad = 32;  // About what a GPU can compute while memory delivers an element.
+  // The results of a tile share its loads, so a point of its loops costs about one multiply-add.
+  if (node_.as<ir::Transform>()) return 2 * points(sizes);
   const double in_products = flops(sizes);
   return in_products > 0 ? in_products : kFlopsForEachLoad * points(sizes);
 }

@@ -19,7 +19,8 @@ std::string_view family_of(const kernels::Variant& variant) {
   return std::visit(
       Overloaded{[](const MapVariant&) { return "map"; }, [](const ReduceVariant&) { return "reduce"; },
                  [](const GemmVariant&) { return "gemm"; }, [](const AttentionVariant&) { return "attention"; },
-                 [](const ScanVariant&) { return "scan"; }, [](const SortVariant&) { return "sort"; }},
+                 [](const ScanVariant&) { return "scan"; }, [](const SortVariant&) { return "sort"; },
+                 [](const TransformVariant&) { return "transform"; }},
       variant);
 }
 

@@ -7,6 +7,8 @@ namespace pumice::ep {
 inline constexpr const char* kRestrictionsEntry = "pumice.debug.device";
 // The label of a kernel variant. Every kernel that has such a variant uses it.
 inline constexpr const char* kVariantEntry = "pumice.debug.variant";
+// The size of Winograd's tiles, 2 or 4, for every convolution that can take them. 0 turns the algorithm off.
+inline constexpr const char* kWinogradEntry = "pumice.debug.winograd";
 // A tuning table as JSON, to use in place of the stored one. See engine/tuning.h.
 inline constexpr const char* kTuningEntry = "pumice.debug.tuning";
 // A name under which the session's trace can be read. See trace/traces.h.

@@ -165,6 +165,10 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
                              entry(entries.get(), kRestrictionsEntry));
   engine::check_capabilities(setup.options, setup.profile);
   setup.options.forced_variant = entry(entries.get(), kVariantEntry);
+  if (const std::string tile = entry(entries.get(), kWinogradEntry); !tile.empty()) {
+    if (tile != "0" && tile != "2" && tile != "4") reject("{} must be 0, 2 or 4, and is '{}'", kWinogradEntry, tile);
+    setup.options.winograd_tile = std::stoi(tile);
+  }
   std::filesystem::path tuning_file;
   if (setup.gpu) {
     const std::string versions = setup.gpu->device().adapter().cache_key + " " PUMICE_VERSION;

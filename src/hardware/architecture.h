@@ -22,6 +22,7 @@ struct ComputeUnit {
   std::optional<int> shared_bytes;  // Unset: as many as one workgroup may use.
   int fp32_lanes = 0;               // Multiply-adds in one cycle.
   int busy_threads = 0;             // Enough resident threads to hide the latency of memory.
+  double memory_bandwidth = 0;      // Its share of the device's, in GB/s.
 
   // The floating-point operations that it may get in one submission. That keeps a desktop responsive, and is far from
   // the two seconds after which a watchdog resets the GPU.
@@ -84,6 +85,7 @@ struct Architecture {
   bool has_fast_matrix_units = false;
   // Whether it may also be drawing a desktop. Work then goes to a compute-only queue, which runs beside the desktop's.
   bool draws_desktop = false;
+  double dispatch_latency = 0;  // The microseconds that a short dispatch takes, with the barrier before it.
 
   struct Gemm {
     GemmTuning simt, coopmat, coopmat_direct, mma, bf16x3;  // For each strategy.

@@ -30,7 +30,12 @@ void for_each_expression(NodeType& node, Visit visit) {
       [&](Like<NodeType, Attention>& attention) {
         for (auto* expr : {&attention.query, &attention.key, &attention.score, &attention.values}) visit(*expr);
       },
-      [&](Like<NodeType, Scan>& scan) { visit(scan.element); }, [&](Like<NodeType, Sort>& sort) { visit(sort.key); });
+      [&](Like<NodeType, Scan>& scan) { visit(scan.element); }, [&](Like<NodeType, Sort>& sort) { visit(sort.key); },
+      [&](Like<NodeType, Transform>& transform) {
+        for (auto* expr : {&transform.element, &transform.condition}) visit(*expr);
+        if (!transform.direct_sum) return;
+        for (auto& term : transform.direct_sum->terms) visit(term);
+      });
   visit(node.value);
 }
 

@@ -76,7 +76,8 @@ struct Tensor {
 };
 
 // Consecutive nodes that run again and again, with Dim::iteration() counting. An iteration hands on its
-// results by updates: the tensor that the loop updates holds what the earlier iterations have left there.
+// results by updates: the tensor that the loop updates holds what the earlier iterations have left there. A tensor that
+// is read only after the loop needs no update: each iteration may store a part of it.
 struct Loop {
   Dim iterations;
 };

@@ -27,6 +27,16 @@ AttentionLoops AttentionLoops::extents() const {
   return {extent_of(batch), extent_of(query), extent_of(value_channel), extent_of(key), extent_of(key_channel)};
 }
 
+TransformLoops TransformLoops::of(const Node& node) {
+  ensure(node.as<Transform>() && node.kept.size() == 3 && node.reduced.size() == 2, "a Transform has five loops");
+  return {node.kept[0], node.kept[1], node.kept[2], node.reduced[0], node.reduced[1]};
+}
+
+void TransformLoops::assign_to(Node& node) const {
+  node.kept = {tile, row, column};
+  node.reduced = {source_row, source_column};
+}
+
 Dim extent_of(const Dim& loop) { return extents_of({loop})[0]; }
 
 Dim fresh_variable(const Index& loops, const Dim& extent) {

@@ -26,6 +26,16 @@ struct AttentionLoops {
   AttentionLoops extents() const;
 };
 
+// Of a Transform.
+struct TransformLoops {
+  Dim tile;
+  Dim row, column;                // Of a result.
+  Dim source_row, source_column;  // Of an element.
+
+  static TransformLoops of(const Node& node);
+  void assign_to(Node& node) const;
+};
+
 // A constant counts as a loop of one iteration.
 Dim extent_of(const Dim& loop);
 

@@ -12,6 +12,7 @@ std::string_view name_of(const Primitive& primitive) {
                         [](const Attention&) { return "attention"; },
                         [](const Scan&) { return "scan"; },
                         [](const Sort&) { return "sort"; },
+                        [](const Transform&) { return "transform"; },
                     },
                     primitive);
 }

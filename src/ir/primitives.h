@@ -1,4 +1,4 @@
-// The six things that a node can do inside its loops. Each says what its results are: the values that the node's
+// The seven things that a node can do inside its loops. Each says what its results are: the values that the node's
 // `value` may use, as Expr::result(number).
 #pragma once
 
@@ -93,7 +93,28 @@ struct Sort {
   Expr key;                                     // A uint32 or a uint64.
 };
 
-using Primitive = std::variant<Map, Reduce, Contract, Attention, Scan, Sort>;
+// A separable linear transform of small square tiles, as in Winograd's convolution. For each tile of `element`, its
+// results are matrix * element * transpose(matrix). ir/loops.h names its loops.
+struct Transform {
+  using Matrix = std::vector<std::vector<float>>;  // As a list of rows.
+
+  // Another way to each result, as a plain sum of terms. A result is computed that way if the magnitudes that the
+  // transform added up for it are not finite, or are over 2^max_lost_bits times both the result and those terms' norm.
+  struct DirectSum {
+    Dim step;                 // The variable of a loop of its own.
+    std::vector<Expr> terms;  // Of one step.
+    int max_lost_bits = 0;
+  };
+
+  Matrix matrix;
+  Expr element;
+  Expr condition = truth(true);  // Only these points store. The node's value is safe to evaluate at the others too.
+  std::optional<DirectSum> direct_sum;
+
+  static Expr result() { return Expr::result(0, DataType::kFloat32); }
+};
+
+using Primitive = std::variant<Map, Reduce, Contract, Attention, Scan, Sort, Transform>;
 
 // "map", "reduce" and so on.
 std::string_view name_of(const Primitive& primitive);

@@ -75,7 +75,13 @@ class Printer {
         [&](const Scan& scan) {
           lines += line(fmt::format("result0 = running {} of", name_of(scan.combine)), scan.element);
         },
-        [&](const Sort& sort) { lines += line("key =", sort.key); });
+        [&](const Sort& sort) { lines += line("key =", sort.key); },
+        [&](const Transform& transform) {
+          lines += line("element =", transform.element) + line("only if", transform.condition);
+          if (!transform.direct_sum) return;
+          lines += fmt::format("  or directly, over ({}):\n", loops({transform.direct_sum->step}));
+          for (const Expr& term : transform.direct_sum->terms) lines += line("  +", term);
+        });
     if (node.updated >= 0) lines += fmt::format("  t{} updates t{}\n", node.output, node.updated);
     lines += line(fmt::format("t{}[{}] =", node.output, list(node.position)), node.value);
     return fmt::format("{} ({}) over ({}) from {}\n{}", primitive, loops(node.kept), loops(node.reduced), node.origins,

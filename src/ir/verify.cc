@@ -98,6 +98,20 @@ class NodeVerifier {
     return {all, 1};
   }
 
+  Scope verify(const Transform& transform, uint64_t kept, uint64_t all) const {
+    const TransformLoops loops = TransformLoops::of(node_);
+    const Shape sizes{std::ssize(transform.matrix), std::ssize(transform.matrix.at(0))};
+    require(
+        extents_of({loops.row, loops.source_row}) == sizes && extents_of({loops.column, loops.source_column}) == sizes,
+        "a Transform's loops have the sizes of its matrix");
+    check(transform.element, {all & ~mask_of({loops.row, loops.column})});
+    check(transform.condition, {kept});
+    if (const auto& sum = transform.direct_sum) {
+      for (const Expr& term : sum->terms) check(term, {mask_of(join(node_.kept, {sum->step}))});
+    }
+    return {kept, 1};
+  }
+
   const Tensor& output() const { return graph_.tensors[node_.output]; }
 
   void require(bool condition, const char* rule) const {

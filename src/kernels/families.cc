@@ -10,7 +10,8 @@ std::unique_ptr<Kernel> make_kernel(const Target& target) {
                            [&](const ir::Contract&) { return make_gemm_kernel(target); },
                            [&](const ir::Attention&) { return make_attention_kernel(target); },
                            [&](const ir::Scan&) { return make_scan_kernel(target); },
-                           [&](const ir::Sort&) { return make_sort_kernel(target); });
+                           [&](const ir::Sort&) { return make_sort_kernel(target); },
+                           [&](const ir::Transform&) { return make_transform_kernel(target); });
 }
 
 std::string subgroup_label(const DeviceProfile& profile, int subgroup_size) {

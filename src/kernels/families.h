@@ -16,6 +16,7 @@ std::unique_ptr<Kernel> make_gemm_kernel(const Target& target);
 std::unique_ptr<Kernel> make_attention_kernel(const Target& target);
 std::unique_ptr<Kernel> make_scan_kernel(const Target& target);
 std::unique_ptr<Kernel> make_sort_kernel(const Target& target);
+std::unique_ptr<Kernel> make_transform_kernel(const Target& target);
 
 // A variant counts as clearly smaller than another if it needs at most this share of its registers.
 constexpr double kClearlySmaller = 0.85;

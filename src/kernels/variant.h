@@ -57,6 +57,13 @@ struct SortVariant {
   auto operator<=>(const SortVariant&) const = default;
 };
 
-using Variant = std::variant<MapVariant, ReduceVariant, GemmVariant, AttentionVariant, ScanVariant, SortVariant>;
+struct TransformVariant {
+  int threads = 0;
+
+  auto operator<=>(const TransformVariant&) const = default;
+};
+
+using Variant =
+    std::variant<MapVariant, ReduceVariant, GemmVariant, AttentionVariant, ScanVariant, SortVariant, TransformVariant>;
 
 }  // namespace pumice::kernels

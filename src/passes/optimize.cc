@@ -33,6 +33,10 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
   run("stores", round_at_stores, profile);
   if (options.fuse) run("attention", match_attention, profile);
   run("layout", choose_layouts);
+  if (options.fuse) {
+    run("upsampling", shrink_upsampled_filters, uses);
+    run("winograd", use_winograd, symbols, uses, profile, options);
+  }
   run("flatten", flatten_contractions);
   if (options.half_precision) measure_weights(graph);
   if (options.fuse) run("siblings", merge_siblings);

@@ -59,6 +59,13 @@ void match_attention(ir::Graph& graph, const DeviceProfile& profile);
 // Orders each node's loops to follow its input's memory, and its output's axes to follow its loops.
 void choose_layouts(ir::Graph& graph);
 
+// Makes a 3x3 convolution after a nearest doubling four 2x2 convolutions of the image as it was.
+void shrink_upsampled_filters(ir::Graph& graph, const Uses& uses);
+
+// Computes 3x3 convolutions by Winograd's algorithm, where that is estimated to be faster.
+void use_winograd(ir::Graph& graph, ir::Symbols& symbols, const Uses& uses, const DeviceProfile& profile,
+                  const Options& options);
+
 // Gives each Contract the loops of a GEMM: batch, M, N and K. Int8s become words of four.
 void flatten_contractions(ir::Graph& graph);
 

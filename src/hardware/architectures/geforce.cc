@@ -12,6 +12,7 @@ Architecture geforce() {
   table.draws_desktop = true;
   table.has_fast_matrix_units = false;  // With sums in fp32, they have two to four times the speed of fp32.
   table.unit.threads = 1536;
+  table.unit.memory_bandwidth = generic_architecture().unit.memory_bandwidth;
   table.unit.shared_bytes.reset();
   table.unit.submission_work = int64_t{1} << 32;
   table.attention.simt_queries = {4, 2};

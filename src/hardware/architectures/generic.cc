@@ -50,6 +50,7 @@ Architecture generic() {
   table.has_fast_matrix_units = false;
   table.unit.registers = 32768;
   table.unit.threads = 1024;
+  table.unit.memory_bandwidth = 7;  // Consumer GPUs of all makers have from 6 to 17.
   table.unit.shared_bytes.reset();
   table.unit.max_thread_registers = 128;
   // This and the next two are set by what Mesa's compilers for Intel and Apple spill.

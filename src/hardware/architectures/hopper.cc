@@ -173,12 +173,14 @@ Architecture hopper() {
       .shared_bytes = 49152,  // The chip has more, but under Vulkan it does not hold two workgroups of 27 KiB.
       .fp32_lanes = 128,
       .busy_threads = 512,
+      .memory_bandwidth = 23,
       .submission_work = int64_t{1} << 35,
       .max_thread_registers = 255,
       .address_registers = 40,
       .registers_before_spilling = 270,
       .spills_that_double_time = 50,
   };
+  table.dispatch_latency = 3.5;
   table.gemm = {
       .simt = simt(),
       .coopmat = coopmat(),

@@ -1,5 +1,7 @@
 // Constant folding. The nodes stay in the graph, and the ordinary kernels run them once, when the weights are loaded.
 #include <algorithm>
+#include <bit>
+#include <ranges>
 
 #include "base/hash.h"
 #include "ir/rewrite.h"
@@ -48,6 +50,9 @@ Digest identity_of(const Graph& graph, Node node) {
     for (const Reduction& reduction : reduce->reductions) add(reduction.combine, reduction.is_dot_product);
   }
   if (const auto* scan = node.as<Scan>()) add(scan->combine);
+  if (const auto* transform = node.as<Transform>()) {
+    for (const float entry : std::views::join(transform->matrix)) add(std::bit_cast<uint32_t>(entry));
+  }
   for (const TensorId input : inputs) add(graph.tensors[input].identity);
   for (const Expr& expr : node.expressions()) add(expr.hash());
   for (const Index& dims : {node.kept, node.reduced, node.position, output.shape}) {

@@ -201,7 +201,7 @@ def kernels_in_source():
 
 
 def variants_offered(check, device, description):
-    options = trial.strict_options()
+    options = trial.strict_options(check)
     options.add_session_config_entry("pumice.debug.description", description)
     options.add_provider_for_devices([device], dict(check.options))
     trace = Trace(options)

@@ -54,6 +54,13 @@ def special(random: Generator, shape: Shape, _: Type) -> Array:
     return random.choice([np.nan, np.inf, -np.inf, 0, 1, -2], shape)
 
 
+def with_outliers(random: Generator, shape: Shape, dtype: Type) -> Array:
+    """Positive numbers, a few of which are huge, infinite or NaN."""
+    values = positive(random, shape, dtype).astype(dtype)
+    values.flat[random.choice(values.size, 12)] = 4 * [1e20, np.inf, np.nan]
+    return values
+
+
 def near_ties(random: Generator, shape: Shape, _: Type) -> Array:
     """Floats at the middle between two halves, and next to it. A few are at the edges of fp16's range."""
     below = random.integers(0, 0x7BFF, shape, np.uint16)

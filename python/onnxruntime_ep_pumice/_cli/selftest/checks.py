@@ -270,6 +270,14 @@ _GEMMS = [
 ]
 
 _CONVOLUTION = "({0}[{2}] x, {1}[40, 24, 3, 3] w) => (y) {{ y = {3}<pads = [1, 1, 1, 1]>(x, w) }}"
+_WINOGRAD = Check(
+    "conv-winograd",
+    "transform 4x4 to 2x2",
+    _CONVOLUTION.format("float", "float", "2, 24, 19, 23", "Conv"),
+    answers.convolution,
+    config_entries={"pumice.debug.winograd": "2"},
+)
+_LARGE_WINOGRAD = replace(_WINOGRAD, kernel="transform 6x6 to 4x4", config_entries={"pumice.debug.winograd": "4"})
 _CONVOLUTIONS = [
     *_in_both_precisions(
         Check("conv", _GEMM, _CONVOLUTION.format("float", "float", "2, 24, 19, 23", "Conv"), answers.convolution)
@@ -280,6 +288,15 @@ _CONVOLUTIONS = [
         _CONVOLUTION.format("float", "float", "1, 24, h, v", "Conv"),
         answers.convolution,
         runs=({"h": 17, "v": 21}, {"h": 22, "v": 15}),
+    ),
+    _WINOGRAD,
+    _fp16(_LARGE_WINOGRAD, tolerance=(0, 0.1)),  # Its sums are about 5,000.
+    replace(
+        _LARGE_WINOGRAD,
+        name="conv-winograd-outliers",
+        fills={"x": answers.with_outliers, "w": answers.positive},
+        tolerance=(1e-4, 0),
+        needs=("preserves_nan",),
     ),
     Check(
         "conv-int8",

@@ -31,6 +31,7 @@ class Check:
     tolerance: tuple[float, float] = (0, 0)  # Relative and absolute.
     needs: tuple[str, ...] = ()  # Keys of checks.LACKS.
     options: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    config_entries: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # The free sizes of each run. A second run shows what the first left behind, such as split-K's counters.
     runs: Sequence[Mapping[str, int]] = ({}, {})
     is_heavy: bool = False  # Other variants of its kernel are tried too.
@@ -89,7 +90,7 @@ def run(check: Check, device_id: int, variant: str | None) -> Trial:
     # Each variant and run has values of its own, so that a right answer which an earlier one left in memory is wrong.
     random = np.random.default_rng(zlib.crc32(f"{check.name} {variant}".encode()))
     problem = Problem(check, random)
-    options = strict_options()
+    options = strict_options(check)
     if variant:
         options.add_session_config_entry("pumice.debug.variant", variant)
     trace = Trace(options)
@@ -112,13 +113,15 @@ def run(check: Check, device_id: int, variant: str | None) -> Trial:
     return Trial(variant, ran, list(filter(check.is_for, offered)), failure, mismatch)
 
 
-def strict_options() -> ort.SessionOptions:
+def strict_options(check: Check) -> ort.SessionOptions:
     """Every node runs on the GPU as it is written, or the session fails."""
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    for key, value in check.config_entries.items():
+        options.add_session_config_entry(key, value)
     return options
 
 
