@@ -49,6 +49,9 @@ _GRAPHS = {
         c = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w, wb)  r = Relu(c)
         d = Conv<pads = [1, 1, 1, 1], group = 32>(r, wd)  e = Conv<pads = [1, 1, 1, 1]>(d, wc)
         p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(e)  y = GlobalAveragePool(p) }""",
+    "convolution_winograd": """(float[1, 256, h90, v90] x, float[256, 256, 3, 3] wa, float[256, 256, 3, 3] wb,
+        float[256] wc) => (y) { a = Conv<pads = [1, 1, 1, 1]>(x, wa)  s = Sigmoid(a)  m = Mul(a, s)
+        b = Conv<pads = [1, 1, 1, 1]>(m, wb, wc)  r = Add(b, m)  y = Conv<pads = [1, 1, 1, 1]>(r, wa) }""",
     "convolution_transposed": """(float[1, 32, h20, v20] x, float[32, 16, 4, 4] w) => (y) {
         y = ConvTranspose<strides = [2, 2]>(x, w) }""",
     "convolution_int8": "(uint8[1, 32, h28, 28] x, int8[64, 32, 3, 3] w) => (y) { y = ConvInteger(x, w) }",

@@ -4,8 +4,7 @@
 #pragma parameter int SIZE, SOURCE_SIZE  // Along each side of the results, and of the elements.
 #pragma parameter text MATRIX_ROWS
 #pragma parameter size TILES
-#pragma parameter optional int MAX_LOST_BITS, TERMS  // These three describe the direct sum, if there is one.
-#pragma parameter optional size STEPS
+#pragma parameter optional int MAX_LOST_BITS, TERMS, STEPS, STEP_STRIDE  // Of the direct sum, if there is one.
 
 layout(local_size_x = THREADS) in;
 
@@ -41,11 +40,14 @@ void transform(out Value all[SIZE * SIZE], bool of_magnitudes) {
 // far below those is in doubt. Mostly it is small by chance, and a direct sum would be no more exact. But it may lie
 // beside a huge pixel, an infinity or a NaN that the direct sum never sees. The terms of that sum tell which.
 //
-// `result` stands as soon as the norm of those terms reaches `least`, which usually takes one step.
+// `result` stands as soon as the norm of those terms reaches `least`, which usually takes one step. Steps are taken in
+// a scattered order, since a long run of them may be all padding, or channels of zeros.
 float settle(index_t tile, index_t row, index_t column, float result, float least) {
   precise float sum = 0.0, squares = 0.0;
   const float scale = is_finite(least) ? 1.0 / least : 0.0;
-  [[dont_unroll]] for (index_t step = 0; step < STEPS && !is_nan(sum); ++step) {
+  index_t step = 0;
+  [[dont_unroll]] for (int taken = 0; taken < STEPS && !is_nan(sum); ++taken) {
+    step = modulo(step + STEP_STRIDE, STEPS);
     Value terms[TERMS];
     ${terms}
     UNROLL for (int n = 0; n < TERMS; ++n) {

@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numbers>
+#include <numeric>
 #include <ranges>
 
 #include "base/numbers.h"
@@ -25,6 +27,13 @@ std::string initializer_of(const Transform::Matrix& matrix) {
     rows.push_back(fmt::format("{{{}}}", fmt::join(entries, ", ")));
   }
   return fmt::format("{{{}}}", fmt::join(rows, ", "));
+}
+
+// Its multiples visit every number below `count`, and are evenly spread from the first few on.
+int64_t scattering_stride(int64_t count) {
+  auto stride = static_cast<int64_t>(static_cast<double>(count) / std::numbers::phi);
+  while (std::gcd(stride, count) != 1) ++stride;
+  return stride;
 }
 
 class TransformKernel : public Kernel {
@@ -77,12 +86,15 @@ class TransformKernel : public Kernel {
 
  private:
   std::string write_terms(ShaderWriter& shader, const Transform::DirectSum& sum) const {
-    shader.define(
-        {{"MAX_LOST_BITS", sum.max_lost_bits}, {"TERMS", std::ssize(sum.terms)}, {"STEPS", extent_of(sum.step)}});
+    const int64_t steps = extent_of(sum.step).constant().value();
+    shader.define({{"MAX_LOST_BITS", sum.max_lost_bits},
+                   {"TERMS", std::ssize(sum.terms)},
+                   {"STEPS", steps},
+                   {"STEP_STRIDE", scattering_stride(steps)}});
     CodeWriter code(shader, 1);
     Rewriter at(join(target_.node.kept, {sum.step}),
                 {code.argument("tile", extent_of(loops_.tile)), code.argument("row", size_),
-                 code.argument("column", size_), code.argument("step", extent_of(sum.step))});
+                 code.argument("column", size_), code.argument("step", steps)});
     for (size_t n = 0; n < sum.terms.size(); ++n) code.assign(fmt::format("terms[{}]", n), at(sum.terms[n]));
     return code.finish();
   }

@@ -15,15 +15,18 @@ using namespace ir;
 
 namespace {
 
-// Halves the loop `pixel`, adds one for its parity, and leaves `tap` two values. False, with the node as it was, unless
+// With fewer outputs for each filter, reading the weights takes longer than multiplying, and there are more of them.
+constexpr int64_t kLeastPixels = 256;
+
+// Halves the loop `pixel`, adds one for its parity, and leaves `tap` two values. Does nothing unless
 // the middle tap reads the same as the last for even pixels, and as the first for odd ones.
-bool merge_taps(Node& node, const Dim& pixel, const Dim& tap) {
+void merge_taps(Node& node, const Dim& pixel, const Dim& tap) {
   const auto pairs = exact_div(extent_of(pixel), 2);
-  if (!pairs) return false;
+  if (!pairs) return;
   Contract& contract = *node.as<Contract>();
   const Dim pair = Dim::variable(pixel.as_atom()->id, *pairs);
   const auto reads = [&](int parity, int at) { return Rewriter({pixel, tap}, {2 * pair + parity, at})(contract.lhs); };
-  if (reads(0, 1) != reads(0, 2) || reads(1, 1) != reads(1, 0)) return false;
+  if (reads(0, 1) != reads(0, 2) || reads(1, 1) != reads(1, 0)) return;
 
   const Dim parity = fresh_variable(join(node.kept, node.reduced), 2);
   const Dim side = Dim::variable(tap.as_atom()->id, 2);  // The first tap or the last.
@@ -34,7 +37,6 @@ bool merge_taps(Node& node, const Dim& pixel, const Dim& tap) {
   std::ranges::replace(node.reduced, tap, side);
   std::ranges::replace(node.kept, pixel, pair);
   node.kept.insert(node.kept.begin(), parity);
-  return true;
 }
 
 }  // namespace
@@ -47,6 +49,7 @@ void shrink_upsampled_filters(Graph& graph, const Uses& uses) {
     // A float16 model's own weights are exact as halves, and their sums would not be.
     const bool has_own_halves = contract.half_operands && node.narrowings.empty();
     if (has_own_halves || !is_weight(graph, contract.rhs)) continue;
+    if (proves_less(count_of(loops->images) * count_of(loops->pixel), kLeastPixels)) continue;
     for (const int axis : {0, 1}) merge_taps(node, loops->pixel[axis], loops->tap[axis]);
   }
 }

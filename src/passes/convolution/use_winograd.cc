@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kMostBytes = int64_t{64} << 20;
 constexpr int64_t kShareOfMemoryLimit = 32;
 // The estimates are rough, and the direct way takes less memory and fewer shaders.
-constexpr double kLeastSpeedup = 1.15;
+constexpr double kLeastSpeedup = 1.2;
 // A free size is judged by its cost for each tile at this many.
 constexpr int64_t kManyTiles = 1 << 14;
 

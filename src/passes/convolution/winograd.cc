@@ -97,11 +97,12 @@ class Builder {
     return output;
   }
 
+  // Filters come last. A GEMM reads an rhs that is not packed nearly twice as fast that way.
   TensorId transform_weights() {
-    const Shape tiles{plan_.groups(), plan_.filters(), plan_.channels()};
+    const Shape tiles{plan_.groups(), plan_.channels(), plan_.filters()};
     const auto [loops, at] = loops_for(matrices_.filter, tiles);
     Rewriter source(old_.tap, {loops.source_row, loops.source_column});
-    source.bind_flat(old_.groups, at[0]).bind_flat(old_.filters, at[1]).bind_flat(old_.channels, at[2]);
+    source.bind_flat(old_.groups, at[0]).bind_flat(old_.channels, at[1]).bind_flat(old_.filters, at[2]);
     const TensorId weights = add_transform(matrices_.filter, tiles, source(contract_.rhs));
     if (plan_.folds_weights) graph_.tensors[weights].role = Role::kFolded;
     return weights;
@@ -128,7 +129,7 @@ class Builder {
     const Shape shape{plan_.points(), plan_.groups(), band_length_, plan_.filters()};
     const Index i = variables_over(join(shape, {plan_.channels()}));
     const Contract product{graph_.load(inputs, {i[0], i[1], i[2], i[4]}),
-                           graph_.load(weights, {i[0], i[1], i[3], i[4]})};
+                           graph_.load(weights, {i[0], i[1], i[4], i[3]})};
     Node& node = add(product, graph_.add_tensor(DataType::kFloat32, shape), slice(i, 0, 4), product.result());
     node.kept = slice(i, 0, 4);
     node.reduced = slice(i, 4);

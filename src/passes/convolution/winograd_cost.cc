@@ -16,15 +16,18 @@ double ConvolutionCost::winograd_time(int64_t tiles) const {
   const int64_t length = plan.band_length(tiles).offset();
   const auto weights = static_cast<double>(plan.weight_bytes());
   const auto transformed = static_cast<double>(length * plan.tile_bytes());
-  const double image_share =
-      (direct_operands.type == Operands::Type::kFloat16 ? 0.5 : 1) * plan.tile * plan.tile / plan.points();
+  const double narrowing = direct_operands.type == Operands::Type::kFloat16 ? 0.5 : 1;
+  const double images = transformed * narrowing * plan.tile * plan.tile / plan.points();
+  const double latency = profile.architecture->dispatch_latency;
 
   // The GEMM's own model takes its operands to be in a cache. These are read only once.
-  const double multiplying = gemm_time({.type = Operands::Type::kFloat32, .packed_rhs = plan.folds_weights},
-                                       {plan.points() * plan.groups(), length, plan.filters(), plan.channels()});
-  const double band = std::hypot(multiplying, memory_time(transformed + weights)) +
-                      memory_time(transformed * (1 + image_share)) + 3 * profile.architecture->dispatch_latency;
-  const double once = plan.folds_weights ? 0 : memory_time(2 * weights) + profile.architecture->dispatch_latency;
+  const Problem products{plan.points() * plan.groups(), length, plan.filters(), plan.channels()};
+  const double multiplying =
+      std::hypot(gemm_time({.type = Operands::Type::kFloat32, .packed_rhs = plan.folds_weights}, products),
+                 memory_time(transformed + weights));
+  // There are three dispatches, and the last waits about as long again for the terms of its doubtful outputs.
+  const double band = multiplying + memory_time(transformed + images) + 4 * latency;
+  const double once = plan.folds_weights ? 0 : memory_time(2 * weights) + latency;
   return once + band * static_cast<double>(plan.bands(tiles).offset());
 }
 

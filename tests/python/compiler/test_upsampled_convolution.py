@@ -29,7 +29,7 @@ def taps_when_checked(g, y, tolerance=EXACT, free=False, **settings):
 @pytest.mark.parametrize("free", [False, {"x0": ["n", CHANNELS, "h", "w"]}], ids=["fixed", "free"])
 @pytest.mark.parametrize("resize", [{}, PYTORCH], ids=["half pixel", "asymmetric"])
 def test_doubling(precision, free, resize):
-    g, y = upsampled_layer(whole(2, CHANNELS, 5, 7), whole(12, CHANNELS, 3, 3), **resize)
+    g, y = upsampled_layer(whole(2, CHANNELS, 9, 15), whole(12, CHANNELS, 3, 3), **resize)
     assert taps_when_checked(g, y, free=free, precision=precision) == 4
 
 
@@ -45,12 +45,12 @@ def test_doubling(precision, free, resize):
     ids=str,
 )
 def test_only_an_axis_whose_taps_meet_the_same_pixel_shrinks(geometry, taps):
-    g, y = upsampled_layer(whole(1, CHANNELS, 5, 7), whole(12, CHANNELS, 3, 3), **geometry)
+    g, y = upsampled_layer(whole(1, CHANNELS, 9, 15), whole(12, CHANNELS, 3, 3), **geometry)
     assert taps_when_checked(g, y) == taps
 
 
 def test_groups():
-    g, y = upsampled_layer(whole(1, CHANNELS, 5, 7), whole(6, CHANNELS // 2, 3, 3))
+    g, y = upsampled_layer(whole(1, CHANNELS, 9, 15), whole(6, CHANNELS // 2, 3, 3))
     assert taps_when_checked(g, y) == 4
 
 
@@ -61,15 +61,19 @@ def test_infinities_and_nans_stay_in_their_windows():
 
 
 def test_sums_of_weights_may_pass_the_largest_half():
-    g, y = upsampled_layer(whole(1, CHANNELS, 5, 7), np.full((8, CHANNELS, 3, 3), 2.0**15, "f"))
+    g, y = upsampled_layer(whole(1, CHANNELS, 9, 15), np.full((8, CHANNELS, 3, 3), 2.0**15, "f"))
     assert taps_when_checked(g, y, precision="fp16") == 4
 
 
 def test_the_weights_of_a_float16_model_are_not_rounded_again():
-    g, y = upsampled_layer(normal(1, CHANNELS, 5, 7, dtype="float16"), normal(8, CHANNELS, 3, 3, dtype="float16"))
+    g, y = upsampled_layer(normal(1, CHANNELS, 9, 15, dtype="float16"), normal(8, CHANNELS, 3, 3, dtype="float16"))
     assert taps_when_checked(g, y, tolerance=None) == 9
 
 
 def test_it_is_off_without_fusion():
-    g, y = upsampled_layer(whole(1, CHANNELS, 5, 7), whole(12, CHANNELS, 3, 3))
+    g, y = upsampled_layer(whole(1, CHANNELS, 9, 15), whole(12, CHANNELS, 3, 3))
     assert taps_when_checked(g, y, disable_graph_fusion="true") == 9
+
+
+def test_a_tiny_image_keeps_its_smaller_weights():
+    assert taps_when_checked(*upsampled_layer(whole(1, CHANNELS, 4, 4), whole(12, CHANNELS, 3, 3))) == 9

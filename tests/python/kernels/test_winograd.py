@@ -103,6 +103,7 @@ def test_weights_that_arrive_with_each_run():
         assert session.tiles == [2]
 
 
+@on_devices("default", "short_submissions")
 @pytest.mark.parametrize("free", [False, {"x0": [1, 8, "h", "w"]}], ids=["fixed", "free"])
 def test_a_large_image_is_taken_in_bands(free):
     g = Graph()
@@ -110,6 +111,17 @@ def test_a_large_image_is_taken_in_bands(free):
     session = Session(g, y, 2, free, memory_limit=4 << 20)
     assert_close(session.run(g.inputs), reference(g.model(y, True), g.inputs), (0, 0))
     assert session.tiles == [2] * 8
+
+
+def test_only_so_many_transformed_weights_are_kept():
+    g = Graph()
+    y = g.name(whole(1, 32, 6, 6, most=1))
+    for layer in range(3):
+        y = g.Sub(g.Conv(y, Weight(whole(32, 32, 3, 3, seed=layer, most=1)), **PADDED), y)
+    session = Session(g, y, 2, memory_limit=32 * 2 * (16 * 32 * 32 * 4))  # Its 32nd holds those of two layers.
+    assert_close(session.run(g.inputs), reference(g.model(y, True), g.inputs), (0, 0))
+    assert session.tiles == [2] * 3
+    assert [dispatch["variant"] for dispatch in session.program["dispatches"]].count("transform 3x3 to 4x4") == 1
 
 
 @in_each_form
@@ -149,6 +161,13 @@ def test_a_window_of_zeros_gives_zero(dtype, precision, tile):
     x = normal(1, 8, 18, 19, dtype=dtype)
     x[:, :, 3:10, 5:] = 0
     assert_is_convolution(x, normal(8, 8, 3, 3, dtype=dtype), precision, tile)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 7, 12, 20])
+def test_a_direct_sum_takes_every_channel_once(channels):
+    x = normal(1, channels, 8, 8)
+    x[0, 0, 1, 1] = NAN
+    assert_is_convolution(x, normal(4, channels, 3, 3), "fp32", 4)
 
 
 @in_each_form
