@@ -14,6 +14,7 @@ from pathlib import Path
 import onnx
 
 from benchmarks.models import stripped
+from benchmarks.models.half import to_float16
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 FOLDER_VARIABLE = "PUMICE_BENCHMARK_DIR"
@@ -49,13 +50,15 @@ def read_stripped(workload: str) -> bytes:
     return stripped_path(workload).read_bytes()
 
 
-def filled_model(workload: str) -> Path:
+def filled_model(workload: str, half: bool = False) -> Path:
     """The workload's ONNX file, with weights from their seeds. A large model has them in a second file beside it."""
     content = read_stripped(workload)
-    file = scratch_folder() / f"{workload}-{digest(content)}.onnx"
+    file = scratch_folder() / f"{workload}-{digest(content)}{'-fp16' if half else ''}.onnx"
 
     def write(draft: Path) -> None:
         model = onnx.load_from_string(content)
+        if half:
+            model = to_float16(model)
         if stripped.filled_bytes(model) > EMBEDDED_WEIGHT_BYTES:
             weights = cached(file.with_suffix(".data"), partial(stripped.write_external_data, model))
             stripped.link_external_data(model, weights.name)

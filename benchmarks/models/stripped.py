@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -70,8 +71,12 @@ def ancestors(model: onnx.ModelProto, operators: Container[str]) -> set[str]:
     return names
 
 
+def stripped_weights(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return [tensor for tensor in model.graph.initializer if _recipe(tensor).keys() & {"seed", "rounded"}]
+
+
 def fill(model: onnx.ModelProto) -> None:
-    tensors = _stripped_weights(model)
+    tensors = stripped_weights(model)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for tensor, values in zip(tensors, pool.map(_values, tensors), strict=True):
             tensor.raw_data = values.tobytes()
@@ -80,7 +85,7 @@ def fill(model: onnx.ModelProto) -> None:
 
 def filled_bytes(model: onnx.ModelProto) -> int:
     """How much `fill` would add."""
-    return sum(map(_bytes, _stripped_weights(model)))
+    return sum(map(_bytes, stripped_weights(model)))
 
 
 def write_external_data(model: onnx.ModelProto, file: Path) -> None:
@@ -106,13 +111,9 @@ def link_external_data(model: onnx.ModelProto, location: str) -> None:
 
 def _external_offsets(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, int]]:
     offset = 0
-    for tensor in _stripped_weights(model):
+    for tensor in stripped_weights(model):
         yield tensor, offset
         offset += math.ceil(_bytes(tensor) / EXTERNAL_ALIGNMENT) * EXTERNAL_ALIGNMENT
-
-
-def _stripped_weights(model: onnx.ModelProto) -> list[onnx.TensorProto]:
-    return [tensor for tensor in model.graph.initializer if _recipe(tensor).keys() & {"seed", "rounded"}]
 
 
 def _recipe(tensor: onnx.TensorProto) -> dict[str, str]:
@@ -120,19 +121,24 @@ def _recipe(tensor: onnx.TensorProto) -> dict[str, str]:
 
 
 def _bytes(tensor: onnx.TensorProto) -> int:
-    return math.prod(tensor.dims) * np.dtype(np.float32).itemsize
+    return math.prod(tensor.dims) * _dtype(tensor).itemsize
+
+
+def _dtype(tensor: onnx.TensorProto) -> np.dtype[Any]:
+    return onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
 
 
 def _values(tensor: onnx.TensorProto) -> Array:
     """Those of a stripped weight, contiguous and in the tensor's order. NumPy lets other threads run meanwhile."""
     recipe = _recipe(tensor)
     if "rounded" in recipe:
-        return _widened_bytes(tensor)
+        return _widened_bytes(tensor).astype(_dtype(tensor), copy=False)
     transposed = recipe["transposed"] == "True"
     shape = tensor.dims[::-1] if transposed else tensor.dims[:]
     rows = noise(recipe["seed"], (shape[0], math.prod(shape[1:])))
     rows *= np.frombuffer(tensor.raw_data, dtype=np.float32)[:, None]
-    return _transposed(rows.reshape(shape)) if transposed else rows
+    values = rows.astype(_dtype(tensor), copy=False).reshape(shape)
+    return _transposed(values) if transposed else values
 
 
 def _transposed(values: Array) -> Array:

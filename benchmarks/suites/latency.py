@@ -5,7 +5,8 @@ A time is the median of many runs from host arrays to a host array, after a warm
 it is timed. Each cell of the table has its own process. They are prepared side by side, and then timed one at a time
 while the rest are idle. Creation and first-run times therefore include some contention, unless --jobs is 1.
 
-ONNX Runtime's WebGPU plugin has its default options, so the nodes that it lacks run on the CPU. Each group of workloads
+ONNX Runtime's WebGPU plugin has its default options, so the nodes that it lacks run on the CPU. Its CUDA provider is
+timed in several set-ups (see harness/cuda_provider.py), and the fastest that is right counts. Each group of workloads
 has its own means. A workload with free axes is compared with the same model at fixed shapes, which is timed with it,
 and not with the peers.
 """
@@ -18,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import contender, results
+from benchmarks.harness import contender, cuda_provider, results
 from benchmarks.harness.process import ChildProcess, in_fresh_process
 from benchmarks.harness.provider import WEBGPU, Provider
 from benchmarks.harness.reference import ERROR_LIMITS, fill_and_expect
@@ -30,15 +31,20 @@ from benchmarks.models.workloads import GROUPS, WORKLOADS, add_workloads_argumen
 # Each with a precision, in the order in which they are usually ready.
 TORCH_PEERS = [("graph", "fp32"), ("graph", "fp16"), ("compiled", "fp16")]
 WEBGPU_PEER = (WEBGPU.name, "fp32")
+CUDA_PEER = ("cuda", "fp16")
 
 
-def plan(workloads: list[str], provider: Provider, precisions: list[str], peers: bool, webgpu: bool) -> list[Cell]:
+def plan(
+    workloads: list[str], provider: Provider, precisions: list[str], peers: bool, webgpu: bool, cuda: bool
+) -> list[Cell]:
     twins = {name: twin for name in workloads if (twin := WORKLOADS[name].fixed_twin)}
     own = dict.fromkeys([*workloads, *twins.values()])
     compared = [name for name in workloads if name not in twins]
     cells = [Cell(name, provider.name, precision) for precision in precisions for name in own]
     if webgpu:
         cells += [Cell(name, *WEBGPU_PEER) for name in compared]
+    if cuda:
+        cells += [Cell(name, set_up, "fp16") for set_up in cuda_provider.SET_UPS for name in compared]
     for engine, precision in TORCH_PEERS:
         if peers and precision in precisions:
             cells += [Cell(name, engine, precision) for name in compared if WORKLOADS[name].architecture]
@@ -51,6 +57,8 @@ def runs_on_torch(cell: Cell) -> bool:
 
 def create_contender(cell: Cell, provider: Provider) -> contender.Contender:
     workload = WORKLOADS[cell.workload]
+    if cell.engine in cuda_provider.SET_UPS:
+        return cuda_provider.CudaSession(cell.workload, cell.engine)
     if not runs_on_torch(cell):
         engine = WEBGPU if cell.engine == WEBGPU.name else provider
         return contender.OrtSession(engine, files.filled_model(cell.workload), workload.inputs(), cell.precision)
@@ -66,11 +74,15 @@ def measure_all(cells: list[Cell], provider: Provider, jobs: int, timeout_s: flo
             processes[cell] = ChildProcess(timeout_s)
             if not runs_on_torch(cell):
                 expected[cell.workload].result()  # Its job also fills the model.
+            if cell.engine in cuda_provider.SET_UPS:
+                halves[cell.workload].result()
             processes[cell].call(partial(contender.prepare, partial(create_contender, cell, provider)))
 
     with ThreadPoolExecutor(jobs) as pool:
         names = dict.fromkeys(cell.workload for cell in cells)
         expected = {name: pool.submit(in_fresh_process, partial(fill_and_expect, name)) for name in names}
+        on_cuda = dict.fromkeys(cell.workload for cell in cells if cell.engine in cuda_provider.SET_UPS)
+        halves = {name: pool.submit(in_fresh_process, partial(files.filled_model, name, half=True)) for name in on_cuda}
         slowest_first = sorted(cells, key=lambda cell: cell.engine != "compiled")
         prepared = {cell: pool.submit(prepare, cell) for cell in slowest_first}
         # Tuning takes the GPU for one cell at a time, while later cells are still compiling on the CPU.
@@ -118,7 +130,7 @@ def print_times(cells: list[Cell]) -> None:
 def print_speed_ratios(cells: list[Cell], provider: Provider) -> None:
     rows = []
     for group, workloads in groups_among({cell.workload for cell in cells}).items():
-        for engine, precision in [WEBGPU_PEER, *TORCH_PEERS]:
+        for engine, precision in [CUDA_PEER, WEBGPU_PEER, *TORCH_PEERS]:
             peer = f"{engine} {precision}"
             if ratios := results.speed_ratios(cells, f"{provider.name} {precision}", peer, workloads):
                 mean = statistics.geometric_mean(ratios.values())
@@ -145,6 +157,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", nargs="+", choices=ERROR_LIMITS, default=list(ERROR_LIMITS))
     parser.add_argument("--peers", action="store_true", help="also time PyTorch on CUDA, in the same precisions")
     parser.add_argument("--webgpu", action="store_true", help="also time ONNX Runtime's WebGPU plugin, in fp32")
+    parser.add_argument("--cuda", action="store_true", help="also time ONNX Runtime's CUDA provider, in fp16")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many cells to prepare at once")
     parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="for each phase of a cell")
@@ -153,8 +166,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> bool:
     provider = Provider.from_arguments(arguments)
-    cells = plan(expand_groups(arguments.workloads), provider, arguments.precision, arguments.peers, arguments.webgpu)
+    workloads = expand_groups(arguments.workloads)
+    cells = plan(workloads, provider, arguments.precision, arguments.peers, arguments.webgpu, arguments.cuda)
     measure_all(cells, provider, arguments.jobs, arguments.timeout)
+    if set_ups := [cell for cell in cells if cell.engine in cuda_provider.SET_UPS]:
+        print_times(set_ups)
+        cells = [cell for cell in cells if cell not in set_ups] + results.fastest(set_ups, CUDA_PEER[0])
 
     failed = [cell for cell in cells if cell.failure is not None]
     for cell in failed:

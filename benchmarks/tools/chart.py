@@ -17,6 +17,7 @@ BASELINE = "compiled fp16"
 SERIES = {
     "pumice fp16": ("Pumice, fp16", "#d9541e"),
     "graph fp16": ("PyTorch CUDA graph, fp16", "#a9b4c0"),
+    "cuda fp16": ("ONNX Runtime CUDA, fp16", "#5d9c59"),
     "webgpu fp32": ("ONNX Runtime WebGPU, fp32", "#3f5873"),
 }
 # Text stays text, and the same results give the same file.
@@ -63,7 +64,7 @@ def draw(rows: dict[str, dict[str, float]], file: Path) -> None:
     axes.set_xlabel("Speed relative to torch.compile in a CUDA graph, fp16 (higher is faster)")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(columns), frameon=False)
+    figure.legend(loc="outside upper center", ncols=min(len(columns), 3), frameon=False)
     figure.savefig(file, dpi=150, metadata={"Date": None})
 
 

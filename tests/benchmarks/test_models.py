@@ -5,7 +5,14 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from benchmarks.harness.reference import SKETCH_BUCKETS, Expected, count_sketch, expected_output, relative_error
+from benchmarks.harness.reference import (
+    SKETCH_BUCKETS,
+    Expected,
+    Reference,
+    count_sketch,
+    expected_output,
+    relative_error,
+)
 from benchmarks.models import files, stripped
 from benchmarks.models.workloads import GROUPS, groups_among
 from tests.benchmarks.tiny_models import CLASSIFIER, LAYER, encoder, model_of
@@ -37,6 +44,19 @@ def test_a_large_model_has_the_same_weights_as_external_data(monkeypatch):
     stripped.fill(model)
     for external, embedded in zip(onnx.load(file).graph.initializer, model.graph.initializer, strict=True):
         np.testing.assert_array_equal(numpy_helper.to_array(external), numpy_helper.to_array(embedded))
+
+
+def test_a_model_in_float16_keeps_its_ends_and_its_angles_in_float32():
+    graph = """rotary (int64[64, 64] positions) => (float[64, 64] y) <float rate = {0.7}> {
+        [widen] p = Cast<to = 1>(positions)  [scale] angles = Mul(p, rate)  [turn] x = Sin(angles)
+        [project] y = MatMul(x, weight) }"""
+    model = model_of(graph, weight=(64, 64))
+    stripped.strip_trained(model)
+    files.save_stripped("rotary", model)
+    full, half = (files.filled_model("rotary", half) for half in (False, True))
+    assert half.stat().st_size < 0.6 * full.stat().st_size
+    inputs = {"positions": np.arange(64 * 64).reshape(64, 64)}
+    assert 0 < relative_error(Reference(half)(inputs), Reference(full)(inputs)) < 1e-3
 
 
 def test_an_expected_output_is_computed_once_for_each_export(monkeypatch):

@@ -14,13 +14,13 @@ import pytest
 from onnx import numpy_helper
 
 from benchmarks.__main__ import VERBS, main
-from benchmarks.harness import results, timing
+from benchmarks.harness import cuda_provider, results, timing
 from benchmarks.harness.contender import Measurement
-from benchmarks.harness.reference import ERROR_LIMITS
+from benchmarks.harness.reference import ERROR_LIMITS, expected_output
 from benchmarks.harness.results import Cell
 from benchmarks.models import files, stripped
 from benchmarks.models.recordings import Recorder
-from benchmarks.suites import decoding, operators, scaling
+from benchmarks.suites import decoding, latency, operators, scaling
 from benchmarks.tools import chart
 from tests.benchmarks.tiny_models import CLASSIFIER, LAYER, encoder, model_of
 
@@ -99,6 +99,29 @@ def test_run(tmp_path):
 def test_run_fails_for_a_workload_that_was_not_exported(capsys):
     assert main(["run", "--workloads", "upscaler", "--precision", "fp32"]) == 1
     assert "python -m benchmarks export" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("set_up", cuda_provider.SET_UPS)
+def test_each_set_up_of_the_cuda_provider_is_right_with_the_cpu_in_its_place(set_up, monkeypatch):
+    monkeypatch.setattr(cuda_provider, "PROVIDER", "CPUExecutionProvider")
+    monkeypatch.setattr(cuda_provider, "DEVICE", "cpu")
+    session = cuda_provider.CudaSession("resnet50", set_up)
+    session.tune()
+    assert 0 < expected_output("resnet50").error(session.run()) < ERROR_LIMITS["fp16"]
+
+
+def test_run_reports_the_fastest_set_up_of_the_cuda_provider_that_is_right(table, monkeypatch):
+    times_ms = {"pumice": 1, "cuda-defaults": 4, "cuda-graph": 3, "cuda-graph-nhwc": 2}
+
+    def measure_all(cells, *_):
+        for cell in cells:
+            cell.measurement = Measurement(times_ms[cell.engine], 0, {})
+            cell.failure = "wrong" if cell.engine == "cuda-graph-nhwc" else None
+
+    monkeypatch.setattr(latency, "measure_all", measure_all)
+    *_, times, ratios = table("run", "--workloads", "resnet50", "--precision", "fp16", "--cuda")
+    assert times == {"Milliseconds": "resnet50", "pumice fp16": "1.000", "cuda fp16": "3.000"}
+    assert ratios["Geometric mean"] == "3.00x"
 
 
 def test_chart_takes_the_geometric_mean():
