@@ -1,13 +1,16 @@
 """Pumice on Mesa's drivers for GPUs that this machine lacks: what it finds there, and what their compilers make of its
 kernels. Nothing executes. `make test-drivers` runs these, and docs/gpus.md has the same facts for users."""
 
-import json
+import re
 import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from benchmarks.models import files
+from tests.benchmarks.tiny_models import model_of
+from tests.drivers import sweep
+from tests.drivers.faults import compile_on, faults_of
 from tools.mesa_drivers.gpus import GPUS, python_on
 
 
@@ -33,46 +36,15 @@ TRAITS = {
     "m1": Traits("apple", 32, 32, True, None),
 }
 
-# No GPU fuses attention with heads of over 128 channels.
-TOO_WIDE_TO_FUSE = {"unet_attention_160", "autoencoder_attention_512"}
 
-
-def compile_on(gpu, *arguments):
-    """The device's description, and the outcome of each job. A process can load only one shim."""
-    command, environment = python_on(gpu, "-m", "tests.drivers.compile_models", *arguments)
-    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.returncode == 0, f"after {done.stdout[-500:]}\n{done.stderr[-3000:]}"
-    # Some shims print too.
-    device, *outcomes = (json.loads(line) for line in done.stdout.splitlines() if line.startswith("{"))
+def all_faults(device, *outcomes):
     assert outcomes
-    return device, outcomes
-
-
-def faults_of(outcome, device):
-    if "error" in outcome:
-        yield f"fails: {outcome['error']}"
-        return
-    for node in outcome["declined"]:
-        if device["float64"] or "float64" not in node:
-            yield f"declines {node}"
-    for node in outcome["widened"]:
-        yield f"read back an overflow at {node}, so its fp16 kernels went unseen"
-    for kernel in outcome["kernels"]:
-        if kernel["register_spills"]:
-            yield f"spills {kernel['register_spills']} in {kernel['family']} [{kernel['variant']}]"
-    model = outcome["job"].split()[0]
-    families = {kernel["family"] for kernel in outcome["kernels"]}
-    if "attention" in model and model not in TOO_WIDE_TO_FUSE and ("attention" not in families or "gemm" in families):
-        yield "leaves attention unfused"
-
-
-def all_faults(device, outcomes):
     return [f"{outcome['job']} {fault}" for outcome in outcomes for fault in faults_of(outcome, device)]
 
 
 @pytest.mark.parametrize("gpu", GPUS)
 def test_finds_what_the_gpu_has_and_uses_it(gpu):
-    device, [outcome] = compile_on(gpu, "-k", "^gemm fp16 fixed")
+    device, outcome = compile_on(gpu, "-k", "^gemm fp16 fixed")
     for bound in ("min_subgroup_size", "max_subgroup_size"):
         device[bound] = device[bound] or device["subgroup_size"]  # They are 0 where there is no choice.
     assert Traits(*(device[field] for field in Traits._fields)) == TRAITS[gpu]
@@ -114,3 +86,25 @@ def test_full_video_memory_is_an_error():
 def test_a_fault_is_noticed(gpu, job, restriction, fault):
     faults = all_faults(*compile_on(gpu, "-k", f"^{job}", "--entry", "pumice.debug.device", restriction))
     assert any(fault in found for found in faults), faults
+
+
+def test_a_spill_is_noticed_in_a_shader_from_the_cache(tmp_path):
+    job = ["-k", "^llama_attention_128 fp32 fixed", "--entry", "pumice.debug.device", "architecture=hopper"]
+    compiled, cached = (all_faults(*compile_on("iris_xe", *job, "--cache-dir", tmp_path)) for _ in range(2))
+    assert any(tmp_path.iterdir()) and compiled and cached == compiled
+
+
+def test_a_sweep_names_unfused_attention_and_goes_on_where_it_stopped(tmp_path, monkeypatch, capsys):
+    """The second product takes the scores transposed, which is no attention that Pumice could fuse."""
+    graph = """m (float[64, 32] q, float[32, 64] k, float[64, 32] v) => (float[64, 32] y) {
+        s = MatMul(q, k)  p = Softmax(s)  t = Transpose<perm = [ORDER]>(p)  y = MatMul(t, v) }"""
+    monkeypatch.setenv(files.FOLDER_VARIABLE, str(tmp_path))
+    for name, order in {"minilm": "0, 1", "vit-b16": "1, 0"}.items():
+        files.save_stripped(name, model_of(graph.replace("ORDER", order)))
+    arguments = ["--gpus", "rdna2", "--precision", "fp16", "--workloads", "minilm"]
+    assert sweep.main(arguments) == 0
+    assert sweep.main([*arguments, "vit-b16"]) == 1
+    monkeypatch.delattr(sweep, "compile_on")
+    capsys.readouterr()
+    assert sweep.main([*arguments, "vit-b16"]) == 1
+    assert re.search(r"minilm fp16: ok.*\n.*vit-b16 fp16: FAULTY.*\n.*unfused.*Softmax", capsys.readouterr().out)

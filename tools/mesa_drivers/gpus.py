@@ -52,6 +52,8 @@ def python_on(gpu: str, *arguments: str | Path) -> tuple[list[str], dict[str, st
         "VK_LAYER_PATH": str(LAYERS),
         "VK_INSTANCE_LAYERS": LAYER,
         "MESA_SHADER_CACHE_DISABLE": "true",
+        # Percent of the shim's 4 GiB. Intel's driver would offer half, and hangs if none is left for itself.
+        "ANV_SYS_MEM_LIMIT": "80",
     }
     if driver.chip_variable:
         environment[driver.chip_variable] = chip
