@@ -1,7 +1,8 @@
-# Installs the header, and what find_package(Pumice) reads.
+# Installs the library, the header, and what find_package(Pumice) reads.
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Pumice)
+install(TARGETS onnxruntime_ep_pumice EXPORT PumiceTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/pumice TYPE INCLUDE)
 install(EXPORT PumiceTargets NAMESPACE Pumice:: DESTINATION ${package_dir})
 # The API only grows, so any later version will do.

@@ -4,19 +4,22 @@
 >>> outputs = pumice.session("model.onnx", precision="fp16").run(None, inputs)
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from typing import SupportsIndex
 
 import onnxruntime as ort
 
-from . import _device_tensors, _dims, _drop_in, _fork, _library, _provider
+from . import _device_tensors, _dims, _drop_in, _fork, _host, _library, _provider
 
 __all__ = ["devices", "drop_in", "get_ep_name", "get_ep_names", "get_library_path", "register", "session", "stats"]
 
 
 def get_library_path() -> str:
     """The plugin's shared library, for `onnxruntime.register_execution_provider_library`."""
+    _host.require_stock_build()
     _device_tensors.patch()  # The caller is about to register it.
     return str(_library.PATH)
 

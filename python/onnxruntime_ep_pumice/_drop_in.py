@@ -16,7 +16,7 @@ from typing import Any, Self, SupportsIndex
 import onnxruntime as ort
 from onnxruntime.capi import _pybind_state, onnxruntime_inference_collection
 
-from . import _dims, _fork, _provider
+from . import _dims, _fork, _host, _provider
 from ._provider import CPU, NAME
 
 DML = "DmlExecutionProvider"
@@ -44,6 +44,10 @@ class Policy:
     def of(cls, replace_cpu: bool, dims: Mapping[str, SupportsIndex], options: Mapping[str, object]) -> Self:
         return cls(bool(replace_cpu), _dims.checked_sizes(dims), _provider.as_settings(options))
 
+    @property
+    def picks_device(self) -> bool:
+        return any(key in self.settings for key in _provider.DEVICE_OPTIONS)
+
     def environment(self) -> dict[str, str]:
         """The variables under which a new Python process installs this policy."""
         startup = str(Path(__file__).absolute().with_name("_startup"))
@@ -57,7 +61,9 @@ _policy = Policy(replace_cpu=False, dims={}, settings={})
 
 def install(policy: Policy) -> None:
     global _policy
+    _host.require_stock_build()
     _policy = policy
+    _place.cache_clear()
     _patch_sessions()
     _patch_module()
 
@@ -68,7 +74,7 @@ def install_inherited() -> None:
 
 def overruled(settings: dict[str, str]) -> dict[str, str]:
     """A program's settings, under those that the user gave the drop-in."""
-    if any(key in _policy.settings for key in _provider.DEVICE_OPTIONS):
+    if _policy.picks_device:
         settings = {key: value for key, value in settings.items() if key not in _provider.DEVICE_OPTIONS}
     return settings | _policy.settings
 
@@ -104,7 +110,17 @@ def _choose(request: Mapping[str, Mapping[str, str]], options: ort.SessionOption
             settings[key] = value
         else:  # DirectML ignores it too, and programs rely on that by passing it CUDA's options.
             _warn_once(f"{DML} has no option {key!r}, so Pumice ignores it")
-    return _provider.choose(overruled(settings | _provider.as_settings(request.get(NAME, {}))))
+    ours = _provider.as_settings(request.get(NAME, {}))
+    is_directml_id = "device_id" not in ours and not _policy.picks_device
+    return _provider.choose(overruled(settings | ours), is_directml_id)
+
+
+@functools.cache  # A program may bind tensors for each run.
+def _place(device_type: str, device_id: int) -> tuple[str, int]:
+    """A tensor on the device "dml" goes to Pumice's memory, on the GPU that a session with that device_id gets."""
+    if device_type != "dml":
+        return device_type, device_id
+    return "gpu", _choose({DML: {"device_id": str(device_id)}}, None).device_id
 
 
 def _with_pumice(
@@ -215,14 +231,23 @@ def _patch_sessions() -> None:
 def _patch_module() -> None:
     ort.get_available_providers = _pybind_state.get_available_providers = _available_providers
 
-    # A tensor on the device "dml" is one in Pumice's memory, which has the type "gpu" and the vendor 0.
-    module = onnxruntime_inference_collection
-    device_type, vendor = module.get_ort_device_type, module.get_vendor_id_for_device_type
+    make_device = ort.OrtDevice.make
 
-    def our_device_type(name: str) -> int:
-        if name == "dml":
-            _provider.register()  # Such a tensor may be made before any session.
-        return int(device_type("gpu" if name == "dml" else name))
+    @functools.wraps(make_device)
+    def make_our_device(ort_device_name: str, device_id: int, vendor_id: int = -1) -> ort.OrtDevice:
+        # Pumice's memory has the vendor 0.
+        return make_device(*_place(ort_device_name, device_id), 0 if ort_device_name == "dml" else vendor_id)
 
-    module.get_ort_device_type = our_device_type
-    module.get_vendor_id_for_device_type = lambda name: ort.OrtDeviceVendorId.NONE if name == "dml" else vendor(name)
+    # ORT 1.26 does not pass these through OrtDevice.make.
+    def with_our_device(bind: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(bind)
+        def bind_ours(
+            self: Any, name: str, device_type: str = "cpu", device_id: int = 0, *rest: Any, **named: Any
+        ) -> None:
+            bind(self, name, *_place(device_type, device_id), *rest, **named)
+
+        return bind_ours
+
+    ort.OrtDevice.make = staticmethod(make_our_device)
+    ort.IOBinding.bind_input = with_our_device(ort.IOBinding.bind_input)
+    ort.IOBinding.bind_output = with_our_device(ort.IOBinding.bind_output)

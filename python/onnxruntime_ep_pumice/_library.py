@@ -41,9 +41,12 @@ def count_copies_offered() -> int:
     return int(ask("count_copies_offered"))
 
 
-def choose_device(options: Mapping[str, str]) -> int:
-    """Checks all the options, and returns the index of the device that they ask for."""
-    return int(ask("choose_device", options=dict(options)))
+def choose_device(options: Mapping[str, str], is_directml_id: bool = False) -> int:
+    """Checks all the options, and returns the index of the device that they ask for.
+
+    DirectML's device_id is a position in DXGI's list on Windows. Elsewhere it is the same as Pumice's.
+    """
+    return int(ask("choose_device", options=dict(options), is_directml_id=is_directml_id))
 
 
 def describe_device(index: int) -> dict[str, Any]:

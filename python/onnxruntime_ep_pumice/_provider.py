@@ -1,5 +1,7 @@
 """Registers the plugin, and turns provider options into what ONNX Runtime takes."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Mapping
@@ -8,7 +10,7 @@ from typing import NamedTuple
 
 import onnxruntime as ort
 
-from . import _device_tensors, _library
+from . import _device_tensors, _host, _library
 
 NAME = "PumiceExecutionProvider"
 CPU = "CPUExecutionProvider"
@@ -33,6 +35,7 @@ class Choice(NamedTuple):
 
 
 def register() -> None:
+    _host.require_stock_build()
     with _registration:
         _device_tensors.patch()
         if _listed_devices():
@@ -55,9 +58,10 @@ def as_settings(options: Mapping[str, object]) -> dict[str, str]:
     return {key: _directory(value) if key == "cache_dir" else str(value) for key, value in given.items()}
 
 
-def choose(settings: Mapping[str, str]) -> Choice:
+def choose(settings: Mapping[str, str], is_directml_id: bool = False) -> Choice:
     """Checks all the settings. ORT picks a device before the plugin sees them, so it is picked here."""
-    device_id = _library.choose_device(settings)
+    _host.require_stock_build()
+    device_id = _library.choose_device(settings, is_directml_id)
     rest = {key: value for key, value in settings.items() if key not in DEVICE_OPTIONS}
     return Choice(device_id, devices()[device_id], rest)
 

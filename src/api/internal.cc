@@ -11,6 +11,7 @@
 #include "api/counters.h"
 #include "api/trace_json.h"
 #include "base/error.h"
+#include "base/platform.h"
 #include "engine/device_choice.h"
 #include "engine/provider_options.h"
 #include "ep/data_transfer.h"
@@ -55,10 +56,13 @@ Json choose_device(const Json& request) {
   const std::map<std::string, std::string> given = request.at("options");
   std::vector<engine::Setting> settings;
   for (const auto& [key, value] : given) settings.push_back({key, value});
-  const engine::ProviderOptions options = engine::parse_options(settings);
+  engine::ProviderOptions options = engine::parse_options(settings);
 
   const std::vector<vulkan::Adapter>& adapters = vulkan::adapters();
   if (adapters.empty()) throw Error(Fault::kDevice, vulkan::why_no_adapter());
+  if (auto& id = options.device.id; id && request.at("is_directml_id")) {
+    if (const auto dxgi = platform::dxgi_adapters()) id = engine::find_dxgi_adapter(*id, *dxgi, adapters);
+  }
   const size_t index = engine::choose_device(options.device, adapters);
   engine::check_capabilities(options.session, adapters[index].profile);
   return index;

@@ -1,6 +1,7 @@
 #include "base/dump.h"
 
 #include <fmt/format.h>
+#include <fmt/std.h>
 
 #include <algorithm>
 #include <atomic>
@@ -31,16 +32,16 @@ std::string as_file_name(std::string_view name) {
 bool dumping() { return platform::environment_variable(kDumpVariable).has_value(); }
 
 void dump(std::string_view name, std::string_view text) {
-  const auto directory = platform::environment_variable(kDumpVariable);
+  const auto directory = platform::environment_path(kDumpVariable);
   if (!directory) return;
 
   static std::atomic<int> next_number;
-  const auto path = std::filesystem::path(*directory) / fmt::format("{:04}-{}", next_number++, as_file_name(name));
+  const auto path = platform::full_path(*directory / fmt::format("{:04}-{}", next_number++, as_file_name(name)));
   std::error_code ignored;  // The write then fails too.
-  std::filesystem::create_directories(*directory, ignored);
+  std::filesystem::create_directories(path.parent_path(), ignored);
   std::ofstream file(path, std::ios::binary);
   file << text << std::flush;
-  if (!file) fmt::print(stderr, "Pumice: cannot write {} for {}\n", path.string(), kDumpVariable);
+  if (!file) fmt::print(stderr, "Pumice: cannot write {} for {}\n", path, kDumpVariable);
 }
 
 }  // namespace pumice

@@ -1,6 +1,7 @@
 #include "engine/device_choice.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -43,6 +44,22 @@ size_t choose_device(const DeviceRequest& request, std::span<const Adapter> adap
     reject("Pumice has no device that passes device_filter=gpu; its devices are {}", describe(adapters));
   }
   return index;
+}
+
+size_t find_dxgi_adapter(size_t position, std::span<const platform::DxgiAdapter> dxgi,
+                         std::span<const Adapter> adapters) {
+  std::string listing;
+  for (size_t i = 0; i < dxgi.size(); ++i) {
+    const auto found = std::ranges::find(adapters, std::optional(dxgi[i].luid), &Adapter::luid);
+    const bool is_usable = found != adapters.end();
+    if (is_usable && i == position) return static_cast<size_t>(found - adapters.begin());
+    listing +=
+        fmt::format("{}{}: {}{}", i > 0 ? ", " : "", i, dxgi[i].name, is_usable ? "" : " (no usable Vulkan driver)");
+  }
+  reject(
+      "Pumice cannot run on DirectML's device_id={}; Windows lists {}. `pumice exec --device` overrides a program's "
+      "choice",
+      position, dxgi.empty() ? "no GPU" : listing);
 }
 
 void check_pick(size_t picked, const DeviceRequest& request, std::span<const Adapter> adapters) {

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace pumice::engine {
 namespace {
@@ -92,7 +93,7 @@ std::optional<std::filesystem::path> parse_directory(const Setting& setting) {
   const std::string_view text = trimmed(setting.value);
   if (text.empty()) return std::nullopt;
   // Absolute now, since the process may change its directory while the ORT session lives.
-  return std::filesystem::absolute(std::u8string(text.begin(), text.end()));
+  return platform::full_path(std::u8string(text.begin(), text.end()));
 }
 
 Preference parse_preference(const Setting& setting) {

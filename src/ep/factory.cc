@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/platform.h"
 #include "engine/device_choice.h"
 #include "engine/provider_options.h"
 #include "engine/tuning.h"
@@ -178,7 +179,7 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
   setup.options.tuning = tuning.empty() ? engine::read_tuning(tuning_file) : engine::parse_tuning(tuning);
   if (const std::string name = entry(entries.get(), kTraceEntry); !name.empty()) {
     setup.trace = start_trace(name, setup.profile);
-    setup.trace->set_tuning_file(std::move(tuning_file));
+    setup.trace->set_tuning_file(platform::full_path(tuning_file));
   }
   return std::make_unique<Provider>(std::move(setup), session_options, kernels_.get(), logger, *logger_).release();
 }

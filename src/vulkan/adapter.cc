@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/platform.h"
 #include "hardware/restrictions.h"
+#include "vulkan/glsl.h"
 #include "vulkan/query/capabilities.h"
 #include "vulkan/query/identify.h"
 #include "vulkan/query/profile.h"
@@ -44,9 +45,15 @@ std::optional<std::string> objection_to(const Capabilities& device) {
   return std::nullopt;
 }
 
+DeviceProfile usable_profile(const Capabilities& device) {
+  DeviceProfile profile = profile_of(device);
+  profile.fast_bfloat16 = profile.fast_bfloat16 && glsl_has_bfloat16();
+  return restricted(profile, platform::environment_variable("PUMICE_NARROW_PROFILE").value_or(""));
+}
+
 Adapter adapter_of(const Capabilities& device) {
   Adapter adapter{
-      .profile = restricted(profile_of(device), platform::environment_variable("PUMICE_NARROW_PROFILE").value_or("")),
+      .profile = usable_profile(device),
       .kind = kind_of(device.v10.deviceType),
       .vendor_id = device.v10.vendorID,
       .device_id = device.v10.deviceID,
@@ -98,7 +105,8 @@ std::vector<Adapter> find_adapters() {
     }
     found.push_back(adapter_of(device));
   }
-  if (found.empty()) fail(Fault::kDevice, "Vulkan found no usable GPU.{} {}", objections, kHowToGetDriver);
+  if (found.empty())
+    fail(Fault::kDevice, "Vulkan found no usable GPU.{} {}", objections, platform::how_to_get_vulkan_driver());
   return distinct_and_fastest_first(std::move(found));
 }
 

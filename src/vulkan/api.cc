@@ -33,11 +33,8 @@ std::atomic<int> started_in = -1;
 Instance create_instance() {
   const auto get_address =
       reinterpret_cast<PFN_vkGetInstanceProcAddr>(platform::vulkan_loader_symbol("vkGetInstanceProcAddr"));
-  if (get_address == nullptr) {
-    fail(Fault::kDevice,
-         "The Vulkan loader is not installed. On Debian and Ubuntu it is the package libvulkan1, on Fedora "
-         "vulkan-loader, and on Windows it comes with the GPU's driver.");
-  }
+  if (get_address == nullptr)
+    fail(Fault::kDevice, "The Vulkan loader is not installed. {}", platform::how_to_get_vulkan_loader());
   const auto look_up = [&](const char* name) { return get_address(VK_NULL_HANDLE, name); };
 
   const auto offered = enumerate<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* items) {
@@ -63,7 +60,8 @@ Instance create_instance() {
 
   VkInstance handle = VK_NULL_HANDLE;
   const VkResult result = PUMICE_LOOK_UP(vkCreateInstance)(&info, nullptr, &handle);
-  if (result != VK_SUCCESS) fail(Fault::kDevice, "Vulkan could not start: {}. {}", describe(result), kHowToGetDriver);
+  if (result != VK_SUCCESS)
+    fail(Fault::kDevice, "Vulkan could not start: {}. {}", describe(result), platform::how_to_get_vulkan_driver());
   platform::pin_library();  // The instance is never destroyed, so reloading the library would leak it.
   started_in = platform::fork_generation();
   platform::skip_exit_handlers_in_children();

@@ -95,10 +95,6 @@ struct DeviceFunctions {
 
 #undef PUMICE_DECLARE_FUNCTION
 
-constexpr const char* kHowToGetDriver =
-    "Install or update the GPU vendor's driver (on Debian and Ubuntu, mesa-vulkan-drivers for AMD and Intel). In a "
-    "container, pass the GPU in: --device /dev/dri, or --gpus all with NVIDIA_DRIVER_CAPABILITIES=all.";
-
 // Throws if `result` is an error. `action` completes "Vulkan could not ...".
 void check(VkResult result, const char* action);
 

@@ -79,6 +79,8 @@ std::vector<uint32_t> compile_glsl(const std::string& source) {
   return spirv;
 }
 
+bool glsl_has_bfloat16() { return GLSLANG_VERSION_MAJOR >= 16; }
+
 std::string glsl_compiler_version() {
   return fmt::format("glslang {}.{}.{}, SPIR-V 1.5", GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR,
                      GLSLANG_VERSION_PATCH);

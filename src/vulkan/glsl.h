@@ -11,6 +11,9 @@ namespace pumice::vulkan {
 // all of its GLSL itself, so a failure is Fault::kInternal; it quotes the offending lines.
 std::vector<uint32_t> compile_glsl(const std::string& source);
 
+// Whether the compiler knows GL_EXT_bfloat16.
+bool glsl_has_bfloat16();
+
 // Changes whenever the same source could give other SPIR-V.
 std::string glsl_compiler_version();
 

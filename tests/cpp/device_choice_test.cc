@@ -42,6 +42,18 @@ TEST(DeviceChoice, NoMatchListsTheDevices) {
   EXPECT_THAT([] { choose_device({.hardware_only = true}, machine({kSoftware})); }, lists_them);
 }
 
+TEST(DeviceChoice, DirectMlCountsInDxgisOrder) {
+  auto laptop = machine({kDiscrete, kIntegrated, kSoftware});
+  laptop[0].luid = {{7}};
+  laptop[1].luid = {{5}};
+  const std::vector<platform::DxgiAdapter> dxgi = {{"Built in", {5}}, {"Fast", {7}}, {"Basic Render Driver", {}}};
+  EXPECT_EQ(find_dxgi_adapter(0, dxgi, laptop), 1U);
+  EXPECT_EQ(find_dxgi_adapter(1, dxgi, laptop), 0U);
+  const auto lists_them = ThrowsMessage<Error>(HasSubstr("1: Fast, 2: Basic Render Driver (no usable Vulkan driver)"));
+  EXPECT_THAT([&] { find_dxgi_adapter(2, dxgi, laptop); }, lists_them);
+  EXPECT_THAT([&] { find_dxgi_adapter(3, dxgi, laptop); }, lists_them);
+}
+
 TEST(DeviceChoice, ARequestMustAgreeWithThePick) {
   const auto adapters = machine({kDiscrete, kDiscrete, kIntegrated, kSoftware});
   EXPECT_NO_THROW(check_pick(3, {.id = 3}, adapters));

@@ -123,7 +123,7 @@ TEST_F(Pipelines, TrimmingKeepsWhatWasUsedLast) {
   const runtime::CompiledShader compiled_shader{.spirv = {1, 2, 3}, .driver_cache = noise(1000, 1)};
   for (const char* name : {"a", "b", "c"}) store.save(Digest::of(name), compiled_shader);
   for (const auto& entry : fs::recursive_directory_iterator(directory.path)) {
-    fs::last_write_time(entry, fs::file_time_type::clock::now() - std::chrono::hours(1));
+    if (entry.is_regular_file()) fs::last_write_time(entry, fs::file_time_type::clock::now() - std::chrono::hours(1));
   }
   ASSERT_TRUE(store.load(Digest::of("b")));
   store.trim(1500);

@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 import onnxruntime as ort
 
-from .console import printable
+from .console import printable, write_utf8_to_pipes
 from .errors import cause
 
 _VERBS = ("devices", "run", "bench", "check", "explain", "profile", "tune", "exec", "selftest")
@@ -38,8 +38,10 @@ def _pumice() -> None:
 
 def main() -> NoReturn:
     ort.set_default_logger_severity(4)  # ORT also logs each error that it raises.
+    write_utf8_to_pipes()
     try:
-        sys.exit(_pumice.main(prog_name="pumice", standalone_mode=False))
+        # On Windows, click would expand *, ~ and variables even between quotes, and in what `exec` passes on.
+        sys.exit(_pumice.main(prog_name="pumice", standalone_mode=False, windows_expand_args=False))
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
     except click.UsageError as error:

@@ -1,8 +1,11 @@
 """What the verbs print. Results go to standard output; notes and progress go to standard error."""
 
 import contextlib
+import errno
+import io
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,13 +19,22 @@ from rich.table import Table
 _SECONDS_BETWEEN_FRAMES = 0.1
 
 
+def write_utf8_to_pipes() -> None:
+    """On Windows, Python would use the system's code page, which lacks most scripts. A console takes any text."""
+    if sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING"):
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
+
+
 def printable(text: str) -> str:
     """Spells out control characters, so that a name in a model cannot steer the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    _console().print(printable(text), style=style, soft_wrap=True)
+    with _writing():
+        _console().print(printable(text), style=style, soft_wrap=True)
 
 
 def note(text: str) -> None:
@@ -51,7 +63,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(_finite(document), indent=2))
+    with _writing():
+        print(json.dumps(_finite(document), indent=2), flush=True)
 
 
 @contextlib.contextmanager
@@ -99,6 +112,17 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names)) or "none"
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    """click exits quietly when a pipe's reader has gone, but Windows reports that under another number."""
+    try:
+        yield
+    except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL:
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
+        raise
 
 
 def _console(stderr: bool = False) -> Console:

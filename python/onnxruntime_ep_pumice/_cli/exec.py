@@ -3,12 +3,11 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 
 import click
 
-from .. import _library
+from .. import _host, _library
 from .._drop_in import Policy
 from . import flags
 
@@ -29,6 +28,7 @@ def command(
 
     Pumice serves the sessions that name no provider, or DirectML's, in the program and in its child processes.
     """
+    _host.require_stock_build()
     policy = Policy.of(replace_cpu, dims, flags.settings(device, precision, options))
     _library.choose_device(policy.settings)  # A wrong option or a missing GPU shows before the program starts.
     executable = shutil.which(program[0])
@@ -37,7 +37,9 @@ def command(
         raise ValueError(f"{program[0]!r} is not a command{hint}")
 
     environment = os.environ | policy.environment()
-    if sys.platform == "win32":  # It cannot replace a process.
-        return subprocess.call([executable, *program[1:]], env=environment)
+    if sys.platform == "win32":
+        from .exec_windows import run_in_place
+
+        return run_in_place(executable, program[1:], environment)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
     os.execve(executable, program, environment)

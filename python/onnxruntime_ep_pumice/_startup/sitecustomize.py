@@ -43,9 +43,12 @@ class _Finder:
 
 
 def _install() -> None:
-    version = sys.modules["onnxruntime"].__version__
+    ort = sys.modules["onnxruntime"]
+    version = ort.__version__
     if sys.version_info < (3, 11) or tuple(map(int, version.split(".")[:2])) < (1, 26):
         found = f"{sys.executable} is Python {sys.version.split()[0]} with onnxruntime {version}"
+        if "DmlExecutionProvider" in ort.get_available_providers():
+            found += ". Run `pip uninstall onnxruntime-directml onnxruntime` there, then `pip install onnxruntime`"
         print(f"Pumice stays off: it needs Python 3.11 and onnxruntime 1.26 or later, and {found}", file=sys.stderr)
         return
     if _PACKAGE not in sys.modules:

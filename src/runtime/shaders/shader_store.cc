@@ -81,7 +81,7 @@ ShaderStore::ShaderStore(const fs::path& cache_dir)
 
 std::optional<CompiledShader> ShaderStore::load(const Digest& key) const {
   if (!usable_) return std::nullopt;
-  const fs::path path = directory_ / key.hex();
+  const fs::path path = platform::full_path(directory_ / key.hex());
   const std::string file = read_file(path, kMaxFileBytes);
   auto shader = decode(key, std::as_bytes(std::span(file)));
   std::error_code ignored;
@@ -92,7 +92,7 @@ std::optional<CompiledShader> ShaderStore::load(const Digest& key) const {
 void ShaderStore::save(const Digest& key, const CompiledShader& shader) const {
   if (!usable_) return;
   const std::vector<std::byte> file = encode(key, shader);
-  if (file.size() <= kMaxFileBytes) replace_file(directory_ / key.hex(), file);
+  if (file.size() <= kMaxFileBytes) replace_file(platform::full_path(directory_ / key.hex()), file);
 
   static std::atomic<uint64_t> saves;
   if (saves++ % kSavesBetweenTrims == 0) trim(kMaxStoreBytes);
@@ -107,10 +107,9 @@ void ShaderStore::trim(uintmax_t max_bytes) const {
   };
   std::vector<File> files;
   std::error_code error;
-  for (fs::directory_iterator it(directory_, error); !error && it != fs::directory_iterator(); it.increment(error)) {
-    std::error_code vanished;
-    File file{it->last_write_time(vanished), it->file_size(vanished), it->path()};
-    if (!vanished) files.push_back(std::move(file));
+  for (const fs::path& path : platform::files_in(directory_)) {
+    File file{fs::last_write_time(path, error), fs::file_size(path, error), path};
+    if (!error) files.push_back(std::move(file));
   }
 
   std::ranges::sort(files, std::greater(), &File::used);

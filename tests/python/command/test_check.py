@@ -10,6 +10,7 @@ from onnxruntime_ep_pumice._cli.compare import compare
 
 from support.command import plant_fault, save, save_layers, spawn, weight
 from support.sessions import floats
+from support.systems import IS_WINDOWS
 
 pytestmark = pytest.mark.smoke
 
@@ -113,7 +114,10 @@ def test_a_fault_that_needs_two_nodes_together(pumice, monkeypatch):
     model = onnx.load(save(text, w=weight(4)))
     onnx.save(model, "blobs/model.onnx", save_as_external_data=True, location="data", size_threshold=0)
     for file in ("model.onnx", "data"):
-        Path("snapshot", file).symlink_to(Path("..", "blobs", file))
+        if IS_WINDOWS:  # There a link takes a privilege, and the hub does without.
+            Path("blobs", file).rename(Path("snapshot", file))
+        else:
+            Path("snapshot", file).symlink_to(Path("..", "blobs", file))
     assert pumice("check", "snapshot/model.onnx").status == 0
 
     def spoil(nodes):

@@ -4,10 +4,12 @@ import os
 import sys
 import textwrap
 
+import onnxruntime as ort
 import pytest
 
 from support.command import spawn
 from support.sessions import model, run_script
+from support.systems import only_on_windows
 
 pytestmark = pytest.mark.smoke
 
@@ -84,6 +86,9 @@ def test_a_program_for_directml(execute):
         (y,) = binding.get_outputs()
         assert y.device_name() != "cpu"
         np.testing.assert_allclose(y.numpy(), Y, rtol=1e-5)
+        binding.bind_input("x", "dml", device_id=0, element_type=X.dtype, shape=[4], buffer_ptr=x.data_ptr())
+        session.run_with_iobinding(binding)
+        np.testing.assert_allclose(binding.copy_outputs_to_cpu()[0], Y, rtol=1e-5)
         del binding, y  # ORT 1.26 can crash at exit if an output outlives its session.
 
         session.set_providers([CPU])
@@ -98,6 +103,23 @@ def test_a_program_for_directml(execute):
             opens_on_gpu([DML], provider_options=[{"device_id": 99}])
     """)
     assert "no option 'arena_extend_strategy'" in result.err
+
+
+@only_on_windows
+def test_directmls_device_id_is_a_position_in_dxgis_list(execute):
+    execute("""
+        with np.testing.assert_raises_regex(ValueError, "DirectML's device_id=99; Windows lists 0: "):
+            ort.OrtValue.ortvalue_from_numpy(X, "dml", 99)
+        with np.testing.assert_raises_regex(ValueError, "no device with device_id=99"):
+            opens_on_gpu([(DML, {"device_id": 0}), (PUMICE, {"device_id": 99})])
+    """)
+
+
+def test_onnxruntime_directml_is_named(pumice, monkeypatch):
+    monkeypatch.setattr(ort, "__version__", "1.24.4")
+    monkeypatch.setattr(ort, "get_available_providers", lambda: ["DmlExecutionProvider", "CPUExecutionProvider"])
+    for arguments in (["devices"], ["exec", "--", sys.executable]):
+        assert "pip uninstall onnxruntime-directml onnxruntime" in pumice(*arguments).error
 
 
 def test_directmls_entries_take_effect(execute):
@@ -121,6 +143,7 @@ def test_flags(execute, tmp_path):
     code = """
         assert opens_on_gpu([CPU]) and opens_on_gpu([(CPU, {"arena_extend_strategy": "kSameAsRequested"})])
         assert opens_on_gpu([(DML, {"device_id": 99})])
+        assert ort.OrtValue.ortvalue_from_numpy(X, "dml", 99).numpy().tolist() == X.tolist()
         session = ort.InferenceSession(CHAIN, providers=[CUDA, CPU])
         assert session.get_providers() == [PUMICE, CPU] and session.get_inputs()[0].shape == [4]
     """

@@ -75,7 +75,8 @@ def dispatch_of(**options):
 @pytest.fixture
 def favourite(pumice, monkeypatch, tmp_path):
     """Makes the clock favour one variant, so that no test depends on real times. Everything else is real."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for variable in ("XDG_CACHE_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(variable, str(tmp_path / "cache"))
     save(SUMS)
     usual = dispatch_of()
     label = next(each["variant"] for each in usual["variants"] if each["variant"] != usual["variant"])

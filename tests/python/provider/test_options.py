@@ -45,7 +45,8 @@ def test_the_cache_directory_may_be_a_path(tmp_path: Path) -> None:
 @pytest.mark.parametrize("directory", ["~/cache", b"home/cache"])
 def test_the_cache_directory_is_read_as_python_reads_a_path(directory, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
     options = pumice.session(ADD, cache_dir=directory).get_provider_options()[pumice.get_ep_name()]
     assert Path(options["cache_dir"]) == tmp_path / "home" / "cache"
 

@@ -1,6 +1,5 @@
 """Up to the stated limits things work, and past them the refusal is clear."""
 
-import resource
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import onnxruntime as ort
 import pytest
 
 from support.graphs import Graph, Weight, assert_runs_match, counted, counting, int64s, normal, on_gpu
+from support.systems import only_on_linux
 
 
 def test_rank() -> None:
@@ -23,7 +23,10 @@ def test_rank() -> None:
 
 @pytest.mark.isolated
 @pytest.mark.measures_memory
+@only_on_linux
 def test_huge_sizes_are_refused_under_a_cap_on_memory() -> None:
+    import resource
+
     g = Graph()
     filled = g.Softmax(g.Expand(np.float32(1), int64s(2, 3)))
     source = g.model([g.Softmax(filled, axis=0), g.Range(0, np.int64(3), 1)], False)

@@ -13,6 +13,7 @@ import pytest
 from support.driver import Driver
 from support.graphs import Graph, Weight, counted, counting, on_gpu, whole
 from support.sessions import ADD
+from support.systems import IS_WINDOWS
 
 MIB = 2**20
 
@@ -81,10 +82,18 @@ def test_weights_leave_the_host_and_closing_frees_the_device(kind: str, tmp_path
     assert resident_bytes() - before < size // 2
 
 
+def has_open_files(directory: Path) -> bool:
+    if IS_WINDOWS:  # There a file keeps its name for as long as it is open.
+        return any(directory.iterdir())
+    assert not any(directory.iterdir())
+    return str(directory) in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.windows
 @pytest.mark.parametrize("directory", [".", "missing"])
 def test_a_later_program_finds_its_weights(directory: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    """The weights are spilled to a file without a name, or stay in memory if no such file can be made."""
-    monkeypatch.setenv("TMPDIR", str(tmp_path / directory))
+    """The weights are spilled to a temporary file, or stay in memory if no such file can be made."""
+    monkeypatch.setenv("TMP" if IS_WINDOWS else "TMPDIR", str(tmp_path / directory))
     a, b = whole(300, 300, seed=1), whole(300, 300, seed=2)
     g = Graph()
     x, condition = g.name(whole(2, 300)), g.name(np.array(True))
@@ -98,13 +107,12 @@ def test_a_later_program_finds_its_weights(directory: str, tmp_path: Path, monke
         for name, weights in (("then", a), ("else", b))
     }
     session = on_gpu(g.model(g.If(condition, **branches), True))
-    assert (str(tmp_path) in Path("/proc/self/maps").read_text()) == (directory == ".")
-    assert not list(tmp_path.iterdir())
+    assert has_open_files(tmp_path) == (directory == ".")
     for taken, weights in ((True, a), (False, b)):
         (y,) = session.run(None, g.inputs | {condition: np.array(taken)})
         np.testing.assert_array_equal(y, g.inputs[x] @ weights)
     del session
-    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+    assert not has_open_files(tmp_path)
 
 
 @pytest.mark.isolated

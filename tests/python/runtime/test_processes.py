@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from support.sessions import run_script
+from support.systems import IS_WINDOWS, only_on_linux
+
+pytestmark = pytest.mark.windows
 
 RUN = """
     x = np.ones(2, np.float32)
@@ -16,6 +19,7 @@ RUN = """
 
 
 @pytest.mark.smoke
+@only_on_linux
 def test_a_forked_child_is_told_to_spawn_and_exits() -> None:
     code = """
     import os, signal, sys, threading
@@ -39,6 +43,7 @@ def test_a_forked_child_is_told_to_spawn_and_exits() -> None:
     assert run_script(RUN + code).stdout.count("Spawn the process instead") == 6
 
 
+@only_on_linux
 def test_a_child_that_was_forked_before_vulkan_started_may_use_it() -> None:
     code = """
     import os
@@ -50,7 +55,10 @@ def test_a_child_that_was_forked_before_vulkan_started_may_use_it() -> None:
     run_script(RUN + code)
 
 
-@pytest.mark.parametrize("ending", ["pass", "ctypes.CDLL(None).exit(0)"], ids=["python", "c"])
+C_EXIT = "ctypes.cdll.ucrtbase.exit(0)" if IS_WINDOWS else "ctypes.CDLL(None).exit(0)"
+
+
+@pytest.mark.parametrize("ending", ["pass", C_EXIT], ids=["python", "c"])
 def test_exiting_with_sessions_and_tensors_alive(ending: str) -> None:
     code = f"""
     import ctypes
@@ -84,6 +92,7 @@ def test_processes_fill_one_cache_at_once(tmp_path: Path) -> None:
     assert shaders_compiled(tmp_path) == 0
 
 
+@only_on_linux
 def test_a_full_disk_and_a_kill_in_mid_write(tmp_path: Path) -> None:
     """A limit on the size of files gives both: the write fails or, unless its signal is ignored, kills."""
     limit = (

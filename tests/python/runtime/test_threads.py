@@ -13,6 +13,8 @@ from support.driver import Driver
 from support.graphs import Graph, Weight, counting, normal, on_gpu, whole
 from support.sessions import ADD, CPU_ONLY, assert_matches_cpu, floats, model, partitions, recording
 
+pytestmark = pytest.mark.windows
+
 WEIGHTS = whole(16, 16)
 
 

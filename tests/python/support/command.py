@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from support.sessions import parse
 
 IS_INSTALLED = Path(onnxruntime_ep_pumice.__file__).is_relative_to(sys.prefix)
 COMMAND = (
-    [Path(sys.executable).with_name("pumice")] if IS_INSTALLED else [sys.executable, "-m", "onnxruntime_ep_pumice"]
+    [Path(sysconfig.get_path("scripts"), "pumice")] if IS_INSTALLED else [sys.executable, "-m", "onnxruntime_ep_pumice"]
 )
 
 
@@ -49,7 +50,11 @@ class Result:
 def spawn(*arguments, **environment):
     """Runs the command as a user does."""
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], env=os.environ | environment, capture_output=True, text=True, timeout=600
+        [*COMMAND, *map(str, arguments)],
+        env=os.environ | environment,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
     )
     return Result(done.returncode, done.stdout, done.stderr)
 

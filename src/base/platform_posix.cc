@@ -1,15 +1,4 @@
-#include "base/platform.h"
-
-#include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <cstdlib>
-#include <system_error>
-#include <thread>
-
-#ifdef _WIN32
-#include <windows.h>
-#else
+// The operating system, on Linux and on other POSIX systems.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -18,9 +7,19 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#endif
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+#include <thread>
+
+#include "base/platform.h"
 
 namespace pumice::platform {
+
+namespace fs = std::filesystem;
 
 std::optional<std::string> environment_variable(const char* name) {
   const char* value = std::getenv(name);
@@ -28,11 +27,12 @@ std::optional<std::string> environment_variable(const char* name) {
   return value;
 }
 
-std::optional<std::filesystem::path> user_cache_directory() {
+std::optional<fs::path> environment_path(const char* name) { return environment_variable(name); }
+
+std::optional<fs::path> user_cache_directory() {
   // The XDG Base Directory Specification says to ignore a relative path.
-  if (std::filesystem::path given = environment_variable("XDG_CACHE_HOME").value_or(""); given.is_absolute())
-    return given;
-  if (const auto home = environment_variable("HOME")) return std::filesystem::path(*home) / ".cache";
+  if (fs::path given = environment_variable("XDG_CACHE_HOME").value_or(""); given.is_absolute()) return given;
+  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache";
   return std::nullopt;
 }
 
@@ -61,12 +61,11 @@ void skip_exit_handlers_in_children() {
 
 namespace {
 
-bool has_room_for(const std::filesystem::path& directory, size_t bytes) {
-  constexpr uintmax_t kLeftForOthers = uintmax_t{1} << 30;
+bool has_room_for(const fs::path& directory, size_t bytes) {
   std::error_code error;
-  const uintmax_t available = std::filesystem::space(directory, error).available;
+  const uintmax_t available = fs::space(directory, error).available;
   rlimit largest_file{};  // Writing past it would raise a signal.
-  return !error && available >= bytes + kLeftForOthers && getrlimit(RLIMIT_FSIZE, &largest_file) == 0 &&
+  return !error && available >= bytes + kDiskLeftForOthers && getrlimit(RLIMIT_FSIZE, &largest_file) == 0 &&
          bytes <= largest_file.rlim_cur;
 }
 
@@ -105,41 +104,6 @@ void evict_mapped_file(std::span<const std::byte> /*mapping*/) {}
 
 #endif
 
-#ifdef _WIN32
-
-void relax_cpu() { YieldProcessor(); }
-
-int fork_generation() { return 0; }
-
-void* vulkan_loader_symbol(const char* name) {
-  static const HMODULE loader = LoadLibraryExW(L"vulkan-1.dll", nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
-  return loader != nullptr ? reinterpret_cast<void*>(GetProcAddress(loader, name)) : nullptr;
-}
-
-void pin_library() {
-  HMODULE self = nullptr;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
-                     reinterpret_cast<LPCWSTR>(&pin_library), &self);
-}
-
-std::filesystem::path library_path() {
-  HMODULE self = nullptr;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
-                     reinterpret_cast<LPCWSTR>(&library_path), &self);
-  std::wstring path(32768, L'\0');  // The longest that Windows allows.
-  path.resize(GetModuleFileNameW(self, path.data(), static_cast<DWORD>(path.size())));
-  return path;
-}
-
-// The directory inherits its parent's access list, which under the user's profile is private.
-bool make_private_directory(const std::filesystem::path& path) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  return !error;
-}
-
-#else
-
 void relax_cpu() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -164,22 +128,32 @@ void* vulkan_loader_symbol(const char* name) {
   return loader != nullptr ? dlsym(loader, name) : nullptr;
 }
 
+const char* how_to_get_vulkan_loader() {
+  return "On Debian and Ubuntu it is the package libvulkan1, and on Fedora vulkan-loader.";
+}
+
+const char* how_to_get_vulkan_driver() {
+  return "Install or update the GPU vendor's driver (on Debian and Ubuntu, mesa-vulkan-drivers for AMD and Intel). In "
+         "a container, pass the GPU in: --device /dev/dri, or --gpus all with NVIDIA_DRIVER_CAPABILITIES=all.";
+}
+
+std::optional<std::vector<DxgiAdapter>> dxgi_adapters() { return std::nullopt; }
+
 void pin_library() {
   Dl_info self;
   if (dladdr(reinterpret_cast<void*>(&pin_library), &self) == 0) return;
   dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-std::filesystem::path library_path() {
+fs::path library_path() {
   Dl_info self;
   std::error_code ignored;
-  return dladdr(reinterpret_cast<void*>(&library_path), &self) != 0 ? std::filesystem::absolute(self.dli_fname, ignored)
-                                                                    : "";
+  return dladdr(reinterpret_cast<void*>(&library_path), &self) != 0 ? fs::absolute(self.dli_fname, ignored) : "";
 }
 
-bool make_private_directory(const std::filesystem::path& path) {
+bool make_private_directory(const fs::path& path) {
   std::error_code ignored;  // What counts is the state found below, whoever made it.
-  std::filesystem::create_directories(path.parent_path(), ignored);
+  fs::create_directories(path.parent_path(), ignored);
   mkdir(path.c_str(), S_IRWXU);
 
   struct stat status{};
@@ -189,6 +163,18 @@ bool make_private_directory(const std::filesystem::path& path) {
   return (status.st_mode & (S_IRWXG | S_IRWXO)) == 0 || chmod(path.c_str(), status.st_mode & S_IRWXU) == 0;
 }
 
-#endif
+fs::path full_path(const fs::path& path) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  return error ? path : absolute;
+}
+
+std::vector<fs::path> files_in(const fs::path& directory) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator it(directory, error); !error && it != fs::directory_iterator(); it.increment(error))
+    files.push_back(it->path());
+  return files;
+}
 
 }  // namespace pumice::platform
