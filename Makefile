@@ -3,10 +3,10 @@
 PYTHON ?= python3
 DEV := tools/dev
 PLUGIN := libonnxruntime_ep_pumice.so
-CPP_FILES = $(shell find src include tests tools examples -name '*.cc' -o -name '*.h')
+CPP_FILES = $(shell find src include tests tools examples -name '*.cc' -o -name '*.[ch]')
 
-.PHONY: build env demo wheel test test-cpp test-python test-package test-wheel test-drivers test-guards test-asan \
-        test-tsan applications lint format docs clean
+.PHONY: build env demo wheel wheel-windows test test-cpp test-python test-package test-wheel test-drivers \
+        test-windows test-guards test-asan test-tsan applications lint format docs clean
 .NOTPARALLEL:
 
 build: build/dev/build.ninja
@@ -20,10 +20,13 @@ demo: build
 
 # glslang needs GLIBCXX_3.4.29, which manylinux_2_34 is the first to promise. auditwheel checks the claim.
 wheel: env
-	rm -rf build/wheel/untagged dist/*.whl
+	rm -rf build/wheel/untagged dist/*linux*.whl
 	$(DEV) pip wheel . --verbose --no-deps --no-build-isolation --wheel-dir build/wheel/untagged \
 	  -C build-dir=build/wheel -C cmake.define.PUMICE_FETCH_DEPENDENCIES=ALWAYS
 	$(DEV) auditwheel repair --only-plat --plat manylinux_2_34_$$(uname -m) --wheel-dir dist build/wheel/untagged/*.whl
+
+wheel-windows: env build/windows/toolchain/.ready
+	$(DEV) python -m tools.windows build
 
 test: test-cpp test-python test-package lint test-wheel
 
@@ -45,11 +48,15 @@ test-package: build
 	$(DEV) --validate pytest tests/package $(ARGS)
 
 test-wheel: wheel
-	$(DEV) --validate tools/test-wheel dist/*.whl
+	$(DEV) --validate tools/test-wheel dist/*linux*.whl
 
 # Compiles for other vendors' GPUs with Mesa's drivers. `test` leaves it out, since it needs apt.
 test-drivers: build build/mesa/.ready
 	$(DEV) pytest -n 2 tests/drivers $(ARGS)
+
+# So does this.
+test-windows: wheel-windows build/windows/wine/.ready
+	$(DEV) python -m tools.windows test $(ARGS)
 
 # These three are slow, so `test` leaves them out.
 test-guards: build
@@ -88,7 +95,7 @@ clean:
 .env/.ready: pyproject.toml tools/conda_prefix.py
 	$(PYTHON) -m venv build/bootstrap
 	build/bootstrap/bin/pip install --quiet 'py-rattler>=0.30,<0.31' 'tomli>=2,<3'
-	build/bootstrap/bin/python tools/conda_prefix.py .env libraries toolchain development
+	build/bootstrap/bin/python tools/conda_prefix.py .env headers toolchain development
 	.env/bin/python -m pip install --quiet --root-user-action=ignore --group dev
 	echo ../../../../python > .env/lib/python3.12/site-packages/pumice-checkout.pth
 	touch $@
@@ -101,6 +108,14 @@ build/applications/.ready: .env/.ready
 
 build/mesa/.ready: $(filter-out %/gpus.py,$(wildcard tools/mesa_drivers/*.*)) | env
 	$(DEV) python -m tools.mesa_drivers set-up
+
+build/windows/toolchain/.ready: pyproject.toml tools/windows/toolchain.py | env
+	$(DEV) python -m tools.windows set-up-toolchain
+	touch $@
+
+build/windows/wine/.ready: pyproject.toml tools/windows/wine.py | env
+	$(DEV) python -m tools.windows set-up-wine
+	touch $@
 
 build/dev/build.ninja: .env/.ready CMakePresets.json
 	$(DEV) cmake --preset dev --log-level=WARNING

@@ -27,7 +27,7 @@ function(pumice_install_conda_prefix prefix)
   message(STATUS "Fetching the libraries and a compiler from conda-forge")
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
   execute_process(
-    COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/conda_prefix.py ${prefix} libraries toolchain
+    COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/conda_prefix.py ${prefix} headers toolchain
     COMMAND_ERROR_IS_FATAL ANY)
   file(TOUCH ${stamp})
 endfunction()

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <thread>
@@ -44,7 +45,7 @@ Ort::Session open_model(uint32_t id, const char* precision = "fp32") {
   Ort::SessionOptions options;
   options.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
   options.AppendExecutionProvider_V2(env(), {ep_device(id)}, Ort::KeyValuePairs({{"precision", precision}}));
-  return {env(), std::getenv("MODEL"), options};
+  return {env(), std::filesystem::path(std::getenv("MODEL")).c_str(), options};
 }
 
 void run(Ort::Session& session, const Ort::Value& x, Ort::Value& y) {

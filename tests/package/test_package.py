@@ -1,15 +1,20 @@
-"""The installed CMake package: `make test-package` installs it, and builds this folder against it, in build/package."""
+"""The installed CMake package: `make test-package` installs it, and builds this folder against it, in build/package.
+
+`make test-windows` does the same with the zip, in build/windows/package.
+"""
 
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import onnx
 import onnx.parser
 import pytest
 
-BUILD = Path(__file__).resolve().parents[2] / "build" / "package"
+IS_WINDOWS = sys.platform == "win32"
+BUILD = Path(__file__).resolve().parents[2] / ("build/windows/package" if IS_WINDOWS else "build/package")
 PREFIX = BUILD / "prefix"
 HEADER = PREFIX / "include" / "pumice" / "pumice.h"
 
@@ -40,11 +45,20 @@ def test_the_c_api(tmp_path: Path) -> None:
     assert "[  PASSED  ]" in output_of(BUILD / "c_api_test", MODEL=str(save_model(tmp_path, "n")))
 
 
+@pytest.mark.skipif(not IS_WINDOWS, reason="needs Windows")
+def test_a_c_library_that_releases_its_session_as_the_process_ends(tmp_path: Path) -> None:
+    result, error, last = output_of(BUILD / "late_release_main", MODEL=str(save_model(tmp_path, "n"))).splitlines()
+    assert (result, last) == ("1 3 5", "released")
+    assert "no counter 'no such counter'" in error
+
+
+@pytest.mark.skipif(IS_WINDOWS, reason="needs the compiler")
 def test_the_header_is_c() -> None:
     vulkan = Path(os.environ["CMAKE_PREFIX_PATH"], "include")
     output_of(os.environ["CXX"], "-xc", "-std=c99", "-pedantic-errors", "-fsyntax-only", "-isystem", vulkan, HEADER)
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="tests/windows reads the DLL's exports")
 def test_only_the_api_and_onnx_runtimes_entry_points_are_exported() -> None:
     declared = set(re.findall(r"^PUMICE_API .*?(\w+)\(", HEADER.read_text(), re.MULTILINE))
     (library,) = PREFIX.glob("lib*/libonnxruntime_ep_pumice.so")
