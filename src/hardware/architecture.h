@@ -88,10 +88,10 @@ struct Architecture {
   double dispatch_latency = 0;  // The microseconds that a short dispatch takes, with the barrier before it.
 
   struct Gemm {
-    GemmTuning simt, coopmat, coopmat_direct, mma, bf16x3;  // For each strategy.
-    int simt_subgroup_size = 0;                             // 0 leaves it to the driver.
-    std::vector<int> split_k;                               // The numbers of workgroups that may share a tile.
-    int64_t max_gemv_rows = 0;  // With no more rows, an unpacked rhs is reduced straight from memory.
+    GemmTuning simt, coopmat, mma, bf16x3;  // For each strategy.
+    int simt_subgroup_size = 0;             // 0 leaves it to the driver.
+    std::vector<int> split_k;               // The numbers of workgroups that may share a tile.
+    int64_t max_gemv_rows = 0;              // With no more rows, an unpacked rhs is reduced straight from memory.
 
     // These are for the strategies that work in registers.
     int max_early_loads = 0;         // Of the epilogue's, which are all in flight before its first store.
@@ -102,7 +102,7 @@ struct Architecture {
 
   // kernels/attention/tiling.cc says how each is used.
   struct Attention {
-    int max_head_size = 0;             // A head is held in registers.
+    int max_whole_head = 0;            // One subgroup keeps a head of no more channels in its registers.
     int max_head_size_per_lane = 0;    // Without matrix units.
     int max_small_heads = 0;           // The sizes of a key and a value together that leave room for long key blocks.
     int max_heads_for_four_lanes = 0;  // The same that four lanes can hold, without matrix units.

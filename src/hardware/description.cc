@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "hardware/architecture.h"
+#include "hardware/mma_layout.h"
 #include "hardware/restrictions.h"
 
 namespace pumice {
@@ -15,8 +16,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 using OptionalShape = std::optional<MatrixShape>;
-
-constexpr std::array<std::string_view, 4> kLayoutNames{"opaque", "worth_probing", "mma", "emulated_mma"};
+using OptionalLayout = std::optional<MmaLayout>;
 
 void for_each_field(auto& profile, const auto& visit) {
   visit("name", profile.name);
@@ -37,7 +37,8 @@ void for_each_field(auto& profile, const auto& visit) {
   visit("matrix", profile.matrix);
   visit("int8_matrix", profile.int8_matrix);
   visit("fast_bfloat16", profile.fast_bfloat16);
-  visit("fragment_layout", profile.fragment_layout);
+  visit("mma_layout", profile.mma_layout);
+  visit("emulates_mma", profile.emulates_mma);
   visit("unified_memory", profile.unified_memory);
   visit("compute_units", profile.compute_units);
   visit("max_threads", profile.max_threads);
@@ -50,16 +51,19 @@ void for_each_field(auto& profile, const auto& visit) {
 
 Json write(const auto& value) { return value; }
 Json write(const Architecture* architecture) { return architecture->name; }
-Json write(FragmentLayout layout) { return kLayoutNames.at(static_cast<size_t>(layout)); }
 Json write(const OptionalShape& shape) { return shape ? Json{shape->m, shape->n, shape->k} : Json(); }
+
+Json write(const OptionalLayout& layout) {
+  if (!layout) return {};
+  return {{"left", to_text(layout->left)}, {"right", to_text(layout->right)}, {"sums", to_text(layout->sums)}};
+}
 
 void read(const Json& json, auto& value) { json.get_to(value); }
 void read(const Json& json, const Architecture*& value) { value = &architecture_named(json.get<std::string>()); }
 
-void read(const Json& json, FragmentLayout& value) {
-  const auto* found = std::ranges::find(kLayoutNames, json.get<std::string>());
-  if (found == kLayoutNames.end()) reject("a device's description has the unknown fragment_layout {}", json.dump());
-  value = static_cast<FragmentLayout>(found - kLayoutNames.begin());
+void read(const Json& json, OptionalLayout& value) {
+  const auto fragment = [&](const char* name) { return fragment_layout_from_text(json.at(name).get<std::string>()); };
+  if (!json.is_null()) value = MmaLayout{fragment("left"), fragment("right"), fragment("sums")};
 }
 
 void read(const Json& json, OptionalShape& value) {
@@ -94,8 +98,11 @@ void check(const DeviceProfile& profile) {
           "the range of subgroup sizes must be from a power of two, within 4 to 128, and hold subgroup_size");
   require(is_usable(profile.matrix, 1) && is_usable(profile.int8_matrix, 4),
           "the sides of a matrix must be multiples of 8 elements");
-  require(!profile.has_mma_layout() || (profile.matrix == MatrixShape{16, 16, 16} && profile.subgroup_size == 32),
-          "the MMA layout needs a matrix of 16x16x16 and subgroups of 32");
+  if (!profile.mma_layout) return;
+  const MmaLayout& layout = *profile.mma_layout;
+  require(is_consistent(layout), "the MMA layout must give each element one place");
+  require(profile.emulates_mma || (profile.matrix == shape_of(layout) && lanes == lanes_of(layout)),
+          "the MMA layout must be of the matrix's shape and the subgroup's size");
 }
 
 }  // namespace

@@ -23,13 +23,31 @@ struct MatrixShape {
   auto operator<=>(const MatrixShape&) const = default;
 };
 
-// Which lane of a subgroup holds which element of a cooperative matrix. Vulkan does not say, but a kernel that knows
-// can load operands straight into registers.
-enum class FragmentLayout : uint8_t {
-  kOpaque,
-  kWorthProbing,  // It may be kMma. A probe shader settles that when the device is first used.
-  kMma,           // That of NVIDIA's mma.sync instruction, as kernels/codegen/mma.glsl describes it.
-  kEmulatedMma,   // The same through shared memory, for testing those kernels on any device.
+enum class MatrixAxis : char { kNone = '-', kM = 'm', kN = 'n', kK = 'k' };
+
+// A bit of a coordinate in a matrix product. With no axis, it tells apart two copies of one element.
+struct AxisBit {
+  MatrixAxis axis = MatrixAxis::kNone;
+  int place = 0;  // A power of two.
+
+  auto operator<=>(const AxisBit&) const = default;
+};
+using AxisBits = std::vector<AxisBit>;  // What each bit of a number stands for, the lowest first.
+
+// Which lane of a subgroup holds which element of a cooperative matrix. It is a linear layout, as in Triton (Zhou et
+// al., 2025): each bit of a lane's number, and of an element's index in that lane, is one bit of a coordinate.
+struct FragmentLayout {
+  AxisBits lanes;
+  AxisBits elements;
+
+  bool operator==(const FragmentLayout&) const = default;
+};
+
+// Of a matrix multiply-accumulate (MMA) instruction. hardware/mma_layout.h has the functions on it.
+struct MmaLayout {
+  FragmentLayout left, right, sums;
+
+  bool operator==(const MmaLayout&) const = default;
 };
 
 // The defaults are the least that Pumice accepts.
@@ -43,6 +61,7 @@ struct DeviceProfile {
   bool storage8 = false;
   bool storage16 = false;
   bool int8_dot_product = false;     // DP4A: one instruction multiplies four pairs of int8s, and adds the products.
+  bool float16_dot_product = false;  // One instruction multiplies two pairs of halves, and adds them to a float.
   bool preserves_nan = false;        // Shaders may ask that fp32 NaN, infinity and -0 survive optimisation.
   bool rounds_half_to_even = false;  // Shaders may ask for that rounding in conversions to fp16.
   // A quirk: a load whose address all threads share is made even in a branch that none takes.
@@ -64,8 +83,11 @@ struct DeviceProfile {
   std::optional<MatrixShape> int8_matrix;
   // The matrix units take bfloat16, and six such products take less time than one in fp32 without them.
   bool fast_bfloat16 = false;
-  FragmentLayout fragment_layout = FragmentLayout::kOpaque;
-  bool has_mma_layout() const { return matrix && fragment_layout >= FragmentLayout::kMma; }
+  // Vulkan does not say how `matrix` is laid out, but a kernel that knows can load operands straight into registers. A
+  // probe shader finds out when the device is first used.
+  std::optional<MmaLayout> mma_layout;
+  bool awaits_probe = false;
+  bool emulates_mma = false;  // That layout is another GPU's, and goes through shared memory. It is for tests.
 
   // The GPU works in the host's own memory, so the host writes and reads tensors in place, with no staging copy.
   bool unified_memory = false;

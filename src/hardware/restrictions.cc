@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "hardware/architecture.h"
+#include "hardware/mma_layout.h"
 
 namespace pumice {
 namespace {
@@ -28,15 +29,40 @@ void apply_minimum_limits(DeviceProfile& profile) {
   profile.max_buffer_bytes = least.max_buffer_bytes;
 }
 
-void emulate_mma(DeviceProfile& profile) {
-  profile.fragment_layout = FragmentLayout::kEmulatedMma;
-  profile.fast_bfloat16 = true;
+void set_layout(DeviceProfile& profile, std::optional<MmaLayout> layout) {
+  profile.mma_layout = std::move(layout);
+  profile.awaits_probe = profile.emulates_mma = false;
 }
+
+void emulate_mma(DeviceProfile& profile, std::string_view layout) {
+  set_layout(profile, mma_layout_named(layout));
+  profile.emulates_mma = profile.fast_bfloat16 = true;
+}
+
+// For a driver that compiles shaders and runs none, so that the probe finds nothing.
+void assume_layout(DeviceProfile& profile, std::string_view name) {
+  const MmaLayout layout = mma_layout_named(name);
+  if (profile.matrix != shape_of(layout) || profile.subgroup_size != lanes_of(layout))
+    reject("the layout '{}' is not one for this device's matrix units", name);
+  set_layout(profile, layout);
+}
+
+// These are written as NAME=VALUE.
+struct Setting {
+  std::string_view prefix;
+  void (*apply)(DeviceProfile&, std::string_view value);
+};
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {"architecture=", [](DeviceProfile& p, std::string_view name) { p.architecture = &architecture_named(name); }},
+    {"emulated_mma=", emulate_mma},
+    {"mma_layout=", assume_layout},
+});
 
 constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_matrix", [](DeviceProfile& p) { p.matrix.reset(); }},
-    {"no_mma_layout", [](DeviceProfile& p) { p.fragment_layout = FragmentLayout::kOpaque; }},
-    {"emulated_mma", emulate_mma},
+    {"no_mma_layout", [](DeviceProfile& p) { set_layout(p, std::nullopt); }},
+    {"emulated_mma", [](DeviceProfile& p) { emulate_mma(p, "nvidia"); }},
     {"no_bfloat16", [](DeviceProfile& p) { p.fast_bfloat16 = false; }},
     {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
     {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},
@@ -59,8 +85,9 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
 DeviceProfile restricted(DeviceProfile profile, std::string_view restrictions) {
   std::istringstream list{std::string(restrictions)};
   for (std::string name; std::getline(list, name, ',');) {
-    if (constexpr std::string_view kPrefix = "architecture="; name.starts_with(kPrefix)) {
-      profile.architecture = &architecture_named(name.substr(kPrefix.size()));
+    const auto setting = std::ranges::find_if(kSettings, [&](const Setting& s) { return name.starts_with(s.prefix); });
+    if (setting != kSettings.end()) {
+      setting->apply(profile, name.substr(setting->prefix.size()));
       continue;
     }
     const auto restriction = std::ranges::find(kRestrictions, name, &Restriction::name);
@@ -81,7 +108,7 @@ DeviceProfile restricted(DeviceProfile profile, std::string_view restrictions) {
   if (!profile.matrix) {
     profile.int8_matrix.reset();
     profile.fast_bfloat16 = false;
-    profile.fragment_layout = FragmentLayout::kOpaque;
+    set_layout(profile, std::nullopt);
   }
   return profile;
 }

@@ -38,6 +38,7 @@ struct AttentionVariant {
   int queries = 0;       // Of a workgroup.
   int keys = 0;          // In one block of the online softmax.
   int key_slices = 1;    // For kMma and kSimt: the parts of a block of keys that different threads take.
+  int head_slices = 1;   // For the same two: the parts of a wide head that different subgroups take.
   int query_lanes = 0;   // For kSimt: the lanes that share a head.
   int lane_queries = 0;  // For kSimt: the queries that those lanes have.
   int subgroup_size = 0;

@@ -26,7 +26,9 @@ using testing::SizeIs;
 
 constexpr const char* kTensorCoreGpu = R"({
   "architecture": "hopper", "float16": true, "float16_arithmetic": true, "storage16": true, "subgroup_size": 32,
-  "matrix": [16, 16, 16], "fragment_layout": "mma", "compute_units": 132, "max_threads": 1024, "shared_bytes": 49152})";
+  "matrix": [16, 16, 16], "mma_layout": {"left": "k2 k4 m1 m2 m4 | k1 k8 m8",
+  "right": "k2 k4 n1 n2 n4 | k1 k8 n8", "sums": "n2 n4 m1 m2 m4 | n1 n8 m8"},
+  "compute_units": 132, "max_threads": 1024, "shared_bytes": 49152})";
 
 // A compiled model with its planner, and the shaders that the planner has handed over.
 struct Compilation {

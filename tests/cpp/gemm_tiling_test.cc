@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "hardware/mma_layout.h"
 #include "kernels/gemm/tiling.h"
 
 namespace pumice::kernels::gemm {
@@ -16,7 +17,7 @@ using Type = Operands::Type;
 constexpr MatrixShape kCube{16, 16, 16};
 const DeviceProfile& with_mma() {
   static const DeviceProfile profile{
-      .subgroup_size = 32, .matrix = kCube, .fast_bfloat16 = true, .fragment_layout = FragmentLayout::kMma};
+      .subgroup_size = 32, .matrix = kCube, .fast_bfloat16 = true, .mma_layout = mma_layout_named("nvidia")};
   return profile;
 }
 
@@ -27,6 +28,8 @@ std::vector<DeviceProfile> least_devices() {
           {.subgroup_size = 16, .matrix = MatrixShape{8, 16, 16}, .int8_matrix = MatrixShape{8, 16, 8}},
           {.subgroup_size = 32, .matrix = kCube},
           with_mma(),
+          {.subgroup_size = 32, .matrix = kCube, .mma_layout = mma_layout_named("rdna3")},
+          {.subgroup_size = 16, .matrix = MatrixShape{8, 16, 16}, .mma_layout = mma_layout_named("xe2")},
           {.subgroup_size = 64, .matrix = kCube, .int8_matrix = MatrixShape{16, 16, 4}}};
 }
 
@@ -56,8 +59,7 @@ TEST(GemmTiling, TakesTheFastestStrategyThatCan) {
   };
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat16, .packed_rhs = true, .n = 64, .k = 64}), "mma");
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat16}), "coopmat");
-  EXPECT_EQ(name({.subgroup_size = 32, .matrix = kCube}, {.type = Type::kFloat16, .packed_rhs = true}),
-            "coopmat_direct");
+  EXPECT_EQ(name({.subgroup_size = 32, .matrix = kCube}, {.type = Type::kFloat16, .packed_rhs = true}), "coopmat");
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat32, .packed_rhs = true, .n = 64, .k = 64}), "bf16x3");
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat32, .packed_rhs = true, .n = 3, .k = 64}), "simt");
   EXPECT_EQ(name(with_mma(), {.type = Type::kInt8}), "simt");

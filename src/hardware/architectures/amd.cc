@@ -43,6 +43,19 @@ Architecture rdna2() {
 Architecture rdna3() {
   Architecture table = rdna2();
   table.name = "rdna3";
+  // Two lanes hold each operand, so a fragment is half as wide as Hopper's and takes more registers.
+  table.gemm.mma.tiles = {
+      {{.fragments = {4, 2, 1}, .subtiles = {2, 4, 1}, .shares_lhs = true}},
+      {{.fragments = {4, 2, 1}, .subtiles = {1, 4, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {4, 2, 1}, .subtiles = {2, 2, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {2, 2, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {2, 2, 2}, .subtiles = {2, 2, 1}, .shares_lhs = true}},
+      {{.fragments = {2, 2, 1}, .subtiles = {4, 1, 1}, .shares_lhs = true}},
+      {{.fragments = {2, 2, 1}, .subtiles = {1, 2, 4}, .shares_lhs = true}},
+      {{.fragments = {2, 2, 1}, .subtiles = {1, 1, 4}}, kFree},
+      {{.fragments = {1, 2, 2}, .subtiles = {1, 1, 4}}},
+      {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 8}}, kFree},
+  };
   scale_rates(table, 128, 256);
   return table;
 }
@@ -52,6 +65,7 @@ Architecture rdna4() {
   Architecture table = rdna3();
   table.name = "rdna4";
   table.unit.registers = 2 * 1536 * 32;
+  table.gemm.mma.tiles = hopper_architecture().gemm.mma.tiles;
   scale_rates(table, 128, 512);
   return table;
 }

@@ -24,7 +24,7 @@ inline void scale_rates(Architecture& table, int fp32_lanes, int matrix_lanes) {
   table.gemm.simt.rates.multiply_add = hopper.gemm.simt.rates.multiply_add * hopper.unit.fp32_lanes / fp32_lanes;
   if (matrix_lanes == 0) return;
   using Gemm = Architecture::Gemm;
-  for (const auto strategy : {&Gemm::coopmat, &Gemm::coopmat_direct, &Gemm::mma})
+  for (const auto strategy : {&Gemm::coopmat, &Gemm::mma})
     (table.gemm.*strategy).rates.multiply_add =
         (hopper.gemm.*strategy).rates.multiply_add * kHopperMatrixLanes / matrix_lanes;
 }

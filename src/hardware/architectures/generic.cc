@@ -31,7 +31,7 @@ std::vector<GemmTuning::Entry> coopmat_tiles() {
   };
 }
 
-std::vector<GemmTuning::Entry> coopmat_direct_tiles() {
+std::vector<GemmTuning::Entry> mma_tiles() {
   return {
       {{.fragments = {2, 1, 1}, .subtiles = {2, 4, 1}, .shares_lhs = true}, kFree},
       {{.fragments = {2, 1, 1}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
@@ -62,7 +62,7 @@ Architecture generic() {
 
   table.gemm.simt.tiles = simt_tiles();
   table.gemm.coopmat.tiles = coopmat_tiles();
-  table.gemm.coopmat_direct.tiles = coopmat_direct_tiles();
+  table.gemm.mma.tiles = mma_tiles();
 
   table.attention.key_fragments = 2;
   table.attention.simt_queries = {4, 2, 1};

@@ -106,33 +106,6 @@ GemmTuning mma() {
   return tuning;
 }
 
-GemmTuning coopmat_direct() {
-  GemmTuning tuning{.min_k_to_split = 1024};
-  tuning.tiles = {
-      {{.fragments = {6, 1, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}, kFree},
-      {{.fragments = {6, 1, 1}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
-      {{.fragments = {4, 2, 1}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
-      {{.fragments = {4, 2, 1}, .subtiles = {2, 2, 1}, .shares_lhs = true}},
-      {{.fragments = {4, 1, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
-      {{.fragments = {3, 1, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
-      {{.fragments = {2, 1, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}, kFree},
-      {{.fragments = {4, 1, 2}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
-      {{.fragments = {3, 1, 2}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
-      {{.fragments = {2, 1, 2}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
-      {{.fragments = {4, 1, 1}, .subtiles = {2, 2, 1}, .shares_lhs = true}, kFree},
-      {{.fragments = {2, 1, 2}, .subtiles = {2, 2, 1}, .shares_lhs = true}},
-      {{.fragments = {2, 1, 1}, .subtiles = {4, 1, 1}, .shares_lhs = true}},
-      {{.fragments = {2, 1, 2}, .subtiles = {1, 2, 4}, .shares_lhs = true}},
-      {{.fragments = {2, 1, 2}, .subtiles = {1, 2, 2}, .shares_lhs = true}},
-      {{.fragments = {2, 1, 1}, .subtiles = {1, 1, 8}, .shares_lhs = true}},
-      {{.fragments = {2, 1, 2}, .subtiles = {1, 1, 4}, .shares_lhs = true}, kFree},
-      {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 8}, .shares_lhs = true}, kFree},
-      {{.fragments = {1, 1, 3}, .subtiles = {1, 1, 4}, .shares_lhs = true}},
-  };
-  tuning.rates = mma().rates;  // Not fitted. The main loop is the same.
-  return tuning;
-}
-
 GemmTuning bf16x3() {
   GemmTuning tuning{.min_k_to_split = 512};
   tuning.tiles = {
@@ -184,7 +157,6 @@ Architecture hopper() {
   table.gemm = {
       .simt = simt(),
       .coopmat = coopmat(),
-      .coopmat_direct = coopmat_direct(),
       .mma = mma(),
       .bf16x3 = bf16x3(),
       .split_k = {2, 3, 4, 6},
@@ -195,7 +167,7 @@ Architecture hopper() {
       .sliced_k_bytes = 32768,
   };
   table.attention = {
-      .max_head_size = 128,
+      .max_whole_head = 128,
       .max_head_size_per_lane = 16,
       .max_small_heads = 128,
       .max_heads_for_four_lanes = 96,

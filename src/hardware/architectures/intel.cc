@@ -56,7 +56,16 @@ Architecture xe2() {
       {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 8}}},
       {{.fragments = {1, 1, 2}, .subtiles = {2, 1, 1}}},
   };
-  table.gemm.coopmat_direct.tiles.clear();  // It spills even the smallest of these.
+  table.gemm.mma.tiles = {
+      {{.fragments = {2, 1, 1}, .subtiles = {4, 8, 1}, .shares_lhs = true}},
+      {{.fragments = {2, 1, 1}, .subtiles = {2, 8, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {2, 1, 1}, .subtiles = {2, 4, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {2, 1, 1}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
+      {{.fragments = {1, 1, 1}, .subtiles = {4, 4, 1}, .shares_lhs = true}},
+      {{.fragments = {1, 1, 1}, .subtiles = {4, 2, 1}, .shares_lhs = true}},
+      {{.fragments = {1, 1, 1}, .subtiles = {1, 4, 4}, .shares_lhs = true}, kFree},
+      {{.fragments = {1, 1, 1}, .subtiles = {1, 1, 8}}, kFree},
+  };
   table.attention.subgroups = 8;
   table.attention.decoding_keys_per_thread = 2;
   scale_rates(table, 128, 1024);

@@ -22,7 +22,8 @@ using Kind = AttentionVariant::Kind;
 struct Skeleton {
   std::string_view path;
   struct {
-    int threads, queries, channels;
+    int threads = 0, queries = 0, channels = 0;
+    int run = 1;         // Of chunks, for each thread.
   } query_fetch;         // What is fetched together, and by how many threads.
   int scores = kKeyRun;  // That a thread computes at a time.
   int outputs = 4;       // That it stores at a time.
@@ -40,6 +41,7 @@ class AttentionKernel : public Kernel {
   explicit AttentionKernel(const Target& target)
       : target_(target),
         attention_(*target.node.as<Attention>()),
+        fragment_(target.profile),
         loops_(AttentionLoops::of(target.node)),
         extents_(loops_.extents()),
         heads_{.key_size = extents_.key_channel.offset(),
@@ -76,18 +78,19 @@ class AttentionKernel : public Kernel {
 
   std::string label(const Variant& variant) const override {
     constexpr std::array kKinds{"coopmat", "mma", "simt", "decoding"};
-    const auto& [kind, threads, queries, keys, key_slices, query_lanes, lane_queries, subgroup_size] =
+    const auto& [kind, threads, queries, keys, key_slices, head_slices, query_lanes, lane_queries, subgroup_size] =
         std::get<AttentionVariant>(variant);
     std::string text = fmt::format("attention {} queries={} keys={} threads={}", kKinds.at(static_cast<size_t>(kind)),
                                    queries, keys, threads);
     if (key_slices > 1) text += fmt::format(" key_slices={}", key_slices);
+    if (head_slices > 1) text += fmt::format(" head_slices={}", head_slices);
     if (kind == Kind::kSimt) text += fmt::format(" query_lanes={} lane_queries={}", query_lanes, lane_queries);
     return text + subgroup_label(target_.profile, subgroup_size);
   }
 
   Shader write(const Variant& variant, IndexWidth width) const override {
     const auto& own = std::get<AttentionVariant>(variant);
-    const Layout layout(target_.profile, heads_, own);
+    const Layout layout(target_.profile, fragment_, heads_, own);
     ShaderWriter shader(target_, width);
     if (attention_.half_operands) shader.use(DataType::kFloat16);
     const Skeleton skeleton = prepare(shader, own, layout);
@@ -111,6 +114,8 @@ class AttentionKernel : public Kernel {
                    {"KEYS", own.keys},
                    {"KEY_SIZE", layout.key_size},
                    {"VALUE_SIZE", layout.value_size},
+                   {"HEAD_SLICES", own.head_slices},
+                   {"QUERY_STEPS", pumice::ceil_div(heads_.key_size, fetched_channel.block)},
                    {"OWN_QUERY_CHUNKS", pumice::ceil_div(query_chunks, query_fetchers)},
                    {"SCORES", skeleton.scores},
                    {"OUTPUTS", skeleton.outputs},
@@ -129,12 +134,13 @@ class AttentionKernel : public Kernel {
                               ? inside
                               : where(below(at.back(), extents_.key), inside, lowest(DataType::kFloat32)));
 
-    const auto fetch = [&](const Expr& operand, int threads, const Axis& lines, const Axis& along) {
-      return write_fetch(shader, operand, layout.chunk, threads, batch, lines, along);
+    const auto fetch = [&](const Expr& operand, int threads, const Axis& lines, const Axis& along, int run = 1) {
+      return write_fetch(shader, operand, layout.chunk, threads, batch, lines, along, run);
     };
     return shader.finish(skeleton.path,
                          {{"score", score.finish()},
-                          {"fetch_queries", fetch(attention_.query, query_fetchers, fetched_query, fetched_channel)},
+                          {"fetch_queries", fetch(attention_.query, query_fetchers, fetched_query, fetched_channel,
+                                                  skeleton.query_fetch.run)},
                           {"fetch_keys", fetch(attention_.key, own.threads, key, key_channel)},
                           {"fetch_values", fetch(attention_.values, own.threads, summed_key, value_channel)},
                           {"finish", write_epilogue(shader, Attention::result(Attention::kOutput), skeleton.outputs,
@@ -147,7 +153,7 @@ class AttentionKernel : public Kernel {
     problem.batch = sizes(extents_.batch);
     problem.queries = sizes(extents_.query);
     problem.keys = sizes(extents_.key);
-    return {target_.profile, problem};
+    return {target_.profile, fragment_, problem};
   }
 
   // The workgroups that share a query's keys. It is no part of the variant, so that a growing KV cache keeps its
@@ -175,20 +181,21 @@ class AttentionKernel : public Kernel {
                        {"QUERY_LANES", variant.query_lanes},
                        {"SLOTS", variant.lane_queries},
                        {"QUERY_COUNT", extents_.query}});
-        return {.path = "kernels/attention/simt.glsl", .query_fetch = {variant.query_lanes, 1, layout.key_size}};
+        return {.path = "kernels/attention/simt.glsl",
+                .query_fetch = {variant.query_lanes, 1, layout.key_size / variant.head_slices}};
       case Kind::kMma: {
-        const Fragment fragment(target_.profile);
-        shader.use_mma();
+        const ScoreOrder& order = fragment_.order.value();
+        order.define(shader);
         define_blocks(shader, layout);
         shader.define({{"KEY_SLICES", variant.key_slices},
                        {"KEY_COUNT", extents_.key},
-                       {"QUERY_FRAGMENTS", ceil_div(extents_.query, fragment.shape.m)}});
+                       {"QUERY_FRAGMENTS", ceil_div(extents_.query, fragment_.shape.m)}});
         return {.path = "kernels/attention/mma.glsl",
-                .query_fetch = {fragment.threads, fragment.shape.m, 2 * fragment.shape.k}};
+                .query_fetch = {order.query_lanes(), fragment_.shape.m, order.step(), order.lane_chunks()}};
       }
       case Kind::kCoopmat: break;
     }
-    const MatrixShape fragment = Fragment(target_.profile).shape;
+    const MatrixShape fragment = fragment_.shape;
     shader.use_matrices();
     define_blocks(shader, layout);
     shader.define({{"FRAGMENT_M", fragment.m},
@@ -203,6 +210,7 @@ class AttentionKernel : public Kernel {
 
   Target target_;
   const Attention& attention_;
+  Fragment fragment_;
   AttentionLoops loops_;
   AttentionLoops extents_;
   Problem heads_;  // All of the problem that no run changes.

@@ -2,14 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
-#include "hardware/device_profile.h"
+#include "kernels/attention/score_order.h"
 #include "kernels/variant.h"
 
 namespace pumice::kernels::attention {
-
-// The neighbouring keys that a thread scores together, which lets it read a mask in whole vectors.
-constexpr int kKeyRun = 8;
 
 struct Problem {
   int64_t batch = 0;  // With the heads.
@@ -26,14 +24,16 @@ struct Problem {
 struct Fragment {
   explicit Fragment(const DeviceProfile& profile);
 
+  std::optional<ScoreOrder> order;  // With one, scores stay in registers.
   MatrixShape shape;
   int threads = 0;
 };
 
 // Shared memory is an array of 16-byte chunks. It holds a block of keys and then one of values, a line for each key.
-// Afterwards the same array carries the partial results that threads join.
+// With head slices it holds only one of them at a time. The same array carries the partial results that threads join.
 struct Layout {
-  Layout(const DeviceProfile& profile, const Problem& problem, const AttentionVariant& variant);
+  Layout(const DeviceProfile& profile, const Fragment& fragment, const Problem& problem,
+         const AttentionVariant& variant);
 
   int chunk = 0;     // Elements in 16 bytes of an operand.
   int key_size = 0;  // This and the next are padded.

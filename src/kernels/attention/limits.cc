@@ -6,23 +6,30 @@
 
 namespace pumice::kernels::attention {
 
+namespace {
+
+// Past this, the two products are efficient by themselves, and a block of keys outgrows shared memory.
+constexpr int64_t kLargestHead = 512;
+
+}  // namespace
+
 bool suits_matrix_units(const DeviceProfile& profile) {
   if (!profile.matrix) return false;
+  const Fragment fragment(profile);
   // coopmat.glsl gives each row of a fragment the same number of lanes, and each of those whole vectors of its scores.
-  const int row_lanes = profile.subgroup_size / profile.matrix->m;
-  if (row_lanes < 1 || 4 * row_lanes > profile.matrix->n || profile.matrix->n != profile.matrix->k) return false;
-  const int64_t head = largest_head(profile, /*on_matrix_units=*/true);
-  const Tiling tiling(profile, {.key_size = head, .value_size = head, .half_operands = true});
+  const int row_lanes = fragment.threads / fragment.shape.m;
+  if (!fragment.order && (row_lanes < 1 || 4 * row_lanes > fragment.shape.n || fragment.shape.n != fragment.shape.k))
+    return false;
+  const int64_t head = profile.architecture->attention.max_whole_head;
+  const Tiling tiling(profile, fragment, {.key_size = head, .value_size = head, .half_operands = true});
   return tiling.fits(tiling.smallest_on_matrix_units());
 }
 
-// The kernels hold a whole head in registers. Without matrix units, several lanes of a subgroup share it.
-int64_t largest_head(const DeviceProfile& profile, bool on_matrix_units) {
-  const Architecture::Attention& table = profile.architecture->attention;
-  return on_matrix_units
-             ? table.max_head_size
-             : std::min(table.max_head_size,
-                        table.max_head_size_per_lane * std::max(profile.subgroup_size, profile.max_subgroup_size));
+// Whatever else a variant needs, one without matrix units is there to fall back on.
+bool takes_heads(const DeviceProfile& profile, int64_t key_size, int64_t value_size) {
+  if (profile.subgroup_size == 0 || std::max(key_size, value_size) > kLargestHead) return false;
+  const Fragment fragment(profile);
+  return !Tiling(profile, fragment, {.key_size = key_size, .value_size = value_size}).simt_candidates().empty();
 }
 
 }  // namespace pumice::kernels::attention

@@ -10,7 +10,7 @@ namespace pumice::kernels::attention {
 // Whether fp16 attention can run on the device's matrix units.
 bool suits_matrix_units(const DeviceProfile& profile);
 
-// The most channels that a key or a value may have. 0 if the device cannot run attention at all.
-int64_t largest_head(const DeviceProfile& profile, bool on_matrix_units);
+// Whether the device can run attention with so many channels in a key and in a value.
+bool takes_heads(const DeviceProfile& profile, int64_t key_size, int64_t value_size);
 
 }  // namespace pumice::kernels::attention

@@ -1,124 +1,198 @@
-// FlashAttention in fp16 on matrix units with the MMA layout: scores become weights without leaving their registers.
+// FlashAttention in fp16 on matrix units of any known layout: scores become weights without leaving their registers.
+// score_order.h explains how.
 //
-// A subgroup has 16 queries. When there are few queries, KEY_SLICES subgroups have the same ones. Each then takes a
-// part of every block of keys, and they join their results at the end.
-//
-// The four lanes of a quad share a query. Keys lie in shared memory in an order that gives each lane 8 neighbouring
-// keys out of every 32, so that it reads a mask in whole vectors. Values lie in the same order.
+// A subgroup has one fragment of queries. When there are few queries, KEY_SLICES subgroups have the same ones. Each then
+// takes a part of every block of keys, and they join their results at the end.
 #include "kernels/attention/online_softmax.glsl"
 #include "kernels/codegen/mma.glsl"
 
 #pragma parameter int KEY_SLICES
 #pragma parameter size KEY_COUNT, QUERY_FRAGMENTS
 #pragma parameter int KEY_PITCH, VALUE_PITCH, VALUE_START, SHARED_CHUNKS  // As layout.h describes.
+#pragma parameter int STEP                        // The channels of which a lane takes whole chunks.
+#pragma parameter bool IS_SYMMETRIC               // Lanes can take chunks of the keys as they do of the queries.
+#pragma parameter int KEY_LANE_MASK               // The bits in which the lanes differ that share a query.
+#pragma parameter int GATHER_MASK                 // The one of those, if any, whose two lanes need each other's weights.
+#pragma parameter text KEY_LINE, VALUE_LINE       // Where `key` lies in shared memory, within a pair of fragments.
+#pragma parameter text LANE_CHANNEL, OWN_CHANNEL  // These add up to the channel of this lane's output `i` of a row.
+#pragma parameter int SWAP_MASK, SWAP_PLACE       // The lane bit, if any, that is bit 1 or 2 of that, and which of them.
 
-const int K_STEPS = KEY_SIZE / 32;
-const int OWN_KEYS = KEYS / KEY_SLICES;
-const int VECTORS = VALUE_SIZE / 8;  // Of four outputs, that a thread has. They are numbered by (fragment, row).
+const int STEPS = KEY_SIZE / HEAD_SLICES / STEP;
+const int STEP_DEPTH = STEP / MMA_K;                    // In instructions.
+const int LANE_CHUNKS = STEP_DEPTH * LEFT_DEPTH / CHUNK;  // Of a step of a query.
+const int KEY_LANES = MMA_N / SUM_COLUMNS;
+const int SLICE_KEYS = KEYS / KEY_SLICES;
+const int ROW_SCORES = SLICE_KEYS / KEY_LANES;  // This and the next three are of one lane.
+const int OWN_SCORES = SUM_ROWS * ROW_SCORES;
+const int ROW_OUTPUTS = VALUE_SIZE / HEAD_SLICES / KEY_LANES;
+const int VECTORS = SUM_ROWS * ROW_OUTPUTS / 4;  // Of four outputs. The rows take turns.
 shared uvec4 tiles[SHARED_CHUNKS];
 
-// Where a key of the block lies in shared memory: bits 1-2 of its number change places with bits 3-4.
-int line_of(int key) { return key & ~30 | (key & 6) << 2 | (key & 24) >> 2; }
-
-// A thread has two rows, eight apart.
-Left queries[K_STEPS][2];
-float scores[OWN_KEYS / 16][8];
-float outputs[VALUE_SIZE / 16][8];
-float largest[2];
-float total[2];  // Of this thread's weights.
+Left queries[STEPS][STEP_DEPTH];
+float scores[OWN_SCORES];
+float outputs[SUM_ROWS * ROW_OUTPUTS];
+float largest[SUM_ROWS];
+float total[SUM_ROWS];  // Of this thread's weights.
 index_t first_query;
-int key_slice;
+int key_slice, head_slice;
 
-// A thread has four elements of a row in each fragment.
-#define IN_ROW(sums, row, element) sums[(element) / 4][(element) / 2 % 2 * 4 + (row) * 2 + (element) % 2]
-#define FOR_ROWS(ELEMENTS) UNROLL for (int row = 0; row < 2; ++row) UNROLL for (int e = 0; e < ELEMENTS; ++e)
+#define SCORE(row, e) scores[(row) * ROW_SCORES + (e)]
+#define OUTPUT(row, e) outputs[(row) * ROW_OUTPUTS + (e)]
+#define FOR_ROWS(ELEMENTS) UNROLL for (int row = 0; row < SUM_ROWS; ++row) UNROLL for (int e = 0; e < ELEMENTS; ++e)
 
-void store_block() {
-  FOR_OWN(KEYS, KEY_CHUNKS, tiles[line_of(line) * KEY_PITCH + along] = next_keys[i])
-  FOR_OWN(KEYS, VALUE_CHUNKS, tiles[VALUE_START + line_of(line) * VALUE_PITCH + along] = next_values[i])
-  barrier();
+index_t query_of(int row) { return first_query + row * (MMA_M / SUM_ROWS); }
+int key_line(int key) { return key & -2 * MMA_N | KEY_LINE; }
+int value_line(int key) { return key & -2 * MMA_N | VALUE_LINE; }
+
+void store_keys() { FOR_OWN(KEYS, KEY_CHUNKS, tiles[key_line(line) * KEY_PITCH + along] = next_keys[i]) }
+void store_values() {
+  FOR_OWN(KEYS, VALUE_CHUNKS, tiles[VALUE_START + value_line(line) * VALUE_PITCH + along] = next_values[i])
 }
 
-void multiply_keys(int first_line) {
-  UNROLL for (int j = 0; j < OWN_KEYS / 16; ++j) {
-    Sums sums = NO_SUMS;
-    UNROLL for (int step = 0; step < K_STEPS; ++step) {
-      const int first = (first_line + 16 * j + quad) * KEY_PITCH + 4 * step + in_quad;
-      const uvec4 upper = tiles[first], lower = tiles[first + 8 * KEY_PITCH];
-      multiply_add(queries[step][0], right_of(uvec4(upper.xy, lower.xy)), sums);
-      multiply_add(queries[step][1], right_of(uvec4(upper.zw, lower.zw)), sums);
+void load_queries(index_t fragment) {
+  const int K_LANES = MMA_K / LEFT_DEPTH;
+  UNROLL for (int step = 0; step < STEPS; ++step) {
+    const uvec4 chunks[OWN_QUERY_CHUNKS] = fetch_queries(min(fragment, QUERY_FRAGMENTS - 1), head_slice * STEPS + step,
+                                                         LEFT_M_LANE * K_LANES + LEFT_K_LANE);
+    UNROLL for (int h = 0; h < STEP_DEPTH; ++h) {
+      uint words[LEFT_WORDS];
+      UNROLL for (int w = 0; w < LEFT_WORDS; ++w) {
+        words[w] = WORD_OF(chunks, (w % LEFT_ROWS * STEP_DEPTH + h) * (LEFT_DEPTH / 2) + w / LEFT_ROWS);
+      }
+      queries[step][h] = left_of(words);
     }
-    scores[j] = elements_of(sums);
+  }
+}
+
+// One step of a fragment of keys, which starts at that chunk of shared memory.
+void multiply_step(int step, int first, inout Sums sums) {
+#if IS_SYMMETRIC
+  uvec4 chunks[RIGHT_COLUMNS * LANE_CHUNKS];
+  UNROLL for (int i = 0; i < RIGHT_COLUMNS * LANE_CHUNKS; ++i) {
+    const int line = RIGHT_N_LANE + i / LANE_CHUNKS * (MMA_N / RIGHT_COLUMNS);
+    chunks[i] = tiles[first + line * KEY_PITCH + RIGHT_K_LANE * LANE_CHUNKS + i % LANE_CHUNKS];
+  }
+  UNROLL for (int h = 0; h < STEP_DEPTH; ++h) {
+    const int ROW_WORDS = RIGHT_DEPTH / 2;
+    uint words[RIGHT_WORDS];
+    UNROLL for (int w = 0; w < RIGHT_WORDS; ++w) {
+      words[w] = WORD_OF(chunks, (w / ROW_WORDS * STEP_DEPTH + h) * ROW_WORDS + w % ROW_WORDS);
+    }
+    multiply_add(queries[step][h], right_of(words), sums);
+  }
+#else
+  Right keys;
+  LOAD_RIGHT(keys, tiles, first, KEY_PITCH, true)
+  multiply_add(queries[step][0], keys, sums);
+#endif
+}
+
+void multiply_keys() {
+  UNROLL for (int j = 0; j < SLICE_KEYS / MMA_N; ++j) {
+    const int first = (key_slice * SLICE_KEYS + j * MMA_N) * KEY_PITCH + head_slice * (KEY_CHUNKS / HEAD_SLICES);
+    Sums sums = no_sums();
+    UNROLL for (int step = 0; step < STEPS; ++step) multiply_step(step, first + step * (STEP / CHUNK), sums);
+    const float elements[SUM_ELEMENTS] = elements_of(sums);
+    FOR_ROWS(SUM_COLUMNS) SCORE(row, j * SUM_COLUMNS + e) = elements[row * SUM_COLUMNS + e];
   }
 }
 
 void score(index_t first_key) {
-  FOR_ROWS(OWN_KEYS / 32) {
-    float eight[CHUNK];
-    UNROLL for (int i = 0; i < CHUNK; ++i) eight[i] = IN_ROW(scores, row, e * CHUNK + i);
-    eight = scores_of(first_query + 8 * row, quotient(first_key, CHUNK) + 4 * e + in_quad, eight);
-    UNROLL for (int i = 0; i < CHUNK; ++i) IN_ROW(scores, row, e * CHUNK + i) = eight[i];
+  FOR_ROWS(ROW_SCORES / SCORES) {
+    float run[SCORES];
+    UNROLL for (int i = 0; i < SCORES; ++i) run[i] = SCORE(row, e * SCORES + i);
+    run = scores_of(query_of(row), quotient(first_key, SCORES) + KEY_LANES * e + SUM_N_LANE, run);
+    UNROLL for (int i = 0; i < SCORES; ++i) SCORE(row, e * SCORES + i) = run[i];
   }
   // One test for the block costs less than one for each score.
-  [[dont_flatten]] if (KEY_COUNT % KEYS != 0 && first_key + OWN_KEYS > KEY_COUNT) {
-    const int remaining = int(KEY_COUNT - first_key) - CHUNK * in_quad;
-    FOR_ROWS(OWN_KEYS / 4) {
-      IN_ROW(scores, row, e) = mix(-INFINITY, IN_ROW(scores, row, e), e / CHUNK * 32 + e % CHUNK < remaining);
+  [[dont_flatten]] if (KEY_COUNT % KEYS != 0 && first_key + SLICE_KEYS > KEY_COUNT) {
+    const int remaining = int(KEY_COUNT - first_key) - SCORES * SUM_N_LANE;
+    FOR_ROWS(ROW_SCORES) {
+      SCORE(row, e) = mix(-INFINITY, SCORE(row, e), e / SCORES * (SCORES * KEY_LANES) + e % SCORES < remaining);
     }
   }
 }
 
 void weigh() {
-  float now[2] = largest;
-  FOR_ROWS(OWN_KEYS / 4) now[row] = max(now[row], IN_ROW(scores, row, e));
-  FOR_ROWS(2) now[row] = max(now[row], subgroupShuffleXor(now[row], 1 << e));
-  UNROLL for (int row = 0; row < 2; ++row) {
+  float now[SUM_ROWS] = largest;
+  FOR_ROWS(ROW_SCORES) now[row] = max(now[row], SCORE(row, e));
+  FOR_ROWS(1) FOR_LANE_BITS(KEY_LANE_MASK, now[row] = max(now[row], shuffle_xor(now[row], bit)))
+  UNROLL for (int row = 0; row < SUM_ROWS; ++row) {
     const float factor = KEY_BLOCKS == 1 ? 1.0 : weight_of(largest[row], now[row]);
     largest[row] = now[row];
     total[row] *= factor;
-    UNROLL for (int e = 0; e < VALUE_SIZE / 4; ++e) IN_ROW(outputs, row, e) *= factor;
+    UNROLL for (int e = 0; e < ROW_OUTPUTS; ++e) OUTPUT(row, e) *= factor;
   }
-  FOR_ROWS(OWN_KEYS / 4) {
-    total[row] += IN_ROW(scores, row, e) = weight_of(IN_ROW(scores, row, e), largest[row]);
-  }
+  FOR_ROWS(ROW_SCORES) total[row] += SCORE(row, e) = weight_of(SCORE(row, e), largest[row]);
 }
 
-void multiply_values(int first_line) {
-  Sums sums[VALUE_SIZE / 16];
-  UNROLL for (int j = 0; j < VALUE_SIZE / 16; ++j) sums[j] = sums_of(outputs[j]);
-  UNROLL for (int k = 0; k < OWN_KEYS / 16; ++k) {
-    uvec4 pairs;
-    UNROLL for (int i = 0; i < 4; ++i) pairs[i] = pack_halves(vec2(scores[k][2 * i], scores[k][2 * i + 1]));
-    const Left weights = left_of(pairs);
-    UNROLL for (int j = 0; j < VALUE_SIZE / 16; ++j) {
+// Of the keys that instruction `k` takes.
+Left weights_of(int k) {
+  const int OWN_WORDS = GATHER_MASK == 0 ? LEFT_WORDS : LEFT_WORDS / 2;
+  uint words[LEFT_WORDS];
+  UNROLL for (int w = 0; w < OWN_WORDS; ++w) {
+    const int e = 2 * ((k * OWN_WORDS + w) / LEFT_ROWS);
+    words[w] = pack_halves(vec2(SCORE(w % LEFT_ROWS, e), SCORE(w % LEFT_ROWS, e + 1)));
+#if GATHER_MASK
+    const uvec2 both = uvec2(words[w], shuffle_xor(words[w], GATHER_MASK));
+    const uvec2 in_order = (own_lane & GATHER_MASK) == 0 ? both : both.yx;
+    words[w] = in_order.x;
+    words[OWN_WORDS + w] = in_order.y;
+#endif
+  }
+  return left_of(words);
+}
+
+void multiply_values() {
+  const int FRAGMENTS = ROW_OUTPUTS / SUM_COLUMNS;
+  Sums sums[FRAGMENTS];
+  float elements[SUM_ELEMENTS];
+  UNROLL for (int j = 0; j < FRAGMENTS; ++j) {
+    FOR_ROWS(SUM_COLUMNS) elements[row * SUM_COLUMNS + e] = OUTPUT(row, j * SUM_COLUMNS + e);
+    sums[j] = sums_of(elements);
+  }
+  UNROLL for (int k = 0; k < SLICE_KEYS / MMA_K; ++k) {
+    const int first =
+        VALUE_START + (key_slice * SLICE_KEYS + k * MMA_K) * VALUE_PITCH + head_slice * (VALUE_CHUNKS / HEAD_SLICES);
+    const Left weights = weights_of(k);
+    UNROLL for (int j = 0; j < FRAGMENTS; ++j) {
       Right values;
-      LOAD_RIGHT(values, tiles, VALUE_START + (first_line + 16 * k) * VALUE_PITCH + 2 * j, VALUE_PITCH)
+      LOAD_RIGHT(values, tiles, first + j * (MMA_N / CHUNK), VALUE_PITCH, false)
       multiply_add(weights, values, sums[j]);
     }
   }
-  UNROLL for (int j = 0; j < VALUE_SIZE / 16; ++j) outputs[j] = elements_of(sums[j]);
+  UNROLL for (int j = 0; j < FRAGMENTS; ++j) {
+    elements = elements_of(sums[j]);
+    FOR_ROWS(SUM_COLUMNS) OUTPUT(row, j * SUM_COLUMNS + e) = elements[row * SUM_COLUMNS + e];
+  }
 }
 
 vec4 vector_of_outputs(int number) {
-  const int j = number / 2, first = number % 2 * 2;
-  return vec4(outputs[j][first], outputs[j][first + 1], outputs[j][first + 4], outputs[j][first + 5]);
+  const int row = number % SUM_ROWS, e = number / SUM_ROWS * 4;
+  return vec4(OUTPUT(row, e), OUTPUT(row, e + 1), OUTPUT(row, e + 2), OUTPUT(row, e + 3));
 }
 
-// A vector has two columns from each half of a fragment. Swapping a pair with the next lane gives four neighbours.
 void finish_vector(int number, vec4 sums, float row_total) {
-  const bvec2 is_odd = bvec2((in_quad & 1) != 0);
-  const vec2 received = subgroupShuffleXor(mix(sums.zw, sums.xy, is_odd), 1);
-  const vec2 low = mix(sums.xy, received, is_odd), high = mix(received, sums.zw, is_odd);
-  finish(first_query + 8 * (number & 1), 4 * (number >> 1) + 2 * (in_quad & 1) + (in_quad >> 1),
-         float[4](low.x, low.y, high.x, high.y), row_total);
+  int i = int(uint(number) / SUM_ROWS * 4);
+#if SWAP_MASK
+  // Two lanes each have half of two vectors of neighbours. Swapping a pair gives each a whole one.
+  const bvec2 is_second = bvec2((own_lane & SWAP_MASK) != 0);
+  const vec2 received = shuffle_xor(mix(sums.zw, sums.xy, is_second), SWAP_MASK);
+  sums = vec4(mix(sums.xy, received, is_second), mix(received, sums.zw, is_second));
+  if (SWAP_PLACE == 1) sums = sums.xzyw;
+  if (is_second.x) i += 2;
+#endif
+  const int channel = head_slice * (VALUE_SIZE / HEAD_SLICES) + int(uint(i) / SUM_COLUMNS) * MMA_N + OWN_CHANNEL;
+  finish(query_of(number & SUM_ROWS - 1), channel + LANE_CHANNEL >> 2, float[4](sums.x, sums.y, sums.z, sums.w),
+         row_total);
 }
 
 // Joins the slices' softmaxes. The vectors are dealt out to the slices in turn. There is an even number of slices, so
-// each gets vectors of only one of a thread's two rows.
+// each gets vectors of only one of a thread's rows.
 void join_and_finish() {
-  const int SLICE_THREADS = THREADS / KEY_SLICES;
+  const int SLICE_THREADS = THREADS / KEY_SLICES, LAST = SUM_ROWS - 1;
   UNROLL for (int n = 0; n < VECTORS; ++n) tiles[n * THREADS + thread_index()] = floatBitsToUint(vector_of_outputs(n));
-  tiles[VECTORS * THREADS + thread_index()] = floatBitsToUint(vec4(largest[0], total[0], largest[1], total[1]));
+  tiles[VECTORS * THREADS + thread_index()] = floatBitsToUint(vec4(largest[0], total[0], largest[LAST], total[LAST]));
   barrier();
 
   const int place = int(uint(thread_index()) % SLICE_THREADS);
@@ -142,40 +216,61 @@ void join_and_finish() {
   }
 }
 
-void main() {
-  if (!find_own_work(group_index())) return;
-  const uint subgroup = uint(thread_index()) / 32;
-  const index_t fragment = query_block * (QUERIES / 16) + int(subgroup % (QUERIES / 16));
-  key_slice = int(subgroup / (QUERIES / 16) % KEY_SLICES);
-  first_query = fragment * 16 + quad;
+#if HEAD_SLICES > 1
+#include "kernels/attention/head_slices.glsl"
 
-  if (KEY_BLOCKS > 0) fetch_block(0);
-  UNROLL for (int step = 0; step < K_STEPS; ++step) {
-    const uvec4 rows[OWN_QUERY_CHUNKS] = fetch_queries(min(fragment, QUERY_FRAGMENTS - 1), step, thread_index() & 31);
-    queries[step][0] = left_of(uvec4(rows[0].x, rows[1].x, rows[0].y, rows[1].y));
-    queries[step][1] = left_of(uvec4(rows[0].z, rows[1].z, rows[0].w, rows[1].w));
+void attend() {
+  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+    bring_keys(block);
+    multiply_keys();
+    add_head_slices(scores);
+    bring_values(block);
+    score(block * KEYS);
+    weigh();
+    multiply_values();
+    barrier();
   }
-  largest = float[2](-INFINITY, -INFINITY);
-  total = float[2](0.0, 0.0);
-  FOR_ROWS(VALUE_SIZE / 4) IN_ROW(outputs, row, e) = 0.0;
+}
+#else
+void store_block() {
+  store_keys();
+  store_values();
+  barrier();
+}
 
+void attend() {
   store_block();
   [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
     if (KEY_BLOCKS != 1) fetch_block(block + 1);
-    multiply_keys(key_slice * OWN_KEYS);
-    score(block * KEYS + key_slice * OWN_KEYS);
+    multiply_keys();
+    score(block * KEYS + key_slice * SLICE_KEYS);
     weigh();
-    multiply_values(key_slice * OWN_KEYS);
+    multiply_values();
     if (KEY_BLOCKS == 1) break;
     barrier();
     store_block();
   }
+}
+#endif
 
-  FOR_ROWS(2) total[row] += subgroupShuffleXor(total[row], 1 << e);
+void main() {
+  if (!find_own_work(group_index())) return;
+  const index_t fragment = query_block * (QUERIES / MMA_M) + int(own_subgroup % (QUERIES / MMA_M));
+  key_slice = int(own_subgroup / (QUERIES / MMA_M) % KEY_SLICES);
+  head_slice = int(own_subgroup / (QUERIES / MMA_M) % HEAD_SLICES);
+  first_query = fragment * MMA_M + SUM_M_LANE;
+
+  if (KEY_BLOCKS > 0) fetch_block(0);
+  load_queries(fragment);
+  FOR_ROWS(1) largest[row] = -INFINITY, total[row] = 0.0;
+  FOR_ROWS(ROW_OUTPUTS) OUTPUT(row, e) = 0.0;
+  attend();
+
+  FOR_ROWS(1) FOR_LANE_BITS(KEY_LANE_MASK, total[row] += shuffle_xor(total[row], bit))
 #if KEY_SLICES > 1
   barrier();
   join_and_finish();
 #else
-  UNROLL for (int n = 0; n < VECTORS; ++n) finish_vector(n, vector_of_outputs(n), total[n % 2]);
+  UNROLL for (int n = 0; n < VECTORS; ++n) finish_vector(n, vector_of_outputs(n), total[n % SUM_ROWS]);
 #endif
 }

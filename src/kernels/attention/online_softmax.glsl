@@ -6,6 +6,8 @@
 #pragma parameter int THREADS
 #pragma parameter int QUERIES, KEYS         // In a block.
 #pragma parameter int KEY_SIZE, VALUE_SIZE  // Of a head, padded.
+#pragma parameter int HEAD_SLICES            // See head_slices.glsl.
+#pragma parameter int QUERY_STEPS            // The blocks of channels that a query has, without padding.
 #pragma parameter int CHUNK                 // Elements in 16 bytes: eight halves, or four floats.
 #pragma parameter int OWN_QUERY_CHUNKS      // That a thread fetches at a time.
 #pragma parameter int SCORES, OUTPUTS       // That a thread computes, and stores, at a time.
@@ -31,6 +33,10 @@ bool find_own_work(index_t tile) {
 // This thread's chunks of a block of each operand. The indices count blocks.
 uvec4[OWN_QUERY_CHUNKS] fetch_queries(index_t query, index_t key_channel, int thread) {
   uvec4 chunks[OWN_QUERY_CHUNKS];
+  if (HEAD_SLICES > 1 && key_channel >= QUERY_STEPS) {
+    UNROLL for (int i = 0; i < OWN_QUERY_CHUNKS; ++i) chunks[i] = uvec4(0);
+    return chunks;
+  }
   ${fetch_queries}
   return chunks;
 }
@@ -53,7 +59,7 @@ uvec4 next_values[OWN_VALUE_CHUNKS];
 // Past the end it repeats the last block. Behind a branch, the addresses would be computed anew every time.
 void fetch_block(index_t block) {
   next_keys = fetch_keys(min(block, KEY_BLOCKS - 1), thread_index());
-  next_values = fetch_values(min(block, KEY_BLOCKS - 1), thread_index());
+  if (HEAD_SLICES == 1) next_values = fetch_values(min(block, KEY_BLOCKS - 1), thread_index());
 }
 
 // Applies the model's scales and masks to the products of a query with SCORES neighbouring keys. `key` counts such

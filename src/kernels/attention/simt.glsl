@@ -15,14 +15,17 @@
 #pragma parameter size QUERY_COUNT
 #pragma parameter int KEY_PITCH, VALUE_PITCH, VALUE_START, SHARED_CHUNKS  // As layout.h describes.
 
-const int KEY_SHARE = KEY_CHUNKS / QUERY_LANES;
-const int VALUE_SHARE = VALUE_CHUNKS / QUERY_LANES;
-const int SLICE_THREADS = THREADS / KEY_SLICES;
-shared vec4 tiles[SHARED_CHUNKS];
+const int KEY_SHARE = KEY_CHUNKS / HEAD_SLICES / QUERY_LANES;
+const int VALUE_SHARE = VALUE_CHUNKS / HEAD_SLICES / QUERY_LANES;
+const int SLICE_THREADS = THREADS / (KEY_SLICES * HEAD_SLICES);
+const int OWN_SCORES = SCORES;
+shared uvec4 tiles[SHARED_CHUNKS];
 
 #define own_lane (thread_index() & QUERY_LANES - 1)
 #define place int(uint(thread_index()) % SLICE_THREADS)
-#define key_slice int(uint(thread_index()) / SLICE_THREADS)
+#define key_slice int(uint(thread_index()) / SLICE_THREADS % KEY_SLICES)
+#define head_slice int(uint(thread_index()) / SLICE_THREADS % HEAD_SLICES)
+#define own_chunk(i, SHARE) ((head_slice * SHARE + (i)) * QUERY_LANES + own_lane)
 #define FOR_SLOTS UNROLL for (int slot = 0; slot < SLOTS; ++slot)
 
 vec4 queries[SLOTS][KEY_SHARE];
@@ -32,16 +35,13 @@ float largest, total;
 
 float shuffled(float own, int slot) { return slot == 0 ? own : subgroupShuffleXor(own, slot); }
 
-void store_block() {
-  FOR_OWN(KEYS, KEY_CHUNKS, tiles[own] = uintBitsToFloat(next_keys[i]))
-  FOR_OWN(KEYS, VALUE_CHUNKS, tiles[VALUE_START + own] = uintBitsToFloat(next_values[i]))
-  barrier();
-}
+void store_keys() { FOR_OWN(KEYS, KEY_CHUNKS, tiles[own] = next_keys[i]) }
+void store_values() { FOR_OWN(KEYS, VALUE_CHUNKS, tiles[VALUE_START + own] = next_values[i]) }
 
 float product_with_key(int line) {
   vec4 parts = vec4(0.0);
   UNROLL for (int i = 0; i < KEY_SHARE; ++i) {
-    const vec4 key = tiles[line * KEY_PITCH + i * QUERY_LANES + own_lane];
+    const vec4 key = uintBitsToFloat(tiles[line * KEY_PITCH + own_chunk(i, KEY_SHARE)]);
     UNROLL for (int c = 0; c < 4; ++c) FOR_SLOTS parts[slot] = fma(queries[slot][i][c], key[c], parts[slot]);
   }
 #if SLOTS == 4
@@ -56,7 +56,7 @@ void add_value(int line, float own_weight) {
   vec4 weights;
   FOR_SLOTS weights[slot] = shuffled(own_weight, slot);
   UNROLL for (int i = 0; i < VALUE_SHARE; ++i) {
-    const vec4 value = tiles[VALUE_START + line * VALUE_PITCH + i * QUERY_LANES + own_lane];
+    const vec4 value = uintBitsToFloat(tiles[VALUE_START + line * VALUE_PITCH + own_chunk(i, VALUE_SHARE)]);
     FOR_SLOTS outputs[slot][i] = fma(vec4(weights[slot]), value, outputs[slot][i]);
   }
   total += own_weight;
@@ -72,9 +72,18 @@ void raise_largest(float now) {
   }
 }
 
+#if HEAD_SLICES > 1
+#include "kernels/attention/head_slices.glsl"
+#endif
+
+// With head slices, a block is one run.
 void attend_to_run(index_t block, int run) {
   float scores[SCORES];
   UNROLL for (int i = 0; i < SCORES; ++i) scores[i] = product_with_key(run * SCORES + i);
+#if HEAD_SLICES > 1
+  add_head_slices(scores);
+  bring_values(block);
+#endif
   scores = scores_of(own_query, block * (KEYS / SCORES) + run, scores);
   float now = largest;
   UNROLL for (int i = 0; i < SCORES; ++i) now = max(now, scores[i]);
@@ -84,16 +93,16 @@ void attend_to_run(index_t block, int run) {
 
 // Afterwards all slices weigh against the same score, and know the whole total.
 void join_softmaxes() {
-  tiles[thread_index()].xy = vec2(largest, total);
+  tiles[thread_index()].xy = floatBitsToUint(vec2(largest, total));
   barrier();
   float row_largest = -INFINITY;
   UNROLL for (int slice = 0; slice < KEY_SLICES; ++slice) {
-    row_largest = max(row_largest, tiles[slice * SLICE_THREADS + place].x);
+    row_largest = max(row_largest, uintBitsToFloat(tiles[slice * SLICE_THREADS + place].x));
   }
   raise_largest(row_largest);
   total = 0.0;
   UNROLL for (int slice = 0; slice < KEY_SLICES; ++slice) {
-    const vec2 part = tiles[slice * SLICE_THREADS + place].xy;
+    const vec2 part = uintBitsToFloat(tiles[slice * SLICE_THREADS + place].xy);
     total += part.y * weight_of(part.x, row_largest);
   }
   barrier();
@@ -101,13 +110,14 @@ void join_softmaxes() {
 
 // Adds up the slices' outputs for one slot. Its vectors are dealt out to the slices in turn.
 void finish_slot(int slot) {
-  UNROLL for (int i = 0; i < VALUE_SHARE; ++i) tiles[i * THREADS + thread_index()] = outputs[slot][i];
+  UNROLL for (int i = 0; i < VALUE_SHARE; ++i) tiles[i * THREADS + thread_index()] = floatBitsToUint(outputs[slot][i]);
   const float row_total = shuffled(total, slot);
   barrier();
   [[dont_unroll]] for (int i = key_slice; i < VALUE_SHARE; i += KEY_SLICES) {
-    vec4 sum = tiles[i * THREADS + place];
-    UNROLL for (int slice = 1; slice < KEY_SLICES; ++slice) sum += tiles[i * THREADS + slice * SLICE_THREADS + place];
-    finish(own_query ^ slot, i * QUERY_LANES + own_lane, float[4](sum.x, sum.y, sum.z, sum.w), row_total);
+    const int first = i * THREADS + head_slice * SLICE_THREADS + place;
+    vec4 sum = uintBitsToFloat(tiles[first]);
+    UNROLL for (int slice = 1; slice < KEY_SLICES; ++slice) sum += uintBitsToFloat(tiles[first + slice * SLICE_THREADS]);
+    finish(own_query ^ slot, own_chunk(i, VALUE_SHARE), float[4](sum.x, sum.y, sum.z, sum.w), row_total);
   }
   barrier();
 }
@@ -117,7 +127,7 @@ void main() {
   own_query = query_block * QUERIES + int(uint(place) / QUERY_LANES) * SLOTS + (own_lane & SLOTS - 1);
   if (KEY_BLOCKS > 0) fetch_block(0);
   FOR_SLOTS {
-    const uvec4 share[KEY_SHARE] = fetch_queries(min(own_query ^ slot, QUERY_COUNT - 1), 0, own_lane);
+    const uvec4 share[KEY_SHARE] = fetch_queries(min(own_query ^ slot, QUERY_COUNT - 1), head_slice, own_lane);
     UNROLL for (int i = 0; i < KEY_SHARE; ++i) queries[slot][i] = uintBitsToFloat(share[i]);
     UNROLL for (int i = 0; i < VALUE_SHARE; ++i) outputs[slot][i] = vec4(0.0);
   }
@@ -125,8 +135,14 @@ void main() {
   total = 0.0;
 
   [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
-    store_block();
+#if HEAD_SLICES > 1
+    bring_keys(block);
+#else
+    store_keys();
+    store_values();
+    barrier();
     if (KEY_BLOCKS != 1) fetch_block(block + 1);
+#endif
     [[dont_unroll]] for (int first = 0; first < KEYS / SCORES; first += KEY_SLICES) {
       attend_to_run(block, first + key_slice);
     }

@@ -13,23 +13,23 @@ namespace {
 
 using Kind = AttentionVariant::Kind;
 
-// The kernels on matrix units take a subgroup's keys in pairs of fragments.
-constexpr int kLeastKeyFragments = 2;
 // simt.glsl shares a head among four lanes, or twice as many.
 constexpr int kLeastQueryLanes = 4;
 constexpr int kMostQueryLanes = 8;
+constexpr int kMostHeadSlices = 16;
 
 }  // namespace
 
-Tiling::Tiling(const DeviceProfile& profile, const Problem& problem)
-    : profile_(profile), table_(profile.architecture->attention), problem_(problem), units_(profile.compute_units) {}
+Tiling::Tiling(const DeviceProfile& profile, const Fragment& fragment, const Problem& problem)
+    : profile_(profile),
+      fragment_(fragment),
+      table_(profile.architecture->attention),
+      problem_(problem),
+      units_(profile.compute_units) {}
 
 AttentionVariant Tiling::best() const {
   if (const auto variant = for_decoding()) return *variant;
-  AttentionVariant variant =
-      problem_.half_operands
-          ? best_on_matrix_units()
-          : std::ranges::min(simt_candidates(), {}, [&](const auto& v) { return estimate_simt_time(v); });
+  AttentionVariant variant = problem_.half_operands ? best_on_matrix_units() : best_simt();
   // Where the choices were timed, they stand even if the estimate of registers is against them.
   while (!profile_.architecture->is_measured && register_pressure(variant) > 1) {
     const auto next = smaller(variant);
@@ -50,7 +50,7 @@ std::optional<AttentionVariant> Tiling::smaller(const AttentionVariant& variant)
   return std::ranges::min(all, {}, [&](const AttentionVariant& other) {
     const double cost =
         other.kind == Kind::kSimt ? estimate_simt_time(other) : std::abs(other.queries - variant.queries);
-    return std::tuple(other.kind != variant.kind, cost, -other.keys);
+    return std::tuple(other.kind != variant.kind, other.head_slices, cost, -other.keys);
   });
 }
 
@@ -59,8 +59,12 @@ double Tiling::register_pressure(const AttentionVariant& variant) const {
 }
 
 AttentionVariant Tiling::best_on_matrix_units() const {
+  if (head_size() > table_.max_whole_head) {
+    const auto variant = for_wide_heads();
+    return variant ? *variant : best_simt();
+  }
   if (const auto variant = for_idle_units()) return *variant;
-  const bool is_mma = profile_.has_mma_layout();
+  const bool is_mma = fragment_.order.has_value();
   const AttentionVariant usual = on_matrix_units(usual_subgroups(), table_.key_fragments);
   const int64_t groups = query_blocks(usual);
 
@@ -95,7 +99,7 @@ std::optional<AttentionVariant> Tiling::for_decoding() const {
 
 // While each workgroup can have a compute unit to itself, those with the fewest queries finish soonest.
 std::optional<AttentionVariant> Tiling::for_idle_units() const {
-  if (!profile_.has_mma_layout()) return std::nullopt;
+  if (!fragment_.order) return std::nullopt;
   for (int query_fragments = problem_.is_fixed ? 1 : 2; query_fragments <= 2; ++query_fragments) {
     for (const int key_slices : {4, 2}) {
       const AttentionVariant variant = with_key_slices(query_fragments, key_slices);
@@ -106,9 +110,42 @@ std::optional<AttentionVariant> Tiling::for_idle_units() const {
   return std::nullopt;
 }
 
-// Never empty, since the first of each list fits any device.
+// The fewest slices that leave a thread enough registers, or twice as many while compute units would be idle.
+std::optional<AttentionVariant> Tiling::for_wide_heads() const {
+  if (!fragment_.order) return std::nullopt;
+  for (int slices = 1; slices <= kMostHeadSlices; slices *= 2) {
+    const AttentionVariant variant = slices == 1 ? smallest_on_matrix_units() : with_head_slices(slices);
+    if (!fits(variant) || register_pressure(variant) > 1) continue;
+    const AttentionVariant finer = with_head_slices(2 * slices);
+    const bool gains = problem_.is_fixed && finer.queries < variant.queries && query_blocks(finer) <= units_;
+    return gains && fits(finer) ? finer : variant;
+  }
+  return std::nullopt;
+}
+
+AttentionVariant Tiling::best_simt() const {
+  return std::ranges::min(simt_candidates(), {}, [&](const AttentionVariant& variant) {
+    return std::pair(variant.head_slices > 1 && register_pressure(variant) > 1, estimate_simt_time(variant));
+  });
+}
+
+std::vector<AttentionVariant> Tiling::simt_with_head_slices() const {
+  const int lanes = std::min(profile_.subgroup_size, kMostQueryLanes);
+  const int threads = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(profile_.max_threads, 256))));
+  std::vector<AttentionVariant> all;
+  for (int slices = 2; slices <= kMostHeadSlices; slices *= 2) {
+    const int64_t own_channels = ceil_div(head_size(), lanes * slices);
+    if (own_channels > table_.max_head_size_per_lane || 4 * own_channels < table_.max_head_size_per_lane) continue;
+    for (const int queries : table_.simt_queries) all.push_back(simt(lanes, queries, {threads, 1}, slices));
+  }
+  std::erase_if(all, [&](const AttentionVariant& variant) { return !fits(variant); });
+  return all;
+}
+
+// For a head that is not sliced, the first of each list fits any device.
 std::vector<AttentionVariant> Tiling::simt_candidates() const {
   const int most_lanes = std::min(profile_.subgroup_size, kMostQueryLanes);
+  if (head_size() > int64_t{most_lanes} * table_.max_head_size_per_lane) return simt_with_head_slices();
   const bool fits_four = problem_.key_size + problem_.value_size <= table_.max_heads_for_four_lanes;
   const int least_lanes = fits_four ? kLeastQueryLanes : most_lanes;
   std::vector<AttentionVariant> all;
@@ -130,7 +167,7 @@ std::vector<AttentionVariant> Tiling::simt_candidates() const {
 double Tiling::estimate_simt_time(const AttentionVariant& variant) const {
   const Layout sizes = layout(variant);
   const double channels = sizes.key_size + sizes.value_size;
-  const double own_channels = channels / variant.query_lanes;
+  const double own_channels = channels / (variant.query_lanes * variant.head_slices);
   const double for_a_key = (variant.lane_queries * own_channels + table_.softmax_instructions) / variant.key_slices +
                            table_.fetch_instructions * channels / variant.threads;
   const double instructions = for_a_key * static_cast<double>(round_up(problem_.keys, variant.keys)) +
@@ -156,13 +193,20 @@ std::vector<AttentionVariant> Tiling::unranked() const {
   for (const int halves : {1, 2, 4}) {
     if (problem_.queries <= table_.max_decoding_queries) add(decoding(table_.decoding_subgroups * halves / 2));
     if (!problem_.half_operands) continue;
+    if (!fragment_.order && head_size() > table_.max_whole_head) continue;
     for (int fragments = kLeastKeyFragments; fragments <= 2 * table_.key_fragments; fragments *= 2)
       add(on_matrix_units(table_.subgroups * halves / 2, fragments));
-    if (!profile_.has_mma_layout()) continue;
+    if (!fragment_.order) continue;
     for (const int key_slices : {2, 4}) add(with_key_slices(halves, key_slices));
   }
+  // A slice has at least two steps of channels.
+  if (problem_.half_operands && fragment_.order) {
+    for (int slices = 2; slices <= kMostHeadSlices && 2 * slices * fragment_.order->step() <= head_size(); slices *= 2)
+      add(with_head_slices(slices));
+  }
   // In fp16 these are the last resort, for a head that no variant on the matrix units has the registers for.
-  if (!problem_.half_operands || !profile_.architecture->is_measured) std::ranges::for_each(simt_candidates(), add);
+  if (!problem_.half_operands || !profile_.architecture->is_measured || head_size() > table_.max_whole_head)
+    std::ranges::for_each(simt_candidates(), add);
   return all;
 }
 
@@ -176,9 +220,7 @@ int64_t Tiling::query_blocks(const AttentionVariant& variant) const {
   return problem_.batch * ceil_div(problem_.queries, variant.queries);
 }
 
-int Tiling::usual_subgroups() const {
-  return std::min(table_.subgroups, profile_.max_threads / Fragment(profile_).threads);
-}
+int Tiling::usual_subgroups() const { return std::min(table_.subgroups, profile_.max_threads / fragment_.threads); }
 
 bool Tiling::has_small_heads(const AttentionVariant& variant) const {
   const Layout sizes = layout(variant);
@@ -187,11 +229,10 @@ bool Tiling::has_small_heads(const AttentionVariant& variant) const {
 
 // Each subgroup has one fragment of queries.
 AttentionVariant Tiling::on_matrix_units(int subgroups, int key_fragments) const {
-  const Fragment fragment(profile_);
-  return {.kind = profile_.has_mma_layout() ? Kind::kMma : Kind::kCoopmat,
-          .threads = subgroups * fragment.threads,
-          .queries = subgroups * fragment.shape.m,
-          .keys = key_fragments * fragment.shape.n,
+  return {.kind = fragment_.order ? Kind::kMma : Kind::kCoopmat,
+          .threads = subgroups * fragment_.threads,
+          .queries = subgroups * fragment_.shape.m,
+          .keys = key_fragments * fragment_.shape.n,
           .subgroup_size = profile_.subgroup_size};
 }
 
@@ -199,6 +240,14 @@ AttentionVariant Tiling::with_key_slices(int query_fragments, int key_slices) co
   AttentionVariant variant = on_matrix_units(query_fragments, kLeastKeyFragments * key_slices);
   variant.threads *= key_slices;
   variant.key_slices = key_slices;
+  return variant;
+}
+
+AttentionVariant Tiling::with_head_slices(int head_slices) const {
+  const int subgroups = std::min(2 * usual_subgroups(), profile_.max_threads / fragment_.threads);
+  AttentionVariant variant = on_matrix_units(std::max(subgroups / head_slices, 1), kLeastKeyFragments);
+  variant.threads *= head_slices;
+  variant.head_slices = head_slices;
   return variant;
 }
 
@@ -215,19 +264,20 @@ AttentionVariant Tiling::decoding(int subgroups) const {
   return variant;
 }
 
-AttentionVariant Tiling::simt(int query_lanes, int lane_queries,
-                              const Architecture::Attention::SimtBlock& block) const {
+AttentionVariant Tiling::simt(int query_lanes, int lane_queries, const Architecture::Attention::SimtBlock& block,
+                              int head_slices) const {
   AttentionVariant variant{.kind = Kind::kSimt,
                            .threads = block.threads,
-                           .queries = block.threads / block.key_slices / query_lanes * lane_queries,
+                           .queries = block.threads / (block.key_slices * head_slices * query_lanes) * lane_queries,
                            .key_slices = block.key_slices,
+                           .head_slices = head_slices,
                            .query_lanes = query_lanes,
                            .lane_queries = lane_queries,
                            .subgroup_size = profile_.subgroup_size};
   if (profile_.architecture->unit.lanes_share_registers && profile_.min_subgroup_size != 0)
     variant.subgroup_size = std::max(profile_.min_subgroup_size, query_lanes);
   const int runs = has_small_heads(variant) ? table_.simt_key_runs : table_.simt_key_runs / 2;
-  variant.keys = kKeyRun * std::max(block.key_slices, runs);
+  variant.keys = kKeyRun * (head_slices > 1 ? 1 : std::max(block.key_slices, runs));
   return variant;
 }
 

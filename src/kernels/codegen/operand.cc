@@ -41,14 +41,14 @@ Point::Point(const CodeWriter& code, std::span<const Axis> axes, const Index& in
 }
 
 std::string write_fetch(ShaderWriter& shader, const Expr& operand, int components, int threads, const Axis& batch,
-                        const Axis& lines, const Axis& along) {
+                        const Axis& lines, const Axis& along, int run) {
   CodeWriter code(shader, components);
   const Index start{batch.block_start(code), lines.block_start(code), along.block_start(code)};
   const Dim thread = code.argument("thread", threads);
   const int width = along.block / components;
   const RangeCheck check = components == 8 ? shader.check_operand(operand) : std::nullopt;
   for (int i = 0; i * threads < lines.block * width; ++i) {
-    const Dim chunk = thread + i * threads;
+    const Dim chunk = (thread + i / run * threads) * run + i % run;
     Point point(
         code, std::array{batch, lines, along},
         {start[0], start[1] + floor_div(chunk, width), start[2] + mod(chunk, width) * components + code.component()});

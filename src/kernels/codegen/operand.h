@@ -44,10 +44,10 @@ class Point {
 };
 
 // Code that sets the array `chunks` to one thread's share of a block of the operand. The block is in lines of 16-byte
-// chunks, and chunk i of the skeleton's `thread` is number i * threads + thread. All of them are spelled out, so that
-// the index algebra finds what their addresses share: drivers do not.
+// chunks, and the `threads` take turns at them, `run` neighbours at a time. All of them are spelled out, so that the
+// index algebra finds what their addresses share: drivers do not.
 std::string write_fetch(ShaderWriter& shader, const ir::Expr& operand, int components, int threads, const Axis& batch,
-                        const Axis& lines, const Axis& along);
+                        const Axis& lines, const Axis& along, int run = 1);
 
 // Stores the node's value at a point. Its loads are made before the bounds test, so they can overlap with others.
 void write_store(CodeWriter& code, const ir::Node& node, const ir::Expr& value, Point& point,

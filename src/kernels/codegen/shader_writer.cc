@@ -60,7 +60,7 @@ void ShaderWriter::use_matrices() {
 
 void ShaderWriter::use_mma() {
   use_matrices();
-  matrices_ = target_.profile.fragment_layout == FragmentLayout::kMma;
+  matrices_ = !target_.profile.emulates_mma;
 }
 
 void ShaderWriter::use_scratch() {

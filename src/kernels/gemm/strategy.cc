@@ -53,7 +53,7 @@ int64_t Strategy::tile_count(const GemmTile& tile, const Problem& problem) const
 std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands) {
   std::unique_ptr<const Strategy> strategy;
   // Fastest first. The last takes anything.
-  for (const auto make : {make_bf16x3, make_mma, make_coopmat_direct, make_coopmat, make_simt}) {
+  for (const auto make : {make_bf16x3, make_mma, make_coopmat, make_simt}) {
     strategy = make(profile, operands);
     // A table may have no tiles for a strategy, and matrix units may have a shape so large that none fits.
     const auto fits = [&](const GemmTuning::Entry& entry) { return strategy->fits(profile, {entry.tile}); };

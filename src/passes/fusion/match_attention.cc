@@ -128,7 +128,7 @@ class Matcher {
     const auto key_size = extent_of(key_channel).constant();
     const auto value_size = element_count(extents_of(value_channels)).constant();
     if (!key_size || !value_size || std::min(*key_size, *value_size) == 0 ||
-        std::max(*key_size, *value_size) > kernels::attention::largest_head(profile_, attention.half_operands))
+        !kernels::attention::takes_heads(profile_, *key_size, *value_size))
       return false;
     merge_loops(node, {batch, queries, value_channels}, {{key}, {key_channel}});
     return true;

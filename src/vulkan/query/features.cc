@@ -46,7 +46,7 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
     chain(features.v10, features.matrix);
     features.matrix.cooperativeMatrix = VK_TRUE;
   }
-  if (profile.fast_bfloat16 && profile.fragment_layout != FragmentLayout::kEmulatedMma) {
+  if (profile.fast_bfloat16 && !profile.emulates_mma) {
     extensions.push_back(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
     chain(features.v10, features.bfloat16);
     features.bfloat16.shaderBFloat16Type = VK_TRUE;

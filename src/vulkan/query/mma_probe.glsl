@@ -1,7 +1,8 @@
-// Finds out whether this device's fragments have the layout that kernels/codegen/mma.glsl describes. Each
-// thread reads a matrix whose elements are their own positions, and counts those that it did not expect.
+// Finds out which lane holds which element of this device's cooperative matrices. Each lane loads matrices whose
+// elements are their own row-major positions, and reports what it got. It then builds two operands element by element,
+// as the kernels do, and reports their product.
 //
-// The caller gives the #version, and defines BFLOAT16 as 0 or 1.
+// The caller gives the #version, and defines M, N, K, LANES, MOST_ELEMENTS and BFLOAT16.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_cooperative_matrix : require
@@ -16,33 +17,53 @@
 #define Operand float16_t
 #define pack_operands(pair) packFloat2x16(f16vec2(pair))
 #endif
-layout(local_size_x = 32) in;
+layout(local_size_x = LANES) in;
 
-layout(buffer_reference, std430) writeonly buffer Mismatches { uint of_thread[32]; };
-layout(push_constant) uniform Parameters { Mismatches mismatches; };
+#define Left coopmat<Operand, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
+#define Right coopmat<Operand, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
+#define Sums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
 
-shared uvec4 operands[32];
-shared vec4 floats[64];
+// As Report in mma_probe.cc.
+struct Report {
+  int elements;  // Of each lane.
+  int values[MOST_ELEMENTS];
+};
+layout(buffer_reference, std430) writeonly buffer Reports { Report left, right, sums, product; };
+layout(push_constant) uniform Parameters { Reports reports; };
+
+#define REPORT(report, matrix)                                                     \
+  if (lane == 0) report.elements = matrix.length();                                \
+  for (int i = 0; i < min(matrix.length(), MOST_ELEMENTS / LANES); ++i) {          \
+    report.values[lane * min(matrix.length(), MOST_ELEMENTS / LANES) + i] = int(float(matrix[i])); \
+  }
+
+const int POSITIONS = 256;
+shared uvec4 operands[POSITIONS / 8];
+shared vec4 floats[POSITIONS / 4];
 
 void main() {
-  const uint thread = gl_SubgroupInvocationID;
-  for (uint i = 0; i < 4; ++i) operands[thread][i] = pack_operands(8 * thread + 2 * i + uvec2(0, 1));
-  for (uint i = 0; i < 2; ++i) floats[2 * thread + i] = vec4(8 * thread + 4 * i + uvec4(0, 1, 2, 3));
+  const uint lane = gl_SubgroupInvocationID;
+  for (uint i = lane; i < POSITIONS / 4; i += LANES) floats[i] = vec4(4 * i + uvec4(0, 1, 2, 3));
+  for (uint i = lane; i < POSITIONS / 8; i += LANES) {
+    for (uint pair = 0; pair < 4; ++pair) operands[i][pair] = pack_operands(8 * i + 2 * pair + uvec2(0, 1));
+  }
   barrier();
 
-  coopmat<Operand, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA> left;
-  coopmat<Operand, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB> right;
-  coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator> sums;
-  coopMatLoad(left, operands, 0, 2, gl_CooperativeMatrixLayoutRowMajor);
-  coopMatLoad(right, operands, 0, 2, gl_CooperativeMatrixLayoutRowMajor);
-  coopMatLoad(sums, floats, 0, 4, gl_CooperativeMatrixLayoutRowMajor);
+  Left left;
+  Right right;
+  Sums sums;
+  coopMatLoad(left, operands, 0, K / 8, gl_CooperativeMatrixLayoutRowMajor);
+  coopMatLoad(right, operands, 0, N / 8, gl_CooperativeMatrixLayoutRowMajor);
+  coopMatLoad(sums, floats, 0, N / 4, gl_CooperativeMatrixLayoutRowMajor);
+  REPORT(reports.left, left)
+  REPORT(reports.right, right)
+  REPORT(reports.sums, sums)
 
-  uint count = left.length() == 8 && right.length() == 8 && sums.length() == 8 ? 0 : 1;
-  for (int i = 0; i < 8 && count == 0; ++i) {
-    const uint quad = thread / 4, pair = 2 * (thread % 4) + i % 2, second = i / 2 % 2 * 8, third = i / 4 * 8;
-    const float in_left = 16 * (quad + third) + pair + second;
-    const float in_right = 16 * (pair + second) + quad + third;
-    if (float(left[i]) != in_left || sums[i] != in_left || float(right[i]) != in_right) ++count;
-  }
-  mismatches.of_thread[thread] = count;
+  // The remainders are small enough for an exact product, and have no pattern that a permutation of bits keeps.
+  Left built_left;
+  Right built_right;
+  for (int i = 0; i < left.length(); ++i) built_left[i] = Operand(float(int(float(left[i])) % 61));
+  for (int i = 0; i < right.length(); ++i) built_right[i] = Operand(float(int(float(right[i])) % 59));
+  const Sums product = coopMatMulAdd(built_left, built_right, sums);
+  REPORT(reports.product, product)
 }

@@ -107,10 +107,10 @@ DeviceProfile profile_of(const Capabilities& device) {
   if (profile.subgroup_size != 0 && profile.float16_arithmetic && has_matrix_units(device))
     profile.matrix = matrix_shape(device, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);
   if (profile.matrix) profile.int8_matrix = int8_matrix_shape(device);
-  if (is_16_cubed(profile.matrix) && profile.subgroup_size == 32) {
-    profile.fragment_layout = FragmentLayout::kWorthProbing;
-    profile.fast_bfloat16 = profile.architecture->has_fast_matrix_units && has_bfloat16_matrices(device);
-  }
+  // The probe numbers a matrix's elements, and a bfloat16 counts only up to 256.
+  profile.awaits_probe = profile.matrix && std::max({profile.matrix->m, profile.matrix->n, profile.matrix->k}) <= 16;
+  profile.fast_bfloat16 =
+      is_16_cubed(profile.matrix) && profile.architecture->has_fast_matrix_units && has_bfloat16_matrices(device);
 
   uint64_t threads = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
   if (profile.subgroup_size != 0 && device.can_require_subgroup_size()) {

@@ -4,8 +4,7 @@ The cost models choose only a few variants on any one device. Here the trace lis
 forces each in turn, so a new tile or block is covered as soon as it is in its table.
 
 A shader takes lavapipe a second or two to compile. So each GEMM tile runs once, and the tiles of a strategy take turns
-with its operand types and with split-K. Of the other architectures' variants and of the slowest to
-compile, coopmat_direct's, a third run. With
+with its operand types and with split-K. Of the other architectures' variants, a third run. With
 PUMICE_TEST_ALL_VARIANTS=1 each runs, and for every type, with split-K and without.
 """
 
@@ -19,7 +18,7 @@ import pytest
 from onnxruntime_ep_pumice._trace import ALL_VARIANTS, Record
 
 from support.attention import TOLERANCES, hidden, masked_attention
-from support.devices import ARCHITECTURES, COOPMAT, COOPMAT_DIRECT, device_in_use, require_matrix_units
+from support.devices import ARCHITECTURES, COOPMAT, OTHER_LAYOUTS, device_in_use, require_matrix_units
 from support.graphs import EXACT, INF, Case, Graph, Weight, assert_close, normal, unoptimized, whole
 from support.plans import gemm_strategy, split_k_of, strategy_of, tile_of
 from support.quantized import codes, matmul_nbits
@@ -71,14 +70,14 @@ def check_variants(trials: Sequence[tuple[str, Sequence[Problem]]]) -> None:
     assert not failures, "\n".join(failures)
 
 
-def device_with(strategy: str, precision: str) -> str:
-    """The real matrix units where they have the MMA layout. With many units, every tile is offered with split-K too."""
+def device_with(strategy: str) -> str:
+    """NVIDIA's layout, real or emulated, for those that need one. With many units, every tile is offered with split-K."""
     if strategy == "simt":
         return "no_matrix,many_units"
     require_matrix_units()
-    if strategy.startswith("coopmat"):
-        return f"{COOPMAT if strategy == 'coopmat' else COOPMAT_DIRECT},many_units"
-    return "many_units" if gemm_strategy(precision) == strategy else "emulated_mma,many_units"
+    if strategy == "coopmat":
+        return f"{COOPMAT},many_units"
+    return "many_units" if gemm_strategy("fp32") == "bf16x3" else "emulated_mma,many_units"
 
 
 def gemm(case: Case, precision: str, tolerance: tuple[float, float] = EXACT) -> Problem:
@@ -110,7 +109,6 @@ def quantized_weights(bits: int, m: int, n: int, k: int) -> Problem:
 OPERAND_TYPES = {
     "simt": [partial(whole_numbers, "fp32"), partial(whole_numbers, "fp16"), int8],
     "coopmat": [partial(whole_numbers, "fp16"), int8],
-    "coopmat_direct": [partial(whole_numbers, "fp16")],
     "mma": [partial(whole_numbers, "fp16"), partial(quantized_weights, 4), partial(quantized_weights, 8)],
     "bf16x3": [all_24_bits],
 }
@@ -132,7 +130,7 @@ def trials_of_a_tile(tile: str, turn: int, typed: list[list[Problem]]) -> list[t
 
 @pytest.mark.parametrize("strategy", OPERAND_TYPES)
 def test_gemm(strategy: str) -> None:
-    with device_in_use(device_with(strategy, "fp32" if strategy == "bf16x3" else "fp16")):
+    with device_in_use(device_with(strategy)):
         typed = [[make(*WIDE), make(*LONG)] for make in OPERAND_TYPES[strategy]]
         # Matrix units may lack int8, which simt then multiplies.
         typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == strategy]
@@ -140,17 +138,14 @@ def test_gemm(strategy: str) -> None:
         for number, tile in enumerate(sorted({tile_of(each) for _, long in typed for each in long.variants})):
             of_tile = trials_of_a_tile(tile, number // 2, typed)
             trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
-        if strategy == "coopmat_direct" and not RUNS_ALL:
-            trials = trials[::3]
         assert {split_k_of(variant) > 1 for variant, _ in trials} == {False, True}
         check_variants(trials)
     if len(typed) < len(OPERAND_TYPES[strategy]):
         pytest.skip(f"{strategy} passed, but on this device it does not take every operand type")
 
 
-def attention(queries: int, keys: int, precision: str) -> Problem:
-    depth = 12
-    g, output = masked_attention(1, queries, keys, depth, 8, -INF)
+def attention(queries: int, keys: int, precision: str, depth: int = 12, width: int = 8) -> Problem:
+    g, output = masked_attention(1, queries, keys, depth, width, -INF)
     key, query, _, value = map(np.float64, g.inputs.values())
     weights = np.where(hidden(queries, keys), 0, np.exp(query @ key.mT / depth**0.5))
     with np.errstate(invalid="ignore"):  # A fully masked row is NaN.
@@ -161,7 +156,7 @@ def attention(queries: int, keys: int, precision: str) -> Problem:
 @pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("coopmat", "fp16"), ("mma", "fp16")])
 def test_attention(strategy: str, precision: str) -> None:
     """Only few queries have the flash-decoding blocks. The other blocks get more queries than the largest holds."""
-    with device_in_use(device_with(strategy, precision)):
+    with device_in_use(device_with(strategy)):
         many, few = attention(133, 301, precision), attention(5, 4501, precision)
         variants = list(dict.fromkeys(many.variants + few.variants))
         assert {variant.split()[1] for variant in variants} == {strategy, "decoding"}
@@ -171,7 +166,7 @@ def test_attention(strategy: str, precision: str) -> None:
 @pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("coopmat", "fp16")])
 def test_what_only_other_architectures_have(strategy: str, precision: str) -> None:
     """Each GEMM tile and attention block runs with the first table that offers it, unless the device's own does."""
-    own = device_with(strategy, precision)
+    own = device_with(strategy)
     seen: set[str] = set()
     count = 0
     for device in [own, *(f"{own},architecture={name}" for name in ARCHITECTURES)]:
@@ -185,6 +180,41 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
                 check_variants(trials if RUNS_ALL else trials[::3])
                 count += len(trials)
     assert count > 0
+
+
+@pytest.mark.parametrize("layout", ["default", *OTHER_LAYOUTS])
+def test_each_layout_of_matrix_units(layout: str) -> None:
+    """With each of its table's tiles, and with Hopper's, whose subtiles may also fetch their own rows."""
+    require_matrix_units()
+    for table, share in [("", 1), (",architecture=hopper", 5)][layout == "default" :]:
+        with device_in_use(f"{layout}{table},many_units".removeprefix("default,")):
+            typed = [[make(*WIDE), make(*LONG)] for make in OPERAND_TYPES["mma"]]
+            # Codes are packed only where a lane has whole chunks of a column.
+            typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == "mma"]
+            assert len(typed) == 3 or "rdna" not in layout
+            tiles = sorted({tile_of(each) for each in typed[0][-1].variants if table or "shares_lhs" in each})
+            trials = []
+            for number, tile in enumerate(tiles if RUNS_ALL else tiles[:: share if table else 4]):
+                of_tile = trials_of_a_tile(tile, number, typed)
+                trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
+            blocks = attention(133, 301, "fp16", 24, 40)
+            on_matrix_units = [each for each in blocks.variants if each.split()[1] == "mma"]
+            assert any("key_slices" in each for each in on_matrix_units)
+            check_variants(trials + [(each, [blocks]) for each in on_matrix_units[:: 1 if RUNS_ALL else 6]])
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("default", "fp32"), ("minimum_limits", "fp32"), ("default", "fp16"), (COOPMAT, "fp16")]
+    + [(layout, "fp16") for layout in ["emulated_mma", *OTHER_LAYOUTS]],
+    indirect=["device"],
+)
+def test_subgroups_share_a_wide_head(precision: str) -> None:
+    """The last slice of the first head has no channel of a key, and only some of a value."""
+    narrow_keys, widest = attention(37, 45, precision, 130, 200), attention(37, 45, precision, 300, 290)
+    assert "head_slices" in widest.run()["variant"]
+    sliced = [each for each in narrow_keys.variants if "head_slices" in each]
+    check_variants([(each, [narrow_keys]) for each in (sliced if RUNS_ALL else sliced[-1:])])
 
 
 def softmax(*shape: int) -> Problem:

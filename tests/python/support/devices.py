@@ -29,9 +29,10 @@ ARCHITECTURES = [
     "apple",
     "software",
 ]
-# Matrix units of unknown layout, which load a packed weight through shared memory, or else straight into registers.
-COOPMAT = "no_mma_layout,architecture=software"
-COOPMAT_DIRECT = "no_mma_layout,architecture=hopper"
+# Matrix units of unknown layout, which load every operand through shared memory.
+COOPMAT = "no_mma_layout"
+# Other vendors' matrix units, each with its own table. NVIDIA's are plain "emulated_mma".
+OTHER_LAYOUTS = [f"emulated_mma={name},no_bfloat16,architecture={name}" for name in ("rdna3", "rdna4", "xe2")]
 
 _current = DEFAULT
 
@@ -50,7 +51,7 @@ def device(request: pytest.FixtureRequest) -> Iterator[None]:
 @contextmanager
 def device_in_use(name: str) -> Iterator[None]:
     global _current
-    if NEED_MATRIX_UNITS & set(name.split(",")):
+    if NEED_MATRIX_UNITS & {each.partition("=")[0] for each in name.split(",")}:
         require_matrix_units()
     previous, _current = _current, name
     try:

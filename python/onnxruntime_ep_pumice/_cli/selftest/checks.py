@@ -19,7 +19,7 @@ LACKS = {
     "rounds_half_to_even": "the driver does not promise to round fp16 to nearest even",
     "matrix": "no matrix units",
     "int8_matrix": "no matrix units for int8",
-    "mma_layout": "the matrix units lack NVIDIA's MMA layout",
+    "mma_layout": "the layout of the matrix units is unknown",
     "fast_bfloat16": "no fast bfloat16 on the matrix units",
 }
 
@@ -212,7 +212,6 @@ _GEMMS = [
     replace(_SIMT, name="gemm-simt-int8", graph=_INT8, answer=answers.product, needs=_BYTES, is_heavy=False),
     _fp16(Check("gemm-coopmat", "coopmat", _BATCHED, answers.product, is_heavy=True), "matrix"),
     Check("gemm-coopmat-int8", "coopmat", _INT8, answers.product, needs=(*_BYTES, "int8_matrix"), is_heavy=True),
-    _fp16(Check("gemm-coopmat-direct", "coopmat_direct", _DENSE, answers.dense_layer, is_heavy=True), "matrix"),
     _fp16(Check("gemm-mma", "mma", _DENSE, answers.dense_layer, is_heavy=True), "matrix", "mma_layout"),
     replace(
         _ALL_24_BITS, name="gemm-bf16x3", kernel="bf16x3", options={}, needs=("matrix", "mma_layout", "fast_bfloat16")
@@ -335,6 +334,16 @@ _ATTENTION = [
             tolerance=_ATTENTION_IN_FP16,
         )
         for kind, needs in {"coopmat": ["matrix"], "mma": ["matrix", "mma_layout"]}.items()
+    ),
+    *_in_both_precisions(
+        replace(
+            _PREFILL,
+            name="attention-wide-head",
+            kernel="attention .* head_slices=",
+            graph="""(float[1, 1, 45, 320] q, float[1, 1, 77, 320] k, float[1, 1, 77, 320] v, float[45, 77] mask)
+            => (y) { y = Attention(q, k, v, mask) }""",
+        ),
+        _ATTENTION_IN_FP16,
     ),
     *_in_both_precisions(
         replace(

@@ -125,5 +125,4 @@ class _Suite:
 
 def lack_of(check: Check, capabilities: Record) -> str | None:
     """Why a device cannot run the check."""
-    has = capabilities | {"mma_layout": capabilities["fragment_layout"] != "opaque"}
-    return next((LACKS[need] for need in check.needs if not has[need]), None)
+    return next((LACKS[need] for need in check.needs if not capabilities[need]), None)

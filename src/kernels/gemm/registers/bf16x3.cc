@@ -1,37 +1,29 @@
 // fp32 GEMM in registers, with each float as three bfloat16s. bf16x3.glsl explains the arithmetic.
 #include <algorithm>
 
-#include "kernels/gemm/registers/mma_layout_gemm.h"
+#include "kernels/gemm/registers/register_gemm.h"
 
 namespace pumice::kernels::gemm {
 namespace {
 
-using enum Digit::Of;
+constexpr int kChunkElements = 4;
 
-constexpr int kStep = 16;  // The floats in a K step.
-
-class Bf16x3 : public MmaLayoutGemm {
+class Bf16x3 : public RegisterGemm {
  public:
-  Bf16x3(const DeviceProfile& profile, const Operands& operands)
-      : MmaLayoutGemm({.name = "bf16x3", .tuning = &Architecture::Gemm::bf16x3}, profile, operands) {}
+  Bf16x3(const FragmentOrder& order, const DeviceProfile& profile, const Operands& operands)
+      : RegisterGemm({.name = "bf16x3", .chunk_elements = kChunkElements, .tuning = &Architecture::Gemm::bf16x3}, order,
+                     profile, operands) {}
 
   // The weight stays in fp32, and is converted as it is multiplied.
-  PackedLayout packed_layout() const override {
-    return {
-        {kN, kPanel}, {kK, kStep},  // Which fragment.
-        {kN, 1, 4},                 // Which of a lane's four loads, each of which is one column.
-        {kN, 4, 8},   {kK, 4, 4},   // Which quad, and which lane of it.
-        {kK, 1, 4},                 // Which float of the load.
-    };
-  }
+  PackedLayout packed_layout() const override { return order().by_columns(); }
 
   int shared_bytes(const GemmVariant& variant) const override {
-    return MmaLayoutGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2;
+    return RegisterGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2;
   }
 
  private:
   // One for each chunk of the double buffer. GLSL has no empty arrays.
-  int low_parts(const GemmTile& tile) const { return std::max(2 * shared_layout(tile).buffer_chunks, 1); }
+  int low_parts(const GemmTile& tile) const { return std::max(2 * buffer_chunks(tile), 1); }
 
   int code_length() const override { return 8; }
 
@@ -41,7 +33,6 @@ class Bf16x3 : public MmaLayoutGemm {
   // The code that computes and stores a vector again, if its sums were lost.
   std::string_view prepare(ShaderWriter& shader, const GemmTile& tile, const Axes& axes, Holes& holes) const override {
     const ir::Contract& contract = *shader.node().as<ir::Contract>();
-    prepare_subtile(shader, tile, axes);
     shader.use_bfloat16();
     shader.define({{"LOW_PARTS", low_parts(tile)}});
     CodeWriter code(shader, 4);
@@ -59,11 +50,12 @@ class Bf16x3 : public MmaLayoutGemm {
 }  // namespace
 
 std::unique_ptr<const Strategy> make_bf16x3(const DeviceProfile& profile, const Operands& operands) {
+  if (!profile.fast_bfloat16 || !operands.packed_rhs || operands.type != Operands::Type::kFloat32) return nullptr;
+  const auto order = FragmentOrder::of(profile, kChunkElements);
+  if (!order || !order->has_whole_columns() || order->fragment().k != order->mma().shape.k) return nullptr;
   // A weight far smaller than a fragment would be mostly padding.
-  const bool fills_fragments = operands.n >= MmaLayoutGemm::kPanel / 2 && operands.k >= kStep;
-  const bool can = profile.has_mma_layout() && profile.fast_bfloat16 && operands.packed_rhs &&
-                   operands.type == Operands::Type::kFloat32 && fills_fragments;
-  return can ? std::make_unique<Bf16x3>(profile, operands) : nullptr;
+  const bool fills_fragments = operands.n >= order->fragment().n / 2 && operands.k >= order->fragment().k;
+  return fills_fragments ? std::make_unique<Bf16x3>(*order, profile, operands) : nullptr;
 }
 
 }  // namespace pumice::kernels::gemm

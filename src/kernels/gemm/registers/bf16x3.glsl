@@ -45,23 +45,36 @@ void put(Place place, Ready parts) {
 }
 
 Ready get(Place place, int rows_down) {
-  const uvec4 high_and_middle = tiles[swizzled(place) + rows_down * LHS_WIDTH];
+  const uvec4 high_and_middle = tiles[swizzled(place) + rows_down * LHS_PITCH];
   return Ready(high_and_middle.xy, high_and_middle.zw, low_parts[low_part_at(place) + rows_down * 4]);
 }
 
-void multiply_fragments(uvec4 columns[FRAGMENTS_N][4], Ready rows[2 * FRAGMENTS_M]) {
-  Left left[2 * FRAGMENTS_N][3];
-  UNROLL for (int j = 0; j < 2 * FRAGMENTS_N; ++j) {
-    const Ready even = ready(columns[j / 2][j % 2 * 2]), odd = ready(columns[j / 2][j % 2 * 2 + 1]);
-    UNROLL for (int n = 0; n < 3; ++n) left[j][n] = left_of(uvec4(even[n].x, odd[n].x, even[n].y, odd[n].y));
+// A K step is one instruction deep, and so one slab.
+void multiply_slab(uvec4 columns[FRAGMENTS_N][4], Ready rows[OWN_ROWS * SLAB_CHUNKS], int slab) {
+  Left left[WIDTH * FRAGMENTS_N][3];
+  UNROLL for (int j = 0; j < WIDTH * FRAGMENTS_N; ++j) {
+    const int CHUNKS = LEFT_ROWS * LANE_CHUNKS;
+    Ready parts[CHUNKS];
+    UNROLL for (int c = 0; c < CHUNKS; ++c) parts[c] = ready(columns[j / WIDTH][j % WIDTH * CHUNKS + c]);
+    UNROLL for (int n = 0; n < 3; ++n) {
+      uint words[LEFT_WORDS];
+      UNROLL for (int w = 0; w < LEFT_WORDS; ++w) {
+        words[w] = parts[w % LEFT_ROWS * LANE_CHUNKS + w / (2 * LEFT_ROWS)][n][w / LEFT_ROWS % 2];
+      }
+      left[j][n] = left_of(words);
+    }
   }
   UNROLL for (int i = 0; i < FRAGMENTS_M; ++i) {
     Right right[3];
-    UNROLL for (int n = 0; n < 3; ++n) right[n] = right_of(uvec4(rows[2 * i][n], rows[2 * i + 1][n]));
-    UNROLL for (int j = 0; j < 2 * FRAGMENTS_N; ++j) {
+    UNROLL for (int n = 0; n < 3; ++n) {
+      uint words[RIGHT_WORDS];
+      UNROLL for (int w = 0; w < RIGHT_WORDS; ++w) words[w] = rows[(i * RIGHT_WORDS + w) / 2][n][w % 2];
+      right[n] = right_of(words);
+    }
+    UNROLL for (int j = 0; j < WIDTH * FRAGMENTS_N; ++j) {
       // The matrix units truncate as they add. So each step's products are summed on their own, the smallest first,
       // and only then added to the running sums with proper rounding.
-      Sums part = NO_SUMS;
+      Sums part = no_sums();
       multiply_add(left[j][2], right[0], part);
       multiply_add(left[j][0], right[2], part);
       multiply_add(left[j][1], right[1], part);
@@ -100,8 +113,7 @@ bool recompute_lost_sums(inout vec4 own[OWN_VECTORS]) {
   [[dont_unroll]] for (int n = 0; n < OWN_VECTORS && n * SUBTILES_K + subtile_k < VECTORS; ++n) {
     const int number = n * SUBTILES_K + subtile_k;
     const index_t row = tile_m * TILE_M + row_of(number);
-    const index_t column =
-        ((tile_n * SUBTILES_N + subtile_n) * FRAGMENTS_N + number % FRAGMENTS_N) * 8 + quad;
+    const index_t column = tile_n * (SUBTILES_N * FRAGMENTS_N * PANEL / 4) + column_of(number);
     vec4 sum = own[0];
     UNROLL for (int other = 1; other < OWN_VECTORS; ++other) sum = mix(sum, own[other], bvec4(other == n));
     if (!is_finite(magnitude_of(sum))) sum = sums_by_fma(row, column);

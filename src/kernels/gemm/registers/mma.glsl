@@ -1,20 +1,32 @@
-// fp16 GEMM in registers, on matrix units with the MMA layout. A K step is 32 halves, which takes two instructions.
+// fp16 GEMM in registers, on matrix units of any known layout. A K step is 32 halves.
 #define Ready uvec4
 #include "kernels/gemm/registers/mma_subtile.glsl"
 
 Ready ready(uvec4 chunk) { return chunk; }
 
 void put(Place place, Ready chunk) { tiles[swizzled(place)] = chunk; }
-Ready get(Place place, int rows_down) { return tiles[swizzled(place) + rows_down * LHS_WIDTH]; }
+Ready get(Place place, int rows_down) { return tiles[swizzled(place) + rows_down * LHS_PITCH]; }
 
-void multiply_fragments(uvec4 columns[FRAGMENTS_N][4], Ready rows[2 * FRAGMENTS_M]) {
-  UNROLL for (int h = 0; h < 2; ++h) {
-    Left left[2 * FRAGMENTS_N];
-    UNROLL for (int j = 0; j < 2 * FRAGMENTS_N; ++j) left[j] = left_of(columns[j / 2][j % 2 * 2 + h]);
+Left left_at(uvec4 chunks[4], int number) {
+  uint words[LEFT_WORDS];
+  UNROLL for (int i = 0; i < LEFT_WORDS; ++i) words[i] = WORD_OF(chunks, number * LEFT_WORDS + i);
+  return left_of(words);
+}
+
+void multiply_slab(uvec4 columns[FRAGMENTS_N][4], Ready rows[OWN_ROWS * SLAB_CHUNKS], int slab) {
+  const int SLAB_DEPTH = DEPTH / SLABS, ROW_WORDS = RIGHT_DEPTH / 2;
+  UNROLL for (int h = 0; h < SLAB_DEPTH; ++h) {
+    Left left[WIDTH * FRAGMENTS_N];
+    UNROLL for (int j = 0; j < WIDTH * FRAGMENTS_N; ++j) {
+      left[j] = left_at(columns[j / WIDTH], j % WIDTH * DEPTH + slab * SLAB_DEPTH + h);
+    }
     UNROLL for (int i = 0; i < FRAGMENTS_M; ++i) {
-      const uvec4 upper = rows[2 * i], lower = rows[2 * i + 1];
-      const Right right = right_of(h == 0 ? uvec4(upper.xy, lower.xy) : uvec4(upper.zw, lower.zw));
-      UNROLL for (int j = 0; j < 2 * FRAGMENTS_N; ++j) multiply_add(left[j], right, sums[i][j]);
+      uint words[RIGHT_WORDS];
+      UNROLL for (int w = 0; w < RIGHT_WORDS; ++w) {
+        words[w] = WORD_OF(rows, ((i * RIGHT_COLUMNS + w / ROW_WORDS) * SLAB_DEPTH + h) * ROW_WORDS + w % ROW_WORDS);
+      }
+      const Right right = right_of(words);
+      UNROLL for (int j = 0; j < WIDTH * FRAGMENTS_N; ++j) multiply_add(left[j], right, sums[i][j]);
     }
   }
 }

@@ -13,25 +13,32 @@ using namespace ir;
 
 namespace {
 
-Strategy::Traits skipping_padding(Strategy::Traits traits) {
+constexpr int kVectorColumns = FragmentOrder::kVectorColumns;
+
+Strategy::Traits completed(Strategy::Traits traits, const FragmentOrder& order) {
+  traits.fragment = order.fragment();
+  traits.subtile_threads = order.mma().lanes;
   traits.skips_padding = true;
   return traits;
 }
 
 }  // namespace
 
-RegisterGemm::RegisterGemm(Traits traits, ResultLayout layout, const DeviceProfile& profile, const Operands& operands)
-    : Strategy(skipping_padding(traits)), layout_(layout), limits_(profile.architecture->gemm), operands_(operands) {}
+RegisterGemm::RegisterGemm(Traits traits, FragmentOrder order, const DeviceProfile& profile, const Operands& operands)
+    : Strategy(completed(traits, order)),
+      order_(std::move(order)),
+      limits_(profile.architecture->gemm),
+      operands_(operands) {}
 
-// A thread's vectors of sums, by group of rows, row of its run, and fragment along N.
-std::array<int, 3> RegisterGemm::vector_grid(const GemmTile& tile) const {
-  return {tile.fragments.m * traits().fragment.m / (layout_.row_lanes * layout_.row_run), layout_.row_run,
-          tile.fragments.n};
+// A thread's vectors of sums, by group of rows, row of its run, fragment along N, and place in that.
+std::array<int, 4> RegisterGemm::vector_grid(const GemmTile& tile) const {
+  return {tile.fragments.m * traits().fragment.m / (order_.row_lanes() * order_.row_run()), order_.row_run(),
+          tile.fragments.n, order_.lane_columns() / kVectorColumns};
 }
 
 int RegisterGemm::vectors(const GemmTile& tile) const {
-  const auto [groups, rows, fragments] = vector_grid(tile);
-  return groups * rows * fragments;
+  const MatrixShape fragment = traits().fragment;
+  return tile.fragments.m * fragment.m * tile.fragments.n * fragment.n / (traits().subtile_threads * kVectorColumns);
 }
 
 // The slices of sliced-K deal out those vectors. Each has room for as many as the one that gets the most.
@@ -39,9 +46,23 @@ int RegisterGemm::own_vectors(const GemmTile& tile) const {
   return static_cast<int>(pumice::ceil_div(vectors(tile), tile.subtiles.k));
 }
 
+// Those that each thread hands to the other slices at a time. In each pass every slice adds up the same number.
+int RegisterGemm::exchanged_vectors(const GemmTile& tile) const {
+  const int fitting = limits_.sliced_k_bytes / kChunkBytes / threads(tile);
+  return std::min(vectors(tile), std::max(fitting / tile.subtiles.k, 1) * tile.subtiles.k);
+}
+
+// See `swizzled` in mma_subtile.glsl.
+int RegisterGemm::lhs_pitch(const GemmTile& tile) const {
+  return elements(tile).k / traits().chunk_elements + (order_.lane_chunks() == 1 ? 0 : 1);
+}
+
+int RegisterGemm::buffer_chunks(const GemmTile& tile) const {
+  return tile.shares_lhs ? elements(tile).m * lhs_pitch(tile) : 0;
+}
+
 int RegisterGemm::shared_chunks(const GemmTile& tile) const {
-  const SharedLayout layout = shared_layout(tile);
-  return std::max({2 * layout.buffer_chunks, layout.sum_chunks, 1});
+  return std::max({2 * buffer_chunks(tile), tile.subtiles.k > 1 ? exchanged_vectors(tile) * threads(tile) : 0, 1});
 }
 
 // The partial sums of each row of lhs, if the GEMM sums its rows.
@@ -52,7 +73,7 @@ int RegisterGemm::row_parts(const GemmTile& tile) const {
 int RegisterGemm::shared_bytes(const GemmVariant& variant) const {
   const int row_sums = 2 * row_parts(variant.tile) * elements(variant.tile).m;
   return kChunkBytes * shared_chunks(variant.tile) + row_sums * byte_size(DataType::kFloat32) +
-         grid_shared_bytes(variant);
+         grid_shared_bytes(variant) + order_.mma().shared_bytes(threads(variant.tile));
 }
 
 int RegisterGemm::scratch_bytes(const GemmTile& tile) const { return kChunkBytes * own_vectors(tile) * threads(tile); }
@@ -63,16 +84,17 @@ int RegisterGemm::unroll_factor(const GemmTile& tile) const { return tile.shares
 TileWork RegisterGemm::work(const GemmTile& tile, double k) const {
   const Traits& own = traits();
   const MatrixShape size = elements(tile);
-  const double rows = tile.fragments.m * own.fragment.m;
-  const double columns = tile.fragments.n * own.fragment.n;
+  // In elements that one thread holds of a K step.
+  const double rows = 1.0 * tile.fragments.m * own.fragment.m * own.fragment.k / order_.lhs_lanes();
+  const double weights = 1.0 * tile.fragments.n * own.fragment.k;
   // Scales and zero points add about two bits to each code.
   const double weight_share = operands_.code_bits == 0 ? 1 : (operands_.code_bits + 2) / 16.0;
-  const double direct =
-      (columns * weight_share + (tile.shares_lhs ? 0 : rows)) * tile.fragments.k * own.fragment.k / own.subtile_threads;
-  const double shared = tile.shares_lhs ? 1.0 * size.m * size.k / threads(tile) + rows / 2 : 0;
+  const double direct = (weights * weight_share + (tile.shares_lhs ? 0 : rows)) * tile.fragments.k;
+  const double in_instruction = rows * order_.mma().shape.k / own.fragment.k;
+  const double shared = tile.shares_lhs ? 1.0 * size.m * size.k / threads(tile) + in_instruction : 0;
   const double in_flight = (direct + shared) * kChunkRegisters / own.chunk_elements;
   // Compilers keep about half as much again in use. Of codes, they keep one K step decoded.
-  const double in_use = operands_.code_bits == 0 ? in_flight / 2 : columns / 2;
+  const double in_use = operands_.code_bits == 0 ? in_flight / 2 : weights / 2;
 
   const double line_bytes = k * kChunkBytes / own.chunk_elements;
   const double fetched_rows = size.m * (tile.shares_lhs ? 1 : tile.subtiles.n);
@@ -91,19 +113,15 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   ShaderWriter shader(target, width);
   const Axes axes = define_grid(shader, *this, variant);
   define_main_loop(shader, variant, axes);
+  order_.define(shader);
+  define_weights(shader, axes);
   const MatrixShape fragment = traits().fragment;
-  const TensorId packed = contract.packed_codes ? contract.packed_codes->codes : contract.rhs.id();
-  shader.define({{"PACKED", Parameter{.kind = Parameter::Kind::kAddress, .tensor = packed}},
-                 {"PANELS", ceil_div(axes.n.extent(), fragment.n)},
-                 {"K_STEPS", ceil_div(axes.k.extent(), fragment.k)},
-                 {"FRAGMENT_M", fragment.m},
-                 {"STEP_CHUNKS", fragment.k / traits().chunk_elements},
-                 {"ROW_LANES", layout_.row_lanes},
-                 {"ROW_RUN", layout_.row_run},
-                 {"SHARES_LHS", tile.shares_lhs},
+  shader.define({{"SHARES_LHS", tile.shares_lhs},
                  {"OWN_VECTORS", own_vectors(tile)},
+                 {"EXCHANGED_VECTORS", exchanged_vectors(tile)},
+                 {"LHS_PITCH", lhs_pitch(tile)},
                  {"K", axes.k.extent()},
-                 {"BUFFER_CHUNKS", shared_layout(tile).buffer_chunks},
+                 {"BUFFER_CHUNKS", buffer_chunks(tile)},
                  {"SHARED_CHUNKS", shared_chunks(tile)},
                  {"SUMS_ROWS", contract.sums_rows},
                  {"ROW_PARTS", row_parts(tile)}});
@@ -118,12 +136,32 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
     k.block = fragment.k;
   }
   shader.define({{"ROW_BLOCKS", rows.blocks()}});
-  const int fetchers = tile.shares_lhs ? threads(tile) : traits().subtile_threads;
+  const int fetchers = tile.shares_lhs ? threads(tile) : order_.lhs_lanes();
+  const int run = tile.shares_lhs ? 1 : order_.lane_chunks();
 
   Holes holes = write_own_vectors(shader, tile, axes);
   const std::string_view skeleton = prepare(shader, tile, axes, holes);
-  holes["fetch_lhs"] = write_fetch(shader, contract.lhs, traits().chunk_elements, fetchers, axes.batch, rows, k);
+  holes["fetch_lhs"] = write_fetch(shader, contract.lhs, traits().chunk_elements, fetchers, axes.batch, rows, k, run);
   return shader.finish(skeleton, holes);
+}
+
+void RegisterGemm::define_weights(ShaderWriter& shader, const Axes& axes) const {
+  const Contract& contract = *shader.node().as<Contract>();
+  const std::optional<PackedCodes>& codes = contract.packed_codes;
+  const auto address = [](TensorId id) { return Parameter{.kind = Parameter::Kind::kAddress, .tensor = id}; };
+  const MatrixShape fragment = traits().fragment;
+  const Dim steps = ceil_div(axes.k.extent(), fragment.k);
+  shader.define({{"PACKED", address(codes ? codes->codes : contract.rhs.id())},
+                 {"PANELS", ceil_div(axes.n.extent(), fragment.n)},
+                 {"K_STEPS", steps},
+                 {"CODE_BITS", codes ? codes->bits : 0}});
+  if (!codes) return;
+  shader.define({{"SCALES", address(codes->scales)},
+                 {"BLOCKS", ceil_div(steps * fragment.k, codes->block)},
+                 {"BLOCK", codes->block},
+                 {"HALF_SCALES", shader.graph().tensors[codes->scales].storage == DataType::kFloat16},
+                 {"ZERO_POINT", codes->zero_point}});
+  if (codes->zero_points >= 0) shader.define({{"ZERO_POINTS", address(codes->zero_points)}});
 }
 
 // At the end of a loop's body, drivers copy the registers that are being prefetched into, and so wait for those loads.
@@ -147,10 +185,10 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile
   const Dim batch = code.argument("batch", axes.batch.extent());
   const Dim first_row = code.argument("tile_m", axes.m.blocks()) * axes.m.block +
                         code.argument("subtile_m", tile.subtiles.m) * tile.fragments.m * fragment.m +
-                        code.argument("row_lane", layout_.row_lanes) * layout_.row_run;
+                        code.argument("row_lane", order_.row_lanes()) * order_.row_run();
   const Dim first_column = code.argument("tile_n", axes.n.blocks()) * axes.n.block +
                            code.argument("subtile_n", tile.subtiles.n) * tile.fragments.n * fragment.n +
-                           code.argument("column_lane", fragment.n / kVectorColumns) * kVectorColumns +
+                           code.argument("column_lane", fragment.n / order_.lane_columns()) * order_.lane_columns() +
                            code.component();
   const Dim slice = code.argument("subtile_k", tile.subtiles.k);
 
@@ -162,8 +200,8 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile
     const Dim vector = slice + own * tile.subtiles.k;
     const Index at = unflatten(vector, {grid.begin(), grid.end()});
     Point& point = points.emplace_back(code, axes.of_result(),
-                                       Index{batch, first_row + at[0] * (layout_.row_lanes * layout_.row_run) + at[1],
-                                             first_column + at[2] * fragment.n});
+                                       Index{batch, first_row + at[0] * (order_.row_lanes() * order_.row_run()) + at[1],
+                                             first_column + at[2] * fragment.n + at[3] * kVectorColumns});
     // One piece of code serves all the vectors, so each gets results of its own.
     const auto result = [&](int number) { return Expr::result(Contract::kResults * own + number, DataType::kFloat32); };
     code.assume(result(Contract::kSum), fmt::format("own[{}]", own), kVectorColumns);

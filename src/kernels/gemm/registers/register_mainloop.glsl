@@ -3,13 +3,8 @@
 // The loop is software-pipelined. Each of a subtile's FRAGMENTS_K steps is fetched again for the next iteration as soon
 // as it has been multiplied, so many loads are always in flight. With SHARES_LHS, lhs is double-buffered.
 //
-// The strategy that includes it has defined these functions:
-//
-//   ready, put                    Convert a chunk of lhs to what the matrix units take, and write that to shared memory.
-//   fetch_step, multiply_step     Load and multiply one K step of the subtile.
-//   clear_sums, unpack_sums       Come before the main loop and after it.
-//   gather_own_vectors            Fills `own`, and adds up the slices of sliced-K.
-//   recompute_lost_sums           Only if it defines MAY_LOSE_SUMS.
+// mma_subtile.glsl has the functions that it calls. The strategy adds `ready` and `put`, which convert a chunk of lhs to
+// what the matrix units take and write that to shared memory, and `recompute_lost_sums` if it defines MAY_LOSE_SUMS.
 #pragma parameter int UNROLL_FACTOR        // K iterations in the body of the main loop. 0: the last one is peeled off.
 #pragma parameter text K_LOOP              // With 0, the attribute that unrolls the others, or does not.
 #pragma parameter optional int MEAN_CHECK  // The range check that reports a row whose mean is too large.
@@ -71,7 +66,7 @@ void multiply() {
 }
 
 void main() {
-  if (!find_own_work(SUBTILE_INDEX)) return;
+  if (!find_own_work(own_subgroup)) return;
   ${prefetch}
   clear_sums();
 #if SUMS_ROWS

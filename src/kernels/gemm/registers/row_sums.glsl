@@ -1,7 +1,8 @@
 // The sum of each row of lhs, and of its squares, for a norm that is folded into a GEMM in registers. The thread that
-// fetches a chunk adds it up, so the STEP_CHUNKS neighbouring lanes that fetch a K step have the sums of a part of a row.
+// fetches a chunk adds it up, so the lanes that fetch a K step have between them the sums of a part of a row.
 #pragma parameter bool SUMS_ROWS
 #pragma parameter int ROW_PARTS
+#pragma parameter int K_LANE_MASK  // The bits in which those lanes differ, without SHARES_LHS.
 
 #if SUMS_ROWS
 shared vec2 row_parts[ROW_PARTS][TILE_M];
@@ -15,20 +16,19 @@ void add_moments(uvec4 chunks[FETCHED]) {
   }
 }
 
-#define STARTS_STEP ((thread_index() & STEP_CHUNKS - 1) == 0)
-
 void share_moments() {
-  UNROLL for (int i = 0; i < FETCHED; ++i) {
-    moments[i] += subgroupShuffleXor(moments[i], 1);
-#if STEP_CHUNKS == 4
-    moments[i] += subgroupShuffleXor(moments[i], 2);
-#endif
-#if !SHARES_LHS
-    if (STARTS_STEP && subtile_n == 0) row_parts[subtile_k][(subtile_m * 2 * FRAGMENTS_M + i) * 8 + quad] = moments[i];
-#endif
-  }
 #if SHARES_LHS
-  FOR_OWN(TILE_M, LHS_WIDTH, if (STARTS_STEP) row_parts[along / STEP_CHUNKS][line] = moments[i])
+  UNROLL for (int i = 0; i < FETCHED; ++i) FOR_LANE_BITS(3, moments[i] += subgroupShuffleXor(moments[i], bit))
+  FOR_OWN(TILE_M, LHS_WIDTH, if (along % STEP_CHUNKS == 0) row_parts[along / STEP_CHUNKS][line] = moments[i])
+#else
+  UNROLL for (int row = 0; row < OWN_ROWS; ++row) {
+    vec2 total = vec2(0.0);
+    UNROLL for (int i = 0; i < LANE_CHUNKS; ++i) total += moments[row * LANE_CHUNKS + i];
+    FOR_LANE_BITS(K_LANE_MASK, total += shuffle_xor(total, bit))
+    if (RIGHT_K_LANE == 0 && subtile_n == 0) {
+      row_parts[subtile_k][(subtile_m * OWN_ROWS + row) * LHS_ROW_LANES + RIGHT_N_LANE] = total;
+    }
+  }
 #endif
 }
 

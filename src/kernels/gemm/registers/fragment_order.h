@@ -1,0 +1,65 @@
+// Which element of a product each register of the matrix units gets, for any layout.
+//
+// A product does not care in which order K is taken, nor which register holds which column. So both orders are chosen
+// to suit the layout: a lane then holds neighbours along K of a row of lhs, as they lie in memory, and ends with
+// neighbouring columns of the result. The weight is packed to match. The idea is Marlin's (Frantar et al., 2024).
+//
+// The weight is the instruction's *left* operand, so the instruction's M is the product's N. A fragment is as many
+// instructions wide and deep as give each lane four chunks of the weight, and a row of lhs four chunks too.
+#pragma once
+
+#include <optional>
+
+#include "kernels/codegen/mma.h"
+#include "kernels/gemm/packed_layout.h"
+
+namespace pumice::kernels::gemm {
+
+class FragmentOrder {
+ public:
+  static constexpr int kStepChunks = 4;     // In one K step of a row of lhs.
+  static constexpr int kVectorColumns = 4;  // A lane stores its sums in vectors of so many neighbouring columns.
+
+  // Nothing if the device's layout is unknown, or would leave a lane less than a whole chunk or vector.
+  static std::optional<FragmentOrder> of(const DeviceProfile& profile, int chunk_elements);
+
+  const Mma& mma() const { return mma_; }
+  MatrixShape fragment() const { return fragment_; }
+
+  // Of lhs. The lanes that hold different chunks, and the neighbouring chunks that each has of a K step of a row.
+  int lhs_lanes() const { return 1 << distinct(mma_.layout.right.lanes).size(); }
+  int lane_chunks() const { return kStepChunks / span_of(mma_.layout.right.lanes, MatrixAxis::kK); }
+  // Of the result. A lane has `row_run` neighbouring rows. `row_lanes` such runs lie one below the other, and then the
+  // pattern repeats.
+  int row_lanes() const { return span_of(mma_.layout.sums.lanes, MatrixAxis::kN); }
+  int row_run() const;
+  int lane_columns() const { return fragment_.n / span_of(mma_.layout.sums.lanes, MatrixAxis::kM); }
+
+  // Whether a lane's weights are whole chunks of a few neighbouring columns, which it can decode or convert.
+  bool has_whole_columns() const;
+  int weight_depth() const { return span_of(own_weights(), MatrixAxis::kK); }  // Of each such column.
+
+  // A lane's chunks are its left operands as they are.
+  PackedLayout by_operands() const;
+  // A lane's chunks are each of one column.
+  PackedLayout by_columns() const;
+  // The same for words of `word_codes` neighbours along K.
+  PackedLayout by_words(int word_codes) const;
+
+  // Defines the parameters of mma.glsl, and those of the order.
+  void define(ShaderWriter& shader) const;
+
+ private:
+  FragmentOrder(Mma mma, int chunk_elements);
+  bool is_usable() const;
+  AxisBits own_weights() const;
+  PackedLayout packed(const AxisBits& own, int chunk_elements) const;
+
+  Mma mma_;
+  int chunk_elements_;
+  MatrixShape fragment_;
+  AxisBits wider_, deeper_;  // Which instruction of the fragment, as further bits of the instruction's M and K.
+  AxisBits k_, columns_;     // What the bits of the product's K and N are, within a fragment.
+};
+
+}  // namespace pumice::kernels::gemm
