@@ -38,10 +38,11 @@ struct NamedLayout {
   std::string_view name, left, right, sums;
 };
 
-// NVIDIA's is that of mma.sync.m16n8k16 in the PTX manual, twice over along N, with the elements as driver 580 numbers
-// them. The others are what Mesa's radv_nir_lower_cooperative_matrix.c and brw_nir_lower_cooperative_matrix.c make.
+// Each has the name of an architecture. NVIDIA's is that of mma.sync.m16n8k16 in the PTX manual, twice over along N,
+// with the elements as driver 580 numbers them. The others are what Mesa's radv_nir_lower_cooperative_matrix.c and
+// brw_nir_lower_cooperative_matrix.c make.
 constexpr auto kNamedLayouts = std::to_array<NamedLayout>({
-    {"nvidia", "k2 k4 m1 m2 m4 | k1 k8 m8", "k2 k4 n1 n2 n4 | k1 k8 n8", "n2 n4 m1 m2 m4 | n1 n8 m8"},
+    {"hopper", "k2 k4 m1 m2 m4 | k1 k8 m8", "k2 k4 n1 n2 n4 | k1 k8 n8", "n2 n4 m1 m2 m4 | n1 n8 m8"},
     {"rdna3", "m1 m2 m4 m8 - | k1 k2 k4 k8", "n1 n2 n4 n8 - | k1 k2 k4 k8", "n1 n2 n4 n8 m1 | m2 m4 m8"},
     {"rdna4", "m1 m2 m4 m8 k8 | k1 k2 k4", "n1 n2 n4 n8 k8 | k1 k2 k4", "n1 n2 n4 n8 m8 | m1 m2 m4"},
     {"xe2", "k2 k4 k8 m1 | k1 m2 m4", "n1 n2 n4 n8 | k1 k2 k4 k8", "n1 n2 n4 n8 | m1 m2 m4"},

@@ -34,8 +34,9 @@ void set_layout(DeviceProfile& profile, std::optional<MmaLayout> layout) {
   profile.awaits_probe = profile.emulates_mma = false;
 }
 
-void emulate_mma(DeviceProfile& profile, std::string_view layout) {
-  set_layout(profile, mma_layout_named(layout));
+void emulate_mma(DeviceProfile& profile, std::string_view name) {
+  set_layout(profile, mma_layout_named(name));
+  profile.architecture = &architecture_named(name);
   profile.emulates_mma = profile.fast_bfloat16 = true;
 }
 
@@ -62,7 +63,7 @@ constexpr auto kSettings = std::to_array<Setting>({
 constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_matrix", [](DeviceProfile& p) { p.matrix.reset(); }},
     {"no_mma_layout", [](DeviceProfile& p) { set_layout(p, std::nullopt); }},
-    {"emulated_mma", [](DeviceProfile& p) { emulate_mma(p, "nvidia"); }},
+    {"emulated_mma", [](DeviceProfile& p) { emulate_mma(p, "hopper"); }},
     {"no_bfloat16", [](DeviceProfile& p) { p.fast_bfloat16 = false; }},
     {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
     {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},

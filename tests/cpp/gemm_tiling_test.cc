@@ -17,7 +17,7 @@ using Type = Operands::Type;
 constexpr MatrixShape kCube{16, 16, 16};
 const DeviceProfile& with_mma() {
   static const DeviceProfile profile{
-      .subgroup_size = 32, .matrix = kCube, .fast_bfloat16 = true, .mma_layout = mma_layout_named("nvidia")};
+      .subgroup_size = 32, .matrix = kCube, .fast_bfloat16 = true, .mma_layout = mma_layout_named("hopper")};
   return profile;
 }
 

@@ -42,7 +42,7 @@ TEST(MmaLayout, IsNotInferredFromPositionsThatAreNotLinear) {
 }
 
 TEST(MmaLayout, SurvivesTextAndTransposition) {
-  for (const char* name : {"nvidia", "rdna3", "rdna4", "xe2"}) {
+  for (const char* name : {"hopper", "rdna3", "rdna4", "xe2"}) {
     const MmaLayout layout = mma_layout_named(name);
     EXPECT_TRUE(is_consistent(layout) && is_consistent(transposed(layout))) << name;
     EXPECT_EQ(transposed(transposed(layout)), layout) << name;
@@ -52,20 +52,20 @@ TEST(MmaLayout, SurvivesTextAndTransposition) {
 }
 
 TEST(MmaLayout, MovesBitsThatGoEquallyFarTogether) {
-  const FragmentLayout left = mma_layout_named("nvidia").left;
+  const FragmentLayout left = mma_layout_named("hopper").left;
   EXPECT_EQ(kernels::moved_bits("i", left.lanes, bits_of(kM, 16)), "(i >> 2 & 7)");
   EXPECT_EQ(kernels::moved_bits("i", left.elements, bits_of(kK, 16)), "(i & 1 | (i & 2) << 2)");
   EXPECT_EQ(kernels::moved_bits("i", left.lanes, bits_of(kN, 16)), "0");
 }
 
-TEST(MmaLayout, OneThatGivesNoLaneAWholeChunkIsNotUsed) {
-  // In each operand, every lane has one place along K.
+TEST(MmaLayout, OneThatGivesNoLaneAWholeChunkGoesThroughSharedMemory) {
+  // It is lavapipe's. In each operand, every lane has one place along K.
   const MmaLayout layout{fragment_layout_from_text("k1 k2 k4 | m1 m2 m4"),
                          fragment_layout_from_text("k1 k2 k4 | n1 n2 n4"),
                          fragment_layout_from_text("n1 n2 n4 | m1 m2 m4")};
   const DeviceProfile profile{.subgroup_size = 8, .matrix = MatrixShape{8, 8, 8}, .mma_layout = layout};
   ASSERT_TRUE(is_consistent(layout));
-  EXPECT_FALSE(kernels::gemm::FragmentOrder::of(profile, 8));
+  EXPECT_FALSE(kernels::gemm::FragmentOrder::of(profile, 8).value().takes_chunks());
   EXPECT_FALSE(kernels::attention::ScoreOrder::of(profile));
 }
 

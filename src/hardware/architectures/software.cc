@@ -7,6 +7,9 @@ namespace {
 Architecture software() {
   Architecture table = hopper_architecture();
   table.name = "software";
+  // It compiles each matrix instruction to hundreds of its own, and this strategy has the most in its loop. Its tests
+  // choose another table.
+  table.gemm.mma.tiles.clear();
   return table;
 }
 

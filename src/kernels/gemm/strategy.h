@@ -78,6 +78,7 @@ class Strategy {
     GemmTuning Architecture::Gemm::* tuning = nullptr;  // Its part of any architecture's table.
     bool can_sum_rows = false;                          // See ir::Contract::sums_rows.
     bool skips_padding = false;       // A K tile that passes the end of K costs only the steps that are inside.
+    bool must_share_lhs = false;      // See GemmTile::shares_lhs.
     bool takes_any_subgroup = false;  // So GemmVariant::subgroup_size applies.
   };
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from onnxruntime_ep_pumice._trace import Record
 
-from support.devices import OTHER_LAYOUTS, current_device, device_in_use, on_devices
+from support.devices import OTHER_LAYOUTS, OWN_LAYOUT, current_device, device_in_use, on_devices
 from support.graphs import Graph, Weight, assert_close, counted, normal, reference, unoptimized, whole
 from support.plans import dispatches_of, gemm_strategy
 from support.sessions import Array, gpu_only, traced
@@ -70,7 +70,7 @@ def check(g: Graph, outputs: list[str], outcome: str = "folded", is_free: bool =
     return actual
 
 
-@pytest.mark.parametrize("other", OTHER_LAYOUTS)
+@pytest.mark.parametrize("other", [OWN_LAYOUT, *OTHER_LAYOUTS])
 def test_on_matrix_units_of_other_layouts(other: str) -> None:
     norm, rows, width = (layer_norm, 37, 200) if current_device() == "default" else (rms_norm, 1, 72)
     with device_in_use(other):

@@ -18,7 +18,15 @@ import pytest
 from onnxruntime_ep_pumice._trace import ALL_VARIANTS, Record
 
 from support.attention import TOLERANCES, hidden, masked_attention
-from support.devices import ARCHITECTURES, COOPMAT, OTHER_LAYOUTS, device_in_use, require_matrix_units
+from support.devices import (
+    ARCHITECTURES,
+    COOPMAT,
+    OTHER_LAYOUTS,
+    OWN_LAYOUT,
+    device_in_use,
+    on_devices,
+    require_matrix_units,
+)
 from support.graphs import EXACT, INF, Case, Graph, Weight, assert_close, normal, unoptimized, whole
 from support.plans import gemm_strategy, split_k_of, strategy_of, tile_of
 from support.quantized import codes, matmul_nbits
@@ -182,25 +190,28 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
     assert count > 0
 
 
-@pytest.mark.parametrize("layout", ["default", *OTHER_LAYOUTS])
-def test_each_layout_of_matrix_units(layout: str) -> None:
-    """With each of its table's tiles, and with Hopper's, whose subtiles may also fetch their own rows."""
+@pytest.mark.parametrize("layout", [OWN_LAYOUT, *OTHER_LAYOUTS])
+def test_gemm_in_each_layout(layout: str) -> None:
     require_matrix_units()
-    for table, share in [("", 1), (",architecture=hopper", 5)][layout == "default" :]:
-        with device_in_use(f"{layout}{table},many_units".removeprefix("default,")):
-            typed = [[make(*WIDE), make(*LONG)] for make in OPERAND_TYPES["mma"]]
-            # Codes are packed only where a lane has whole chunks of a column.
-            typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == "mma"]
-            assert len(typed) == 3 or "rdna" not in layout
-            tiles = sorted({tile_of(each) for each in typed[0][-1].variants if table or "shares_lhs" in each})
-            trials = []
-            for number, tile in enumerate(tiles if RUNS_ALL else tiles[:: share if table else 4]):
-                of_tile = trials_of_a_tile(tile, number, typed)
-                trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
-            blocks = attention(133, 301, "fp16", 24, 40)
-            on_matrix_units = [each for each in blocks.variants if each.split()[1] == "mma"]
-            assert any("key_slices" in each for each in on_matrix_units)
-            check_variants(trials + [(each, [blocks]) for each in on_matrix_units[:: 1 if RUNS_ALL else 6]])
+    with device_in_use(f"{layout},many_units"):
+        typed = [[make(*WIDE), make(*LONG)] for make in OPERAND_TYPES["mma"]]
+        # Codes are packed only where a lane has whole chunks of a column.
+        typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == "mma"]
+        assert len(typed) >= (3 if "rdna" in layout else 1)
+        trials = []
+        tiles = sorted({tile_of(each) for each in typed[0][-1].variants})
+        for number, tile in enumerate(tiles if RUNS_ALL else tiles[1::5]):
+            of_tile = trials_of_a_tile(tile, number, typed)
+            trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
+        check_variants(trials)
+
+
+@on_devices(*(f"{layout},many_units" for layout in OTHER_LAYOUTS))
+def test_attention_in_each_layout() -> None:
+    problem = attention(133, 301, "fp16", 24, 40)
+    variants = [each for each in problem.variants if each.split()[1] == "mma"]
+    sliced = [each for each in variants if "key_slices" in each]
+    check_variants([(each, [problem]) for each in (variants if RUNS_ALL else [variants[-1], sliced[0]])])
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,10 @@ ARCHITECTURES = [
 ]
 # Matrix units of unknown layout, which load every operand through shared memory.
 COOPMAT = "no_mma_layout"
+# The device's own layout. lavapipe's table leaves it unused, since it is slow to compile.
+OWN_LAYOUT = "architecture=hopper"
 # Other vendors' matrix units, each with its own table. NVIDIA's are plain "emulated_mma".
-OTHER_LAYOUTS = [f"emulated_mma={name},no_bfloat16,architecture={name}" for name in ("rdna3", "rdna4", "xe2")]
+OTHER_LAYOUTS = [f"emulated_mma={name},no_bfloat16" for name in ("rdna3", "rdna4", "xe2")]
 
 _current = DEFAULT
 

@@ -36,7 +36,8 @@ FragmentOrder::FragmentOrder(Mma mma, int chunk_elements)
       wider_(bits_of(kM, fragment_.n, mma_.shape.m)),
       deeper_(bits_of(kK, fragment_.k, mma_.shape.k)) {
   const auto& [left, right, sums] = mma_.layout;
-  k_ = join(join(along(right.elements, kK), deeper_), along(right.lanes, kK));
+  k_ = takes_chunks() ? join(join(along(right.elements, kK), deeper_), along(right.lanes, kK))
+                      : bits_of(kK, fragment_.k);
   // Of the columns that a lane sums, those whose weights it also holds come first.
   columns_ = join(along(sums.elements, kM), wider_);
   std::ranges::stable_partition(columns_, [&](const AxisBit& bit) { return !has(mma_.layout.left.lanes, bit); });
@@ -45,9 +46,18 @@ FragmentOrder::FragmentOrder(Mma mma, int chunk_elements)
 
 bool FragmentOrder::is_usable() const {
   const auto& [left, right, sums] = mma_.layout;
-  return fragment_.n >= mma_.shape.m && fragment_.k >= mma_.shape.k && lane_chunks() >= 1 &&
-         lane_columns() >= kVectorColumns && span_of(right.elements, kK) >= 2 && !left.elements.empty() &&
-         lanes_come_first(right, kN) && along(sums.lanes, kN) == bits_of(kN, row_run() * row_lanes(), row_run());
+  return fragment_.n >= mma_.shape.m && fragment_.k >= mma_.shape.k && lane_columns() >= kVectorColumns &&
+         !left.elements.empty() && !right.elements.empty() &&
+         along(sums.lanes, kN) == bits_of(kN, row_run() * row_lanes(), row_run());
+}
+
+bool FragmentOrder::takes_chunks() const {
+  const FragmentLayout& right = mma_.layout.right;
+  return span_of(right.lanes, kK) <= kStepChunks && span_of(right.elements, kK) >= 2 && lanes_come_first(right, kN);
+}
+
+int FragmentOrder::lane_chunks() const {
+  return kStepChunks / (takes_chunks() ? span_of(mma_.layout.right.lanes, kK) : 1);
 }
 
 int FragmentOrder::row_run() const {
@@ -59,7 +69,7 @@ AxisBits FragmentOrder::own_weights() const { return join(join(mma_.left_order()
 
 bool FragmentOrder::has_whole_columns() const {
   const AxisBits own = along(own_weights(), kM);
-  return mma_.is_symmetric() && std::equal(own.begin(), own.end(), columns_.begin());
+  return takes_chunks() && mma_.is_symmetric() && std::equal(own.begin(), own.end(), columns_.begin());
 }
 
 PackedLayout FragmentOrder::by_operands() const { return packed(own_weights(), chunk_elements_); }
@@ -99,6 +109,7 @@ void FragmentOrder::define(ShaderWriter& shader) const {
   mma_.define(shader);
   shader.define({{"CHUNK", chunk_elements_},
                  {"PANEL", fragment_.n},
+                 {"TAKES_CHUNKS", takes_chunks()},
                  {"LANE_CHUNKS", lane_chunks()},
                  {"K_LANE_MASK", lane_mask(right, kK)},
                  {"WEIGHT_LANE", moved_bits("own_lane", left.lanes, distinct(left.lanes))},

@@ -20,15 +20,18 @@ class FragmentOrder {
   static constexpr int kStepChunks = 4;     // In one K step of a row of lhs.
   static constexpr int kVectorColumns = 4;  // A lane stores its sums in vectors of so many neighbouring columns.
 
-  // Nothing if the device's layout is unknown, or would leave a lane less than a whole chunk or vector.
+  // Nothing if the device's layout is unknown, or would leave a lane less than a whole vector of the result.
   static std::optional<FragmentOrder> of(const DeviceProfile& profile, int chunk_elements);
 
   const Mma& mma() const { return mma_; }
   MatrixShape fragment() const { return fragment_; }
 
+  // Whether a lane can take whole chunks of lhs. Otherwise K keeps its order, and lhs is loaded from shared memory as
+  // a cooperative matrix.
+  bool takes_chunks() const;
   // Of lhs. The lanes that hold different chunks, and the neighbouring chunks that each has of a K step of a row.
   int lhs_lanes() const { return 1 << distinct(mma_.layout.right.lanes).size(); }
-  int lane_chunks() const { return kStepChunks / span_of(mma_.layout.right.lanes, MatrixAxis::kK); }
+  int lane_chunks() const;
   // Of the result. A lane has `row_run` neighbouring rows. `row_lanes` such runs lie one below the other, and then the
   // pattern repeats.
   int row_lanes() const { return span_of(mma_.layout.sums.lanes, MatrixAxis::kN); }

@@ -13,6 +13,7 @@ Left left_at(uvec4 chunks[4], int number) {
   return left_of(words);
 }
 
+#if TAKES_CHUNKS
 void multiply_slab(uvec4 columns[FRAGMENTS_N][4], Ready rows[OWN_ROWS * SLAB_CHUNKS], int slab) {
   const int SLAB_DEPTH = DEPTH / SLABS, ROW_WORDS = RIGHT_DEPTH / 2;
   UNROLL for (int h = 0; h < SLAB_DEPTH; ++h) {
@@ -30,5 +31,18 @@ void multiply_slab(uvec4 columns[FRAGMENTS_N][4], Ready rows[OWN_ROWS * SLAB_CHU
     }
   }
 }
+#else
+void multiply_shared(uvec4 columns[FRAGMENTS_N][4], int first_chunk) {
+  UNROLL for (int h = 0; h < DEPTH; ++h) {
+    Left left[WIDTH * FRAGMENTS_N];
+    UNROLL for (int j = 0; j < WIDTH * FRAGMENTS_N; ++j) left[j] = left_at(columns[j / WIDTH], j % WIDTH * DEPTH + h);
+    UNROLL for (int i = 0; i < FRAGMENTS_M; ++i) {
+      Right right;
+      LOAD_RIGHT(right, tiles, first_chunk + i * MMA_N * LHS_PITCH + h * (MMA_K / CHUNK), LHS_PITCH, true)
+      UNROLL for (int j = 0; j < WIDTH * FRAGMENTS_N; ++j) multiply_add(left[j], right, sums[i][j]);
+    }
+  }
+}
+#endif
 
 #include "kernels/gemm/registers/register_mainloop.glsl"

@@ -16,6 +16,7 @@ const int SLABS = LANE_CHUNKS / SLAB_CHUNKS;
 Ready ready(uvec4 chunk);
 Ready get(Place place, int rows_down);
 void multiply_slab(uvec4 columns[FRAGMENTS_N][4], Ready rows[OWN_ROWS * SLAB_CHUNKS], int slab);
+void multiply_shared(uvec4 columns[FRAGMENTS_N][4], int first_chunk);  // In its place, without TAKES_CHUNKS.
 
 // Against bank conflicts. Where eight lanes read four chunks of each of two rows at once, an XOR swizzle makes odd rows
 // swap each four chunks with the next four. Where they read eight rows, LHS_PITCH is padded instead.
@@ -44,11 +45,14 @@ void fetch_step(index_t iteration, int k) {
 #endif
 }
 
+Place place_in_step(index_t iteration, int k, int row, int chunk) {
+  return Place(int(iteration & 1), subtile_m * FRAGMENTS_M * MMA_N + row,
+               (k * SUBTILES_K + subtile_k) * STEP_CHUNKS + chunk);
+}
+
 Ready own_chunk(index_t iteration, int k, int row, int chunk) {
 #if SHARES_LHS
-  const Place first = Place(int(iteration & 1), subtile_m * FRAGMENTS_M * MMA_N + RIGHT_N_LANE,
-                            (k * SUBTILES_K + subtile_k) * STEP_CHUNKS + RIGHT_K_LANE * LANE_CHUNKS + chunk);
-  return get(first, row * LHS_ROW_LANES);
+  return get(place_in_step(iteration, k, RIGHT_N_LANE, RIGHT_K_LANE * LANE_CHUNKS + chunk), row * LHS_ROW_LANES);
 #else
   return ready(rows[k][row * LANE_CHUNKS + chunk]);
 #endif
@@ -57,6 +61,7 @@ Ready own_chunk(index_t iteration, int k, int row, int chunk) {
 void multiply_step(index_t iteration, int k, bool is_past_the_end) {
   uvec4 columns[FRAGMENTS_N][4];
   UNROLL for (int j = 0; j < FRAGMENTS_N; ++j) columns[j] = operands_of(weights[k][j]);
+#if TAKES_CHUNKS
   if (is_past_the_end) {
     UNROLL for (int j = 0; j < 4 * FRAGMENTS_N; ++j) columns[j / 4][j % 4] = uvec4(0);
   }
@@ -70,6 +75,9 @@ void multiply_step(index_t iteration, int k, bool is_past_the_end) {
     }
     multiply_slab(columns, own_rows, slab);
   }
+#else
+  if (!is_past_the_end) multiply_shared(columns, swizzled(place_in_step(iteration, k, 0, 0)));
+#endif
 #if !SHARES_LHS
   if (!is_past_the_end) add_moments(rows[k]);
 #endif

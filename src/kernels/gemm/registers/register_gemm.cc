@@ -19,6 +19,7 @@ Strategy::Traits completed(Strategy::Traits traits, const FragmentOrder& order) 
   traits.fragment = order.fragment();
   traits.subtile_threads = order.mma().lanes;
   traits.skips_padding = true;
+  traits.must_share_lhs = !order.takes_chunks();
   return traits;
 }
 

@@ -5,6 +5,7 @@
 
 #pragma parameter int CHUNK        // Elements in 16 bytes.
 #pragma parameter int PANEL        // The columns of a fragment.
+#pragma parameter bool TAKES_CHUNKS
 #pragma parameter int LANE_CHUNKS  // That a lane has of a K step of a row of lhs.
 #pragma parameter bool SHARES_LHS  // lhs passes through shared memory. Otherwise each subtile fetches its own rows.
 #pragma parameter size K, K_STEPS, PANELS
