@@ -7,9 +7,6 @@ from pathlib import Path
 
 from tools.mesa_drivers.gpus import python_on
 
-# No GPU fuses attention with heads of over 128 channels.
-TOO_WIDE_TO_FUSE = {"unet_attention_160", "autoencoder_attention_512"}
-
 
 class Crash(Exception):
     pass
@@ -43,5 +40,5 @@ def faults_of(outcome, device):
     model = outcome["job"].split()[0]
     families = {kernel["family"] for kernel in outcome["kernels"]}
     is_unfused_layer = "attention" in model and ("attention" not in families or "gemm" in families)
-    if model not in TOO_WIDE_TO_FUSE and (outcome["unfused"] or is_unfused_layer):
+    if outcome["unfused"] or is_unfused_layer:
         yield " at ".join(["leaves attention unfused", *outcome["unfused"][:1]])

@@ -11,7 +11,7 @@ from benchmarks.models import files
 from tests.benchmarks.tiny_models import model_of
 from tests.drivers import sweep
 from tests.drivers.faults import compile_on, faults_of
-from tools.mesa_drivers.gpus import GPUS, python_on
+from tools.mesa_drivers.gpus import GPUS, MMA_LAYOUTS, python_on
 
 
 class Traits(NamedTuple):
@@ -51,12 +51,19 @@ def test_finds_what_the_gpu_has_and_uses_it(gpu):
     assert device["float16"]
     assert device["min_subgroup_size"] <= device["subgroup_size"] <= device["max_subgroup_size"]
     assert [kernel["matrix_units"] for kernel in outcome["kernels"]] == [TRAITS[gpu].matrix is not None]
+    assert outcome["kernels"][0]["variant"].startswith("mma") == (gpu in MMA_LAYOUTS)
 
 
 @pytest.mark.parametrize("gpu", GPUS)
 def test_models_compile_whole_and_fused_without_spills(gpu):
     if faults := all_faults(*compile_on(gpu)):
         pytest.fail("\n".join(faults), pytrace=False)
+
+
+@pytest.mark.parametrize("gpu", MMA_LAYOUTS)
+def test_so_do_they_if_the_layout_of_the_matrix_units_stays_unknown(gpu):
+    jobs = "^(gemm|attention|llama_attention_128|unet_attention_160) fp16 fixed"
+    assert not all_faults(*compile_on(gpu, "-k", jobs, "--entry", "pumice.debug.device", "no_mma_layout"))
 
 
 def test_full_video_memory_is_an_error():

@@ -33,6 +33,8 @@ GPUS = {
     "ampere": (NVK, "172"),
     "m1": (HONEYKRISP, ""),
 }
+# The probe of the matrix units' layout cannot run, so these GPUs are told theirs.
+MMA_LAYOUTS = {"rdna3": "rdna3", "rdna4": "rdna4", "battlemage": "xe2", "ampere": "hopper"}
 
 
 def python_on(gpu: str, *arguments: str | Path) -> tuple[list[str], dict[str, str]]:
@@ -55,6 +57,8 @@ def python_on(gpu: str, *arguments: str | Path) -> tuple[list[str], dict[str, st
         # Percent of the shim's 4 GiB. Intel's driver would offer half, and hangs if none is left for itself.
         "ANV_SYS_MEM_LIMIT": "80",
     }
+    if gpu in MMA_LAYOUTS:
+        environment.setdefault("PUMICE_NARROW_PROFILE", f"mma_layout={MMA_LAYOUTS[gpu]}")
     if driver.chip_variable:
         environment[driver.chip_variable] = chip
     return list(map(str, command)), environment

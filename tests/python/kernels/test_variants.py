@@ -79,7 +79,7 @@ def check_variants(trials: Sequence[tuple[str, Sequence[Problem]]]) -> None:
 
 
 def device_with(strategy: str) -> str:
-    """NVIDIA's layout, real or emulated, for those that need one. With many units, every tile is offered with split-K."""
+    """NVIDIA's layout, real or emulated, where one is needed. With many units, every tile is offered with split-K."""
     if strategy == "simt":
         return "no_matrix,many_units"
     require_matrix_units()
