@@ -190,8 +190,9 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
     assert count > 0
 
 
-@pytest.mark.parametrize("layout", [OWN_LAYOUT, *OTHER_LAYOUTS])
+@pytest.mark.parametrize("layout", [OWN_LAYOUT, *OTHER_LAYOUTS] if RUNS_ALL else OTHER_LAYOUTS)
 def test_gemm_in_each_layout(layout: str) -> None:
+    """lavapipe's own is very slow to compile, so test_gemm.py has only a few small cases of it."""
     require_matrix_units()
     with device_in_use(f"{layout},many_units"):
         typed = [[make(*WIDE), make(*LONG)] for make in OPERAND_TYPES["mma"]]
@@ -200,9 +201,11 @@ def test_gemm_in_each_layout(layout: str) -> None:
         assert len(typed) >= (3 if "rdna" in layout else 1)
         trials = []
         tiles = sorted({tile_of(each) for each in typed[0][-1].variants})
-        for number, tile in enumerate(tiles if RUNS_ALL else tiles[1::5]):
+        # Some of the smallest, with lhs shared and not.
+        shared = [tile for tile in tiles if "shares_lhs" in tile]
+        for number, tile in enumerate(tiles if RUNS_ALL else [*shared[:2], min(set(tiles) - set(shared))]):
             of_tile = trials_of_a_tile(tile, number, typed)
-            trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
+            trials += of_tile if RUNS_ALL else [of_tile[2 * number % len(of_tile)]]
         check_variants(trials)
 
 
