@@ -26,6 +26,8 @@ void relax_cpu();
 // Changes in the child of a fork, which inherits neither threads nor a working driver. Cheap to ask. Windows has no
 // fork, but leaves an exiting process in the same state before it unloads the libraries, so there it changes then.
 int fork_generation();
+// What to tell whoever uses the GPU after that.
+const char* why_driver_is_gone();
 
 // Has a forked child skip, when it exits, the exit handlers that it inherited. A driver's would wait for its threads.
 void skip_exit_handlers_in_children();

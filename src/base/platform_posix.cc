@@ -118,6 +118,11 @@ int fork_generation() {
   return generation;
 }
 
+const char* why_driver_is_gone() {
+  return "The GPU was opened before this process was forked, and cannot be used here. Spawn the process instead: in "
+         "Python, multiprocessing.get_context(\"spawn\").";
+}
+
 void* vulkan_loader_symbol(const char* name) {
 #ifdef __APPLE__
   constexpr const char* kLoaderName = "libvulkan.1.dylib";

@@ -159,6 +159,8 @@ int fork_generation() {
   return is_exiting != nullptr && is_exiting() ? 1 : 0;
 }
 
+const char* why_driver_is_gone() { return "The process is exiting, and the GPU can no longer be used."; }
+
 void skip_exit_handlers_in_children() {}
 
 void* vulkan_loader_symbol(const char* name) {

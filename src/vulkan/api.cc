@@ -100,10 +100,7 @@ bool is_forked() {
 }
 
 void require_unforked() {
-  if (!is_forked()) return;
-  fail(Fault::kDevice,
-       "The GPU was opened before this process was forked, and cannot be used here. Spawn the process instead: in "
-       "Python, multiprocessing.get_context(\"spawn\").");
+  if (is_forked()) fail(Fault::kDevice, "{}", platform::why_driver_is_gone());
 }
 
 void check(VkResult result, const char* action) {

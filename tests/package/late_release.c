@@ -58,13 +58,19 @@ __declspec(dllexport) void run_model(void) {
   fflush(stdout);
 }
 
+static void say(const char* text) {
+  DWORD written = 0;
+  WriteFile(GetStdHandle(STD_OUTPUT_HANDLE), text, (DWORD)strlen(text), &written, NULL);
+}
+
 BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void* reserved) {
   (void)self, (void)reserved;
   if (reason != DLL_PROCESS_DETACH || binding == NULL) return TRUE;
+  OrtStatus* late_run = ort->RunWithBinding(session, NULL, binding);
+  if (late_run != NULL) say(ort->GetErrorMessage(late_run));
   ort->ReleaseIoBinding(binding);
   ort->ReleaseSession(session);
   ort->ReleaseEnv(env);
-  DWORD written = 0;
-  WriteFile(GetStdHandle(STD_OUTPUT_HANDLE), "released", 8, &written, NULL);
+  say("\nreleased");
   return TRUE;
 }

@@ -47,9 +47,11 @@ def test_the_c_api(tmp_path: Path) -> None:
 
 @pytest.mark.skipif(not IS_WINDOWS, reason="needs Windows")
 def test_a_c_library_that_releases_its_session_as_the_process_ends(tmp_path: Path) -> None:
-    result, error, last = output_of(BUILD / "late_release_main", MODEL=str(save_model(tmp_path, "n"))).splitlines()
+    printed = output_of(BUILD / "late_release_main", MODEL=str(save_model(tmp_path, "n")))
+    result, error, late_run, last = printed.splitlines()
     assert (result, last) == ("1 3 5", "released")
     assert "no counter 'no such counter'" in error
+    assert "process is exiting" in late_run
 
 
 @pytest.mark.skipif(IS_WINDOWS, reason="needs the compiler")

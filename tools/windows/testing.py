@@ -60,7 +60,8 @@ def test_wheel(*arguments: str) -> None:
         pytest(*arguments)
         return
     pytest("-n2", "-m", "smoke or windows", "-k", f"not {WITHOUT_A_DRIVER}", "tests/python")
-    pytest("-k", WITHOUT_A_DRIVER, "tests/python/command", "tests/python/provider", VK_DRIVER_FILES="/no/such/driver")
+    files = ["tests/python/command/test_command.py", "tests/python/provider/test_devices.py"]
+    pytest("-k", WITHOUT_A_DRIVER, *files, VK_DRIVER_FILES="/no/such/driver")
 
 
 def test(*arguments: str) -> None:

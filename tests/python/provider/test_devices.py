@@ -86,7 +86,8 @@ def test_without_a_driver(tmp_path: Path) -> None:
     result = run_script(code, VK_DRIVER_FILES=missing, VK_ICD_FILENAMES=missing)
     assert "Vulkan" in result.stdout
     assert "driver" in result.stdout
-    assert result.stdout.splitlines()[0] in result.stderr  # Registration warns those who do not call session().
+    log = result.stderr.replace("\0", "")  # On Windows, ORT logs in UTF-16.
+    assert result.stdout.splitlines()[0] in log  # Registration warns those who do not call session().
 
 
 def test_a_software_driver_must_be_allowed() -> None:
