@@ -63,6 +63,9 @@ Architecture generic() {
   table.gemm.simt.tiles = simt_tiles();
   table.gemm.coopmat.tiles = coopmat_tiles();
   table.gemm.mma.tiles = mma_tiles();
+  table.gemm.max_early_loads = 2;
+  table.gemm.max_prefetched_vectors = 1;
+  table.gemm.max_unrolled_fragments = 2;
 
   table.attention.key_fragments = 2;
   table.attention.simt_queries = {4, 2, 1};

@@ -74,12 +74,12 @@ int thread_index() {
 
 // Deals out a grid of LINES x ACROSS items to the workgroup's threads, and runs `body` for each of this thread's.
 // There, `i` counts the thread's items, `own` is the item's place in the grid, and `line` and `along` are its
-// coordinates.
-#define FOR_OWN(LINES, ACROSS, body)                                    \
-  UNROLL for (int i = 0; i * THREADS < LINES * ACROSS; ++i) {           \
-    const uint own = uint(i * THREADS + thread_index());                \
-    const int line = int(own / ACROSS), along = int(own % ACROSS);      \
-    if ((i + 1) * THREADS <= LINES * ACROSS || line < LINES) { body; }  \
+// coordinates. Mesa unrolls a loop only if its counter itself is compared with a bound.
+#define FOR_OWN(LINES, ACROSS, body)                                           \
+  UNROLL for (int i = 0; i < (LINES * ACROSS + THREADS - 1) / THREADS; ++i) {  \
+    const uint own = uint(i * THREADS + thread_index());                       \
+    const int line = int(own / ACROSS), along = int(own % ACROSS);             \
+    if ((i + 1) * THREADS <= LINES * ACROSS || line < LINES) { body; }         \
   }
 
 // 64-bit division is long division by hand. NVIDIA's driver 580 makes the built-in a call, and then wrongly merges
