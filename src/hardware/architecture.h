@@ -94,6 +94,7 @@ struct Architecture {
     int64_t max_gemv_rows = 0;              // With no more rows, an unpacked rhs is reduced straight from memory.
 
     // These are for the strategies that work in registers.
+    bool prefetches_weights = true;  // A K tile ahead. That can take twice the registers for them.
     int max_early_loads = 0;         // Of the epilogue's, which are all in flight before its first store.
     int max_prefetched_vectors = 0;  // A thread with no more to store makes those loads before the main loop.
     int max_unrolled_fragments = 0;  // A main loop that multiplies no more is unrolled whole.

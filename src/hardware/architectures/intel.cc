@@ -56,6 +56,8 @@ Architecture xe2() {
       {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 8}}},
       {{.fragments = {1, 1, 2}, .subtiles = {2, 1, 1}}},
   };
+  // Mesa's compiler also copies the sums at each instruction, so it fits only the subtiles of one fragment.
+  table.gemm.prefetches_weights = false;
   table.gemm.mma.tiles = {
       {{.fragments = {2, 1, 1}, .subtiles = {4, 8, 1}, .shares_lhs = true}},
       {{.fragments = {2, 1, 1}, .subtiles = {2, 8, 1}, .shares_lhs = true}, kFree},

@@ -80,7 +80,10 @@ int RegisterGemm::shared_bytes(const GemmVariant& variant) const {
 int RegisterGemm::scratch_bytes(const GemmTile& tile) const { return kChunkBytes * own_vectors(tile) * threads(tile); }
 
 // A loop that is not peeled fetches the last K tile twice, which would count it twice in the sums of the rows.
-int RegisterGemm::unroll_factor(const GemmTile& tile) const { return tile.shares_lhs && !operands_.sums_rows ? 2 : 0; }
+int RegisterGemm::unroll_factor(const GemmTile& tile) const {
+  if (!tile.shares_lhs || operands_.sums_rows) return 0;
+  return limits_.prefetches_weights ? 2 : 1;
+}
 
 TileWork RegisterGemm::work(const GemmTile& tile, double k) const {
   const Traits& own = traits();
@@ -175,7 +178,9 @@ void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& var
   const int factor = unroll_factor(variant.tile);
   const bool divides =
       !is_unrolled && factor > 0 && exact_div(axes.k.extent(), factor * axes.k.block * variant.split_k);
-  shader.define({{"K_LOOP", is_unrolled ? "[[unroll]]" : "[[dont_unroll]]"}, {"UNROLL_FACTOR", divides ? factor : 0}});
+  shader.define({{"PREFETCHES_WEIGHTS", limits_.prefetches_weights},
+                 {"K_LOOP", is_unrolled ? "[[unroll]]" : "[[dont_unroll]]"},
+                 {"UNROLL_FACTOR", divides ? factor : 0}});
 }
 
 // The epilogue, written out for each of a thread's vectors.

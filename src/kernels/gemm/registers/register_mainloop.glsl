@@ -5,9 +5,12 @@
 //
 // mma_subtile.glsl has the functions that it calls. The strategy adds `ready` and `put`, which convert a chunk of lhs to
 // what the matrix units take and write that to shared memory, and `recompute_lost_sums` if it defines MAY_LOSE_SUMS.
+#pragma parameter bool PREFETCHES_WEIGHTS  // Otherwise each step is fetched only as it is needed.
 #pragma parameter int UNROLL_FACTOR        // K iterations in the body of the main loop. 0: the last one is peeled off.
 #pragma parameter text K_LOOP              // With 0, the attribute that unrolls the others, or does not.
 #pragma parameter optional int MEAN_CHECK  // The range check that reports a row whose mean is too large.
+
+const bool PREFETCHES = PREFETCHES_WEIGHTS != 0;
 
 #if SHARES_LHS
 uvec4[FETCHED] fetch_k_tile(index_t iteration) {
@@ -27,8 +30,9 @@ void run_iteration(index_t iteration, index_t following) {
   const uvec4 next[FETCHED] = fetch_k_tile(following);
 #endif
   UNROLL for (int k = 0; k < FRAGMENTS_K; ++k) {
+    if (!PREFETCHES) fetch_step(iteration, k);
     multiply_step(iteration, k, false);
-    fetch_step(following, k);
+    if (PREFETCHES) fetch_step(following, k);
   }
 #if SHARES_LHS
   store_k_tile(iteration + 1, next);
@@ -40,7 +44,7 @@ void multiply() {
 #if SHARES_LHS
   const uvec4 first_k_tile[FETCHED] = fetch_k_tile(0);
 #endif
-  UNROLL for (int k = 0; k < FRAGMENTS_K; ++k) fetch_step(0, k);
+  UNROLL for (int k = 0; k < FRAGMENTS_K; ++k) if (PREFETCHES) fetch_step(0, k);
 #if SHARES_LHS
   store_k_tile(0, first_k_tile);
 #endif
@@ -60,6 +64,7 @@ void multiply() {
   K_LOOP for (index_t iteration = 0; iteration < last; ++iteration) run_iteration(iteration, iteration + 1);
   UNROLL for (int k = 0; k < FRAGMENTS_K; ++k) {
     if (!WHOLE_ITERATIONS && step_of(last, k) - subtile_k >= K_STEPS) break;
+    if (!PREFETCHES) fetch_step(last, k);
     multiply_step(last, k, !WHOLE_ITERATIONS && SUBTILES_K > 1 && step_of(last, k) >= K_STEPS);
   }
 #endif
