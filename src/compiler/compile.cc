@@ -77,6 +77,8 @@ Target::Target(DeviceProfile device, Options settings, int64_t guard_bytes_betwe
   profile.matrix.reset();
   profile.int8_matrix.reset();
   profile.int8_dot_product = false;
+  profile.float16_dot_product = false;
+  profile.float16_arithmetic = false;  // So that every sum is in fp32.
 }
 
 CompiledStage compile(const ops::Stage& stage, const program::RunFacts& facts, const Target& target,

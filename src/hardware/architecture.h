@@ -51,7 +51,7 @@ struct GemmTile {
 struct GemmRates {
   double multiply_add = 0;
   double fetched_byte = 0;       // From the L2 cache.
-  double private_byte = 0;       // Of lhs, where each subtile fetches its own.
+  double private_byte = 0;       // That each subtile fetches for itself: of lhs, or from shared memory.
   double converted_element = 0;  // From fp32 to bf16x3.
   double summed_element = 0;     // Of lhs, in a GEMM that also sums its rows.
   double finished_sum = 0;       // In the epilogue.
@@ -91,7 +91,13 @@ struct Architecture {
     GemmTuning simt, coopmat, mma, bf16x3;  // For each strategy.
     int simt_subgroup_size = 0;             // 0 leaves it to the driver.
     std::vector<int> split_k;               // The numbers of workgroups that may share a tile.
-    int64_t max_gemv_rows = 0;              // With no more rows, an unpacked rhs is reduced straight from memory.
+    int64_t max_gemv_rows = 0;              // With no more rows, rhs is reduced straight from memory.
+    int min_gemv_threads = 0;               // In a workgroup.
+    int max_gemv_threads = 0;
+
+    // For halves without matrix units. The first also serves the dot product. The second has tiles only where packed
+    // fp16 has twice the rate of fp32.
+    GemmTuning simt_half, simt_packed;
 
     // These are for the strategies that work in registers.
     bool prefetches_weights = true;  // A K tile ahead. That can take twice the registers for them.

@@ -27,6 +27,7 @@ void for_each_field(auto& profile, const auto& visit) {
   visit("storage8", profile.storage8);
   visit("storage16", profile.storage16);
   visit("int8_dot_product", profile.int8_dot_product);
+  visit("float16_dot_product", profile.float16_dot_product);
   visit("preserves_nan", profile.preserves_nan);
   visit("rounds_half_to_even", profile.rounds_half_to_even);
   visit("makes_untaken_loads", profile.makes_untaken_loads);

@@ -68,6 +68,7 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_subgroups", [](DeviceProfile& p) { p.subgroup_size = 0; }},
     {"no_float16", [](DeviceProfile& p) { p.float16 = false; }},
     {"no_float16_arithmetic", [](DeviceProfile& p) { p.float16_arithmetic = false; }},
+    {"no_float16_dot_product", [](DeviceProfile& p) { p.float16_dot_product = false; }},
     {"metal_barriers", [](DeviceProfile& p) { p.drops_barrier_scope = true; }},
     {"no_float64", [](DeviceProfile& p) { p.float64 = false; }},
     {"no_storage8", [](DeviceProfile& p) { p.storage8 = false; }},
@@ -104,6 +105,7 @@ DeviceProfile restricted(DeviceProfile profile, std::string_view restrictions) {
   profile.float16 = profile.float16 && profile.storage16;
   profile.rounds_half_to_even = profile.rounds_half_to_even && profile.float16;
   profile.float16_arithmetic = profile.float16_arithmetic && profile.float16;
+  profile.float16_dot_product = profile.float16_dot_product && profile.float16_arithmetic;
   if (profile.subgroup_size == 0) profile.min_subgroup_size = profile.max_subgroup_size = 0;
   if (!profile.float16_arithmetic || profile.subgroup_size == 0) profile.matrix.reset();
   if (!profile.matrix) {

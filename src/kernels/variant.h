@@ -32,6 +32,14 @@ struct GemmVariant {
   auto operator<=>(const GemmVariant&) const = default;
 };
 
+struct GemvVariant {
+  int rows = 1;   // The most that it takes.
+  int quads = 0;  // Of four columns, in a workgroup.
+  int threads = 0;
+
+  auto operator<=>(const GemvVariant&) const = default;
+};
+
 struct AttentionVariant {
   enum class Kind : uint8_t { kCoopmat, kMma, kSimt, kDecoding } kind{};
   int threads = 0;
@@ -64,7 +72,7 @@ struct TransformVariant {
   auto operator<=>(const TransformVariant&) const = default;
 };
 
-using Variant =
-    std::variant<MapVariant, ReduceVariant, GemmVariant, AttentionVariant, ScanVariant, SortVariant, TransformVariant>;
+using Variant = std::variant<MapVariant, ReduceVariant, GemmVariant, GemvVariant, AttentionVariant, ScanVariant,
+                             SortVariant, TransformVariant>;
 
 }  // namespace pumice::kernels

@@ -40,11 +40,9 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
   run("flatten", flatten_contractions);
   if (options.half_precision) measure_weights(graph);
   if (options.fuse) run("siblings", merge_siblings);
-  if (options.half_precision) {
-    if (options.fuse) run("norms", fold_norms, profile, widenings);
-    run("scale-weights", scale_weights);
-    list_wide_tensors(graph);
-  }
+  if (options.half_precision && options.fuse) run("norms", fold_norms, profile, widenings);
+  run("scale-weights", scale_weights, profile);
+  if (options.half_precision) list_wide_tensors(graph);
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
   verify(graph, "all passes");  // Always, since an error is better than a wrong answer.

@@ -79,8 +79,8 @@ void merge_siblings(ir::Graph& graph);
 // That rounds in other places than the model does, so it is only for `precision=fp16`.
 void fold_norms(ir::Graph& graph, const DeviceProfile& profile, const Widenings& widenings);
 
-// Scales the columns of the weights that would not fit fp16 as they are.
-void scale_weights(ir::Graph& graph);
+// Scales the columns of the weights that would not fit fp16 as they are, or whose sums in fp16 would not.
+void scale_weights(ir::Graph& graph, const DeviceProfile& profile);
 
 // Adds the folded copies of weights that the kernels read fastest.
 void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_precision);

@@ -24,6 +24,8 @@ const DeviceProfile& with_mma() {
 // The least limits that Vulkan allows, with no matrix units and with each vendor's.
 std::vector<DeviceProfile> least_devices() {
   return {{},
+          {.float16 = true},
+          {.float16 = true, .float16_arithmetic = true, .rounds_half_to_even = true},
           {.subgroup_size = 8, .matrix = MatrixShape{8, 8, 8}, .int8_matrix = MatrixShape{8, 8, 2}},
           {.subgroup_size = 16, .matrix = MatrixShape{8, 16, 16}, .int8_matrix = MatrixShape{8, 16, 8}},
           {.subgroup_size = 32, .matrix = kCube},
@@ -64,6 +66,16 @@ TEST(GemmTiling, TakesTheFastestStrategyThatCan) {
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat32, .packed_rhs = true, .n = 3, .k = 64}), "simt");
   EXPECT_EQ(name(with_mma(), {.type = Type::kInt8}), "simt");
   EXPECT_EQ(name({}, {.type = Type::kFloat16, .packed_rhs = true, .n = 64, .k = 64}), "simt");
+
+  DeviceProfile plain{.architecture = &rdna2_architecture(), .float16 = true};
+  EXPECT_EQ(name(plain, {.type = Type::kFloat16}), "simt_half");
+  plain.float16_arithmetic = true;
+  EXPECT_EQ(name(plain, {.type = Type::kFloat16}), "simt_half");  // Its sums might be rounded towards zero.
+  plain.rounds_half_to_even = true;
+  EXPECT_EQ(name(plain, {.type = Type::kFloat16}), "simt_packed");
+  plain.float16_dot_product = true;
+  EXPECT_EQ(name(plain, {.type = Type::kFloat16}), "simt_dot");
+  EXPECT_EQ(name(plain, {.type = Type::kFloat32}), "simt");
 }
 
 TEST(GemmTiling, AMatrixShapeThatFitsNoTileIsNotUsed) {

@@ -1,5 +1,7 @@
 // AMD's GPUs. A unit is a CU, which from RDNA on is half of a workgroup processor. None was measured. The sizes are
 // those of AMD's instruction set guides, as Mesa's src/amd/common/ac_gpu_info.c has them.
+#include <utility>
+
 #include "hardware/architectures/derived.h"
 
 namespace pumice {
@@ -19,6 +21,8 @@ Architecture gcn() {
   table.unit.threads = 4 * 10 * 64;
   table.unit.shared_bytes = kLdsBytes;
   table.unit.max_thread_registers = kVgprs;
+  // Vega has packed fp16. On Polaris each half would take an instruction to convert, which costs more than it saves.
+  std::swap(table.gemm.simt_packed.tiles, table.gemm.simt_half.tiles);
   table.attention.decoding_subgroups = 4;
   scale_rates(table, 64, 0);
   return table;
@@ -34,6 +38,7 @@ Architecture rdna2() {
   table.unit.shared_bytes = kLdsBytes;
   table.unit.max_thread_registers = table.unit.registers_before_spilling = kVgprs;
   table.unit.submission_work = generic_architecture().unit.submission_work;
+  table.gemm.simt_half.tiles = table.gemm.simt_packed.tiles;
   scale_rates(table, 64, 0);
   return table;
 }

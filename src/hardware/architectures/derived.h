@@ -21,9 +21,12 @@ inline void scale_rates(Architecture& table, int fp32_lanes, int matrix_lanes) {
   constexpr double kHopperMatrixLanes = 1230;
   const Architecture& hopper = hopper_architecture();
   table.unit.fp32_lanes = fp32_lanes;
-  table.gemm.simt.rates.multiply_add = hopper.gemm.simt.rates.multiply_add * hopper.unit.fp32_lanes / fp32_lanes;
-  if (matrix_lanes == 0) return;
   using Gemm = Architecture::Gemm;
+  for (const auto strategy : {&Gemm::simt, &Gemm::simt_half, &Gemm::simt_packed}) {
+    for (const auto rate : {&GemmRates::multiply_add, &GemmRates::private_byte})
+      (table.gemm.*strategy).rates.*rate = (hopper.gemm.*strategy).rates.*rate * hopper.unit.fp32_lanes / fp32_lanes;
+  }
+  if (matrix_lanes == 0) return;
   for (const auto strategy : {&Gemm::coopmat, &Gemm::mma})
     (table.gemm.*strategy).rates.multiply_add =
         (hopper.gemm.*strategy).rates.multiply_add * kHopperMatrixLanes / matrix_lanes;

@@ -19,6 +19,19 @@ std::vector<GemmTuning::Entry> simt_tiles() {
   };
 }
 
+std::vector<GemmTuning::Entry> simt_half_tiles() {
+  return {
+      {{.fragments = {2, 1, 2}, .subtiles = {16, 16, 1}}, kFree},
+      {{.fragments = {2, 1, 2}, .subtiles = {8, 16, 1}}},
+      {{.fragments = {1, 1, 4}, .subtiles = {16, 16, 1}}, kFree},
+      {{.fragments = {1, 1, 2}, .subtiles = {8, 8, 4}}},
+      {{.fragments = {1, 1, 2}, .subtiles = {8, 8, 2}}, kFree},
+      {{.fragments = {1, 1, 2}, .subtiles = {32, 4, 1}}},
+      {{.fragments = {1, 1, 1}, .subtiles = {4, 8, 4}}},
+      {{.fragments = {1, 1, 1}, .subtiles = {2, 8, 8}}, kFree},
+  };
+}
+
 std::vector<GemmTuning::Entry> coopmat_tiles() {
   return {
       {{.fragments = {2, 2, 2}, .subtiles = {4, 2, 1}}, kFree},
@@ -61,6 +74,9 @@ Architecture generic() {
   table.unit.submission_work = int64_t{1} << 31;
 
   table.gemm.simt.tiles = simt_tiles();
+  table.gemm.simt_half.tiles = simt_half_tiles();
+  table.gemm.simt_packed.tiles.clear();
+  table.gemm.max_gemv_threads = 256;
   table.gemm.coopmat.tiles = coopmat_tiles();
   table.gemm.mma.tiles = mma_tiles();
   table.gemm.max_early_loads = 2;

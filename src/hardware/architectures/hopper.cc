@@ -36,6 +36,47 @@ GemmTuning simt() {
   return tuning;
 }
 
+// It has no tiles, since its conversions make it a tenth slower than simt here. Other tables start from its rates.
+GemmTuning simt_half() {
+  GemmTuning tuning = simt();
+  tuning.tiles.clear();
+  return tuning;
+}
+
+GemmTuning simt_packed() {
+  GemmTuning tuning{.min_k_to_split = 1024};
+  tuning.tiles = {
+      {{.fragments = {2, 2, 4}, .subtiles = {16, 8, 1}}},
+      {{.fragments = {3, 1, 4}, .subtiles = {8, 16, 1}}},
+      {{.fragments = {2, 1, 4}, .subtiles = {8, 16, 1}}, kFree},
+      {{.fragments = {2, 1, 4}, .subtiles = {8, 8, 2}}},
+      {{.fragments = {1, 1, 4}, .subtiles = {16, 8, 1}}},
+      {{.fragments = {1, 1, 2}, .subtiles = {16, 8, 1}}},
+      {{.fragments = {1, 1, 4}, .subtiles = {16, 8, 2}}},
+      {{.fragments = {1, 1, 4}, .subtiles = {32, 4, 1}}},
+      {{.fragments = {1, 1, 4}, .subtiles = {8, 12, 4}}},
+      {{.fragments = {1, 1, 4}, .subtiles = {8, 8, 2}}, kFree},
+      {{.fragments = {1, 1, 4}, .subtiles = {8, 8, 4}}},
+      {{.fragments = {1, 1, 2}, .subtiles = {8, 8, 4}}},
+      {{.fragments = {1, 1, 1}, .subtiles = {8, 8, 4}}},
+      {{.fragments = {1, 1, 2}, .subtiles = {4, 8, 8}}, kFree},
+      {{.fragments = {1, 1, 2}, .subtiles = {4, 4, 16}}},
+      {{.fragments = {1, 1, 1}, .subtiles = {2, 8, 8}}},
+  };
+  tuning.rates = {
+      .multiply_add = 1.08e-06,
+      .fetched_byte = 1.29e-05,
+      .private_byte = 9.15e-07,
+      .finished_sum = 0.000123,
+      .sliced_sum = 0.000103,
+      .split_sum = 0.000133,
+      .k_tile_latency = 0.25,
+      .split_latency = 2,
+      .idleness = 3.36,
+  };
+  return tuning;
+}
+
 GemmTuning coopmat() {
   GemmTuning tuning{.min_k_to_split = 1024};
   tuning.tiles = {
@@ -161,6 +202,10 @@ Architecture hopper() {
       .bf16x3 = bf16x3(),
       .split_k = {2, 3, 4, 6},
       .max_gemv_rows = 4,
+      .min_gemv_threads = 64,
+      .max_gemv_threads = 512,
+      .simt_half = simt_half(),
+      .simt_packed = simt_packed(),
       .max_early_loads = 32,
       .max_prefetched_vectors = 4,
       .max_unrolled_fragments = 64,

@@ -4,6 +4,7 @@
 #include "ir/loops.h"
 #include "kernels/families.h"
 #include "kernels/gemm/cost.h"
+#include "kernels/gemm/gemv/gemv_kernel.h"
 #include "kernels/gemm/tiling.h"
 
 namespace pumice::kernels {
@@ -22,8 +23,13 @@ class GemmKernel : public Kernel {
         extents_(GemmLoops::of(target.node).extents()),
         max_gemv_rows_(target.architecture().gemm.max_gemv_rows) {
     // A tile shares each element of rhs among its rows. With very few rows, as when a language model decodes, it is
-    // cheaper for each to reduce rhs straight from memory. A packed rhs has tiles of its own for that.
-    if (contract_.packed_rhs || contract_.has_int8_words() || proves_less(max_gemv_rows_, extents_.m)) return;
+    // cheaper to reduce rhs straight from memory. A weight that is packed for matrix units has tiles for that.
+    if (contract_.has_int8_words() || proves_less(max_gemv_rows_, extents_.m)) return;
+    if (contract_.packed_rhs) {
+      if (strategy_->traits().packs_for_gemv && is_float(contract_.sum_type()))
+        gemv_ = make_gemv_kernel(target, *strategy_);
+      return;
+    }
     as_reduction_ = target.node;
     as_reduction_.narrowings.clear();  // It rounds no operand.
     as_reduction_.primitive = Reduce{{{Op::kAdd, contract_.rhs * contract_.lhs, is_float(contract_.lhs.type())}}};
@@ -98,7 +104,7 @@ class GemmKernel : public Kernel {
   }
 
   bool is_gemv(const Tiling& tiling) const { return gemv_ && tiling.problem.m <= max_gemv_rows_; }
-  static bool is_gemv(const Variant& variant) { return std::holds_alternative<ReduceVariant>(variant); }
+  static bool is_gemv(const Variant& variant) { return !std::holds_alternative<GemmVariant>(variant); }
 
   GemmVariant best_of(const Tiling& tiling) const { return tiling.best(kind_of_sizes(tiling)); }
 
@@ -116,7 +122,7 @@ class GemmKernel : public Kernel {
   GemmLoops extents_;
   int64_t max_gemv_rows_;
   Node as_reduction_;
-  std::unique_ptr<Kernel> gemv_;  // Of that node. Null if M is never so small.
+  std::unique_ptr<Kernel> gemv_;  // Of that node, unless rhs is packed. Null if tiles take every M.
 };
 
 }  // namespace

@@ -12,6 +12,7 @@ namespace {
 Operands with_packed_rhs(Operands operands, const ir::Node& node) {
   const ir::GemmLoops sizes = ir::GemmLoops::of(node).extents();
   operands.packed_rhs = true;
+  operands.needs_float_sums = !node.as<ir::Contract>()->rhs_fits_half;
   operands.n = sizes.n.offset();
   operands.k = sizes.k.offset();
   return operands;
@@ -54,7 +55,8 @@ int64_t Strategy::tile_count(const GemmTile& tile, const Problem& problem) const
 std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands) {
   std::unique_ptr<const Strategy> strategy;
   // Fastest first. The last takes anything.
-  for (const auto make : {make_bf16x3, make_mma, make_coopmat, make_simt}) {
+  for (const auto make :
+       {make_bf16x3, make_mma, make_coopmat, make_simt_dot, make_simt_packed, make_simt_half, make_simt}) {
     strategy = make(profile, operands);
     // A table may have no tiles for a strategy, and matrix units may have a shape so large that none fits.
     const auto fits = [&](const GemmTuning::Entry& entry) { return strategy->fits(profile, {entry.tile}); };

@@ -46,6 +46,7 @@ struct Operands {
   bool packed_rhs = false;
   int code_bits = 0;  // Of a packed rhs that stays quantised.
   bool sums_rows = false;
+  bool needs_float_sums = false;  // A packed rhs was scaled too high for sums in fp16. See scale_weights.cc.
   // The fixed sizes of a packed rhs.
   int64_t n = 0;
   int64_t k = 0;
@@ -62,7 +63,7 @@ struct Problem {
 struct TileWork {
   double multiply_adds = 0;
   double fetched_bytes = 0;
-  double private_bytes = 0;  // Of lhs, where each subtile fetches its own.
+  double private_bytes = 0;  // That each subtile fetches for itself.
   double converted_elements = 0;
   double summed_elements = 0;
   double operand_registers = 0;  // Of one thread.
@@ -80,6 +81,8 @@ class Strategy {
     bool skips_padding = false;       // A K tile that passes the end of K costs only the steps that are inside.
     bool must_share_lhs = false;      // See GemmTile::shares_lhs.
     bool takes_any_subgroup = false;  // So GemmVariant::subgroup_size applies.
+    bool packs_for_gemv = false;      // The kernel in gemv/ can read its packed weights.
+    bool sums_in_halves = false;      // So it is slow where its sums leave fp16's range.
   };
 
   explicit Strategy(const Traits& traits) : traits_(traits) {}
@@ -120,6 +123,9 @@ int k_alignment(const ir::Contract& contract);
 std::unique_ptr<const Strategy> make_bf16x3(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_mma(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_coopmat(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_simt_dot(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_simt_packed(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_simt_half(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_simt(const DeviceProfile& profile, const Operands& operands);
 
 }  // namespace pumice::kernels::gemm

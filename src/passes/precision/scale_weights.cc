@@ -11,6 +11,7 @@
 #include "ir/rewrite.h"
 #include "ir/selection.h"
 #include "ir/strides.h"
+#include "kernels/gemm/strategy.h"
 #include "passes/analysis.h"
 #include "passes/edits.h"
 #include "passes/passes.h"
@@ -22,6 +23,14 @@ using namespace ir;
 using Peaks = Constant::Peaks;
 
 namespace {
+
+// A column is scaled until its peak has this exponent, which leaves the most digits to its smallest weights.
+constexpr int kHighestExponent = 14;
+// A product that sums in fp16 needs room on both sides of its weights. Without that, it computes its tiles twice.
+constexpr int kExponentForHalfSums = 1;
+constexpr double kLeastPeakForHalfSums = 1.0 / 256;
+// That exponent leaves too few digits to a row that is further below the weight's peak than this.
+constexpr double kLeastRowForHalfSums = 1.0 / 8192;
 
 bool fits_half(const Peaks& peaks) { return peaks.least >= kLeastNormalHalf && peaks.most < kHalfOverflow; }
 
@@ -41,9 +50,12 @@ Constant::Lines lines_across(const Tensor& tensor, const Constant::Lines& column
   return {.length = element_count(tensor.shape).offset() / columns.length, .stride = columns.length};
 }
 
-// Estimates the peaks of the rows and columns of `weight`, on the host. Nothing if it has no simple form.
-std::optional<Peaks> estimate_peaks(const Graph& graph, const Expr& weight, const Dim& column) {
-  const auto of_operand = [&](size_t i) { return estimate_peaks(graph, weight.operands()[i], column); };
+enum class Across : bool { kRowsAndColumns, kRows };
+
+// Estimates the peaks of the lines of `weight`, on the host. Nothing if it has no simple form.
+std::optional<Peaks> estimate_peaks(const Graph& graph, const Expr& weight, const Dim& column,
+                                    Across across = Across::kRowsAndColumns) {
+  const auto of_operand = [&](size_t i) { return estimate_peaks(graph, weight.operands()[i], column, across); };
   switch (weight.op()) {
     case Op::kConstant: {
       const double magnitude = std::abs(weight.constant()->real);
@@ -54,8 +66,9 @@ std::optional<Peaks> estimate_peaks(const Graph& graph, const Expr& weight, cons
       if (!tensor.contents || (tensor.type != DataType::kFloat32 && tensor.type != DataType::kFloat16)) break;
       // A tiny row counts too, since the operand that meets it may be as much larger.
       const Constant::Lines columns = lines_of(tensor, weight.dims(), column);
-      const Peaks peaks = tensor.contents->peaks(columns);
-      return Peaks{std::min(peaks.least, tensor.contents->peaks(lines_across(tensor, columns)).least), peaks.most};
+      const Peaks of_rows = tensor.contents->peaks(lines_across(tensor, columns));
+      if (across == Across::kRows) return of_rows;
+      return Peaks{std::min(of_rows.least, tensor.contents->peaks(columns).least), of_rows.most};
     }
     case Op::kCast: {
       const auto codes = match_dequantization(weight);
@@ -85,16 +98,64 @@ bool needs_scaling(const Graph& graph, const Node& product, const Expr& weight) 
   return !peaks || !fits_half(*peaks);
 }
 
-// The power of two that leaves `peak` between 2^14 and 2^15. Both it and its reciprocal are normal floats.
-Expr scale_for(const Expr& peak) {
+// The power of two that leaves the exponent of `peak` between `least_exponent` and the highest. Both it and its
+// reciprocal are normal floats.
+Expr scale_for(const Expr& peak, int least_exponent) {
   constexpr int kMantissaBits = 23;
+  constexpr int kBias = 127;
   const Expr exponent = cast(bit_cast(peak, DataType::kUint32) >> kMantissaBits, DataType::kInt32);
-  return bit_cast(cast(maximum(exponent - 14, 1), DataType::kUint32) << kMantissaBits, DataType::kFloat32);
+  const Expr shift = maximum(minimum(exponent - least_exponent, kBias), exponent - kHighestExponent);
+  return bit_cast(cast(maximum(shift, 1), DataType::kUint32) << kMantissaBits, DataType::kFloat32);
+}
+
+ScaledWeight scale_columns(Graph& graph, const Node& product, const Expr& weight, int least_exponent) {
+  const GemmLoops loops = GemmLoops::of(product);
+  const Index columns{loops.batch, loops.n};
+  const Expr magnitude = ir::apply(Op::kAbs, {weight});
+  const Expr finite = where(less(magnitude, highest(DataType::kFloat32)), magnitude, 0);
+  const TensorId scales = graph.add_tensor(DataType::kFloat32, extents_of(columns), Role::kFolded);
+  graph.nodes.push_back({.origins = product.origins,
+                         .kept = columns,
+                         .reduced = product.reduced,
+                         .primitive = Reduce{{{Op::kMax, finite}}},
+                         .output = scales,
+                         .position = columns,
+                         .value = scale_for(maximum(Expr::result(0, DataType::kFloat32), 0), least_exponent)});
+  const Expr scale = graph.load(scales, columns);
+  // Negating the exponent is exact, which a shader's division need not be.
+  const Expr inverse = bit_cast(0x7f000000 - bit_cast(scale, DataType::kUint32), DataType::kFloat32);
+  // A quantised weight keeps its form, so that its codes can be packed.
+  if (weight.op() == Op::kMul && match_dequantization(weight))
+    return {weight.operands()[0] * (weight.operands()[1] * inverse), scale};
+  return {weight * inverse, scale};
 }
 
 bool has_weight_to_round(const Graph& graph, const Node& node) {
   const auto* contract = node.as<Contract>();
   return contract && !node.narrowings.empty() && !contract->rhs_fits_half && has_fixed_weight(graph, node);
+}
+
+void set_weight(Node& node, const ScaledWeight& scaled) {
+  Contract& contract = *node.as<Contract>();
+  const Expr sum = contract.result();
+  node.value = replace(node.value, sum, sum * scaled.scale);
+  contract.rhs = scaled.weight;
+}
+
+// Where the sums are in fp16, the weight counts as fitting only if it leaves them room. Any other gets fp32 sums.
+void scale_for_half_sums(Graph& graph, Node& node) {
+  Contract& contract = *node.as<Contract>();
+  const Dim column = GemmLoops::of(node).n;
+  const bool must_scale = has_weight_to_round(graph, node) && needs_scaling(graph, node, contract.rhs);
+  if (must_scale) {
+    const auto rows = estimate_peaks(graph, contract.rhs, column, Across::kRows);
+    if (!rows || rows->least < kLeastRowForHalfSums * rows->most)
+      return set_weight(node, scale_columns(graph, node, contract.rhs, kHighestExponent));
+  }
+  const auto peaks = estimate_peaks(graph, contract.rhs, column);
+  if (must_scale || (peaks && peaks->least < kLeastPeakForHalfSums))
+    set_weight(node, scale_columns(graph, node, contract.rhs, kExponentForHalfSums));
+  contract.rhs_fits_half = true;
 }
 
 }  // namespace
@@ -110,26 +171,7 @@ std::optional<double> peak_of_weight(const Graph& graph, const Node& product) {
 
 ScaledWeight scale_to_half(Graph& graph, const Node& product, const Expr& weight) {
   if (!needs_scaling(graph, product, weight)) return {weight, cast(1, DataType::kFloat32)};
-
-  const GemmLoops loops = GemmLoops::of(product);
-  const Index columns{loops.batch, loops.n};
-  const Expr magnitude = ir::apply(Op::kAbs, {weight});
-  const Expr finite = where(less(magnitude, highest(DataType::kFloat32)), magnitude, 0);
-  const TensorId scales = graph.add_tensor(DataType::kFloat32, extents_of(columns), Role::kFolded);
-  graph.nodes.push_back({.origins = product.origins,
-                         .kept = columns,
-                         .reduced = product.reduced,
-                         .primitive = Reduce{{{Op::kMax, finite}}},
-                         .output = scales,
-                         .position = columns,
-                         .value = scale_for(maximum(Expr::result(0, DataType::kFloat32), 0))});
-  const Expr scale = graph.load(scales, columns);
-  // Negating the exponent is exact, which a shader's division need not be.
-  const Expr inverse = bit_cast(0x7f000000 - bit_cast(scale, DataType::kUint32), DataType::kFloat32);
-  // A quantised weight keeps its form, so that its codes can be packed.
-  if (weight.op() == Op::kMul && match_dequantization(weight))
-    return {weight.operands()[0] * (weight.operands()[1] * inverse), scale};
-  return {weight * inverse, scale};
+  return scale_columns(graph, product, weight, kHighestExponent);
 }
 
 void measure_weights(const Graph& graph) {
@@ -138,15 +180,17 @@ void measure_weights(const Graph& graph) {
   });
 }
 
-void scale_weights(Graph& graph) {
+void scale_weights(Graph& graph, const DeviceProfile& profile) {
+  const bool sums_in_halves = kernels::gemm::choose_strategy(profile, {.type = kernels::gemm::Operands::Type::kFloat16})
+                                  ->traits()
+                                  .sums_in_halves;
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (has_weight_to_round(graph, node)) {
-      Contract& contract = *node.as<Contract>();
-      const auto [weight, scale] = scale_to_half(graph, node, contract.rhs);
-      const Expr sum = contract.result();
-      node.value = replace(node.value, sum, sum * scale);
-      contract.rhs = weight;
-      contract.rhs_fits_half = true;
+    auto* contract = node.as<Contract>();
+    if (sums_in_halves && contract && contract->half_operands && has_fixed_weight(graph, node)) {
+      scale_for_half_sums(graph, node);
+    } else if (has_weight_to_round(graph, node)) {
+      set_weight(node, scale_to_half(graph, node, contract->rhs));
+      contract->rhs_fits_half = true;
     }
     graph.nodes.push_back(std::move(node));
   }

@@ -6,6 +6,7 @@
 #include "ir/codes.h"
 #include "ir/loops.h"
 #include "ir/rewrite.h"
+#include "kernels/gemm/gemv/gemv_kernel.h"
 #include "passes/quantized/dequantization.h"
 
 namespace pumice::passes {
@@ -85,7 +86,8 @@ std::optional<Tie> pack_codes(Graph& graph, Node& gemm, const kernels::gemm::Str
   const bool is_rounded = contract.rhs.op() == Op::kRoundHalf;
   const auto match = match_dequantization(is_rounded ? contract.rhs.operands()[0] : contract.rhs);
   const GemmLoops loops = GemmLoops::of(gemm);
-  const int64_t k_step = strategy.traits().fragment.k;
+  const int64_t k_step =
+      strategy.traits().packs_for_gemv ? kernels::gemm::kGemvCodeAlignment : strategy.traits().fragment.k;
   if (!match || loops.k == 0 || element_count(extents_of({loops.n, loops.k})) == 0) return std::nullopt;
   const int bits = significant_bits(graph, match->code);
   const auto block = block_of(*match->scale + cast(match->zero_point, DataType::kFloat32), loops.k,

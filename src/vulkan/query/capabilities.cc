@@ -24,6 +24,7 @@ Capabilities::Capabilities(const Instance& instance, VkPhysicalDevice device) : 
   if (has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) chain(features.v10, features.dots);
   if (has(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) chain(features.v10, features.bfloat16);
   if (has(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME)) chain(features.v10, features.statistics);
+  if (has(MixedDotProductFeatures::kExtension)) chain(features.v10, features.mixed_dots);
   vk.vkGetPhysicalDeviceFeatures2(device, &features.v10);
 
   if (features.matrix.cooperativeMatrix && vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR != nullptr) {

@@ -11,6 +11,20 @@
 
 namespace pumice::vulkan {
 
+// VkPhysicalDeviceShaderMixedFloatDotProductFeaturesVALVE, which is newer than the Vulkan headers that Pumice builds
+// with.
+struct MixedDotProductFeatures {
+  static constexpr const char* kExtension = "VK_VALVE_shader_mixed_float_dot_product";
+
+  VkStructureType sType =
+      static_cast<VkStructureType>(1000673000);  // NOLINT(clang-analyzer-optin.core.EnumCastOutOfRange)
+  void* pNext = nullptr;
+  VkBool32 float16_into_float32 = VK_FALSE;
+  VkBool32 float16_into_float16 = VK_FALSE;
+  VkBool32 bfloat16 = VK_FALSE;
+  VkBool32 float8_into_float32 = VK_FALSE;
+};
+
 // Vulkan uses the same structures to report a device's features and to enable them.
 struct Features {
   VkPhysicalDeviceFeatures2 v10{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
@@ -26,6 +40,7 @@ struct Features {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
   VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR};
+  MixedDotProductFeatures mixed_dots;
 };
 
 // For a device older than Vulkan 1.2, only `v10` is filled in. The structure of an extension that the device lacks

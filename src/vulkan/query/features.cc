@@ -57,6 +57,11 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
     chain(features.v10, features.dots);
     features.dots.shaderIntegerDotProduct = VK_TRUE;
   }
+  if (profile.float16_dot_product) {
+    extensions.push_back(MixedDotProductFeatures::kExtension);
+    chain(features.v10, features.mixed_dots);
+    features.mixed_dots.float16_into_float32 = VK_TRUE;
+  }
   if (reports_spills(device, profile)) {
     extensions.push_back(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
     chain(features.v10, features.statistics);
@@ -68,7 +73,7 @@ Requirements::Requirements(const Capabilities& device, const DeviceProfile& prof
 
 Features features_enabled_by(const VkDeviceCreateInfo& info) {
   Features features;
-  auto& [v10, v11, v12, subgroups, matrix, dots, bfloat16, statistics] = features;
+  auto& [v10, v11, v12, subgroups, matrix, dots, bfloat16, statistics, mixed_dots] = features;
   const auto read = [&]<typename Structure>(Structure& structure) {
     if (const auto* given = find_in<Structure>(info, structure.sType)) structure = *given;
     structure.pNext = nullptr;
@@ -81,6 +86,7 @@ Features features_enabled_by(const VkDeviceCreateInfo& info) {
   read(dots);
   read(bfloat16);
   read(statistics);
+  read(mixed_dots);
   if (info.pEnabledFeatures != nullptr) v10.features = *info.pEnabledFeatures;
 
   // A feature that began in an extension may also be named in that extension's structure, or in a later version's.

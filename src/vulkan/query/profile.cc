@@ -97,6 +97,7 @@ DeviceProfile profile_of(const Capabilities& device) {
   profile.storage16 = features.v11.storageBuffer16BitAccess;
   profile.float16 = profile.storage16;
   profile.float16_arithmetic = profile.float16 && features.v12.shaderFloat16;
+  profile.float16_dot_product = profile.float16_arithmetic && features.mixed_dots.float16_into_float32;
   profile.float64 = features.v10.features.shaderFloat64;
   profile.int8_dot_product = features.dots.shaderIntegerDotProduct;
   profile.preserves_nan = device.v12.shaderSignedZeroInfNanPreserveFloat32;

@@ -214,12 +214,14 @@ def variants_offered(check, device, description):
 
 @pytest.mark.isolated
 def test_the_checks_reach_every_kernel():
-    """Compiles them for an H100, and what that leaves for GPUs with other matrix units."""
+    """Compiles them for an H100, and what that leaves for GPUs with other matrix units or with none."""
     ort.register_execution_provider_library("pumice.debug.virtual", str(_library.PATH))
     device = next(device for device in ort.get_ep_devices() if device.ep_vendor == "Pumice")
     reached = {}
-    for name in ("h100", "coopmat", "rdna3"):
-        description = (ROOT / "tools/devices" / f"{name}.json").read_text()
+    plain = {"matrix": None, "mma_layout": None}
+    with_dot = plain | {"float16_dot_product": True}
+    for name, changes in [("h100", {}), ("coopmat", {}), ("rdna3", {}), ("h100", plain), ("rdna3", with_dot)]:
+        description = json.dumps(json.loads((ROOT / "tools/devices" / f"{name}.json").read_text()) | changes)
         for check in CHECKS:
             if not reached.get(check.name):
                 reached[check.name] = variants_offered(check, device, description)

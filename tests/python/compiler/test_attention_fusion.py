@@ -21,7 +21,9 @@ class Checker:
         assert_close(actual, reference(source, g.inputs), TOLERANCES[precision])
         (program,) = trace.read()["programs"]
         # Attention keeps its operands in fp16 only for the matrix units.
-        is_half = precision == "fp16" and not options.get("disable_metacommands") and gemm_strategy("fp16") != "simt"
+        is_half = (
+            precision == "fp16" and not options.get("disable_metacommands") and "simt" not in gemm_strategy("fp16")
+        )
         operand_types = [dispatch["operands"] for dispatch in dispatches_of(program, "attention")]
         assert operand_types == (["float16" if is_half else "float32"] if matches else [])
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnxruntime_ep_pumice._trace import Record
 
-from support.devices import COOPMAT, OTHER_LAYOUTS, OWN_LAYOUT, on_devices
+from support.devices import COOPMAT, OTHER_LAYOUTS, OWN_LAYOUT, PACKED_HALVES, WIDENED_HALVES, on_devices
 from support.graphs import EXACT, Case, Graph, Weight, counting, whole
 from support.plans import dispatches_of, gemm_strategy, plan_of, split_k_of, strategies_in, strategy_of
 from support.quantized import codes
@@ -23,7 +23,8 @@ def run_exactly(g: Graph, output: str, precision: str, expected: list[np.ndarray
 @pytest.mark.parametrize(
     ("device", "in_fp32", "in_fp16"),
     [
-        ("no_matrix", "simt", "simt"),
+        (PACKED_HALVES, "simt", "simt_packed"),
+        (WIDENED_HALVES, "simt", "simt_half"),
         (COOPMAT, "simt", "coopmat"),
         (f"{OWN_LAYOUT},no_bfloat16", "simt", "mma"),
         ("emulated_mma,no_bfloat16", "simt", "mma"),  # As a GeForce is.

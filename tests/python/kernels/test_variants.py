@@ -23,6 +23,8 @@ from support.devices import (
     COOPMAT,
     OTHER_LAYOUTS,
     OWN_LAYOUT,
+    PACKED_HALVES,
+    WIDENED_HALVES,
     device_in_use,
     on_devices,
     require_matrix_units,
@@ -80,8 +82,8 @@ def check_variants(trials: Sequence[tuple[str, Sequence[Problem]]]) -> None:
 
 def device_with(strategy: str) -> str:
     """NVIDIA's layout, real or emulated, where one is needed. With many units, every tile is offered with split-K."""
-    if strategy == "simt":
-        return "no_matrix,many_units"
+    if plain := {"simt": "no_matrix", "simt_packed": PACKED_HALVES, "simt_half": WIDENED_HALVES}.get(strategy):
+        return f"{plain},many_units"
     require_matrix_units()
     if strategy == "coopmat":
         return f"{COOPMAT},many_units"
@@ -110,12 +112,21 @@ def int8(m: int, n: int, k: int) -> Problem:
     return gemm(Case("MatMulInteger", a, Weight(b), expected=np.int32(np.float64(a) @ b)), "fp32")
 
 
-def quantized_weights(bits: int, m: int, n: int, k: int) -> Problem:
-    return gemm(matmul_nbits(whole(m, k), n, bits, 32, "packed"), "fp16")
+def quantized_weights(bits: int, m: int, n: int, k: int, precision: str = "fp16", most: int = 3) -> Problem:
+    return gemm(matmul_nbits(whole(m, k, most=most), n, bits, 32, "packed"), precision)
+
+
+def overflowing_halves(m: int, n: int, k: int) -> Problem:
+    """Only the tiles that hold the last row leave the range of fp16."""
+    a, b = whole(m, k), whole(k, n, seed=1)
+    a[-1] *= 2**13
+    return gemm(Case("MatMul", a, Weight(b), expected=a @ b), "fp16")
 
 
 OPERAND_TYPES = {
-    "simt": [partial(whole_numbers, "fp32"), partial(whole_numbers, "fp16"), int8],
+    "simt": [partial(whole_numbers, "fp32"), partial(quantized_weights, 4, precision="fp32"), int8],
+    "simt_half": [partial(whole_numbers, "fp16"), partial(quantized_weights, 8)],
+    "simt_packed": [overflowing_halves, partial(quantized_weights, 4, most=1)],
     "coopmat": [partial(whole_numbers, "fp16"), int8],
     "mma": [partial(whole_numbers, "fp16"), partial(quantized_weights, 4), partial(quantized_weights, 8)],
     "bf16x3": [all_24_bits],
@@ -171,7 +182,7 @@ def test_attention(strategy: str, precision: str) -> None:
         check_variants([(variant, [many, few]) for variant in variants])
 
 
-@pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("coopmat", "fp16")])
+@pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("simt", "fp16"), ("coopmat", "fp16")])
 def test_what_only_other_architectures_have(strategy: str, precision: str) -> None:
     """Each GEMM tile and attention block runs with the first table that offers it, unless the device's own does."""
     own = device_with(strategy)
@@ -229,6 +240,15 @@ def test_subgroups_share_a_wide_head(precision: str) -> None:
     assert "head_slices" in widest.run()["variant"]
     sliced = [each for each in narrow_keys.variants if "head_slices" in each]
     check_variants([(each, [narrow_keys]) for each in (sliced if RUNS_ALL else sliced[-1:])])
+
+
+@pytest.mark.parametrize("bits", [4, 16])
+def test_gemv(bits: int) -> None:
+    with device_in_use("no_matrix"):
+        problem = quantized_weights(bits, 2, 45, 2101) if bits == 4 else whole_numbers("fp16", 1, 45, 2101)
+        variants = [each for each in problem.variants if strategy_of(each) == "gemv"]
+        assert len(variants) > 4
+        check_variants([(variant, [problem]) for variant in (variants if RUNS_ALL else variants[::2])])
 
 
 def softmax(*shape: int) -> Problem:

@@ -267,4 +267,4 @@ def test_half_precision_is_one_kernel(case: Case) -> None:
     # Operands, weights and the result are each rounded to 11 bits.
     g.check(outputs, tolerance=(4e-3, 4e-3), free=[False], precision="fp16")
     (dispatch,) = dispatches_of(plan_of(g, outputs, precision="fp16"), "attention")
-    assert dispatch["operands"] == ("float32" if gemm_strategy("fp16") == "simt" else "float16")
+    assert dispatch["operands"] == ("float32" if gemm_strategy("fp16").startswith("simt") else "float16")

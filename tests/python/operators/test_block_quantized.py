@@ -95,7 +95,7 @@ def test_matmul_against_the_cpu() -> None:
 def test_the_weights_stay_packed_and_a_token_is_one_reduction() -> None:
     plan = plan_of(*matmul_nbits(whole(1, 256), 128, 4, 64).build())
     (dispatch,) = plan["dispatches"]
-    assert "reduce along x8" in dispatch["variant"]
+    assert dispatch["variant"].startswith(("gemv rows=1", "gemv reduce along x8"))
     assert plan["weight_bytes"] < 1.2 * 256 * 128 / 2
 
 

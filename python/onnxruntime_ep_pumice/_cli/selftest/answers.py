@@ -25,6 +25,20 @@ def small(random: Generator, shape: Shape, _: Type) -> Array:
     return random.integers(-3, 3, shape)
 
 
+def signs(random: Generator, shape: Shape, _: Type) -> Array:
+    return random.integers(-1, 1, shape, endpoint=True)
+
+
+def far_from_one(random: Generator, shape: Shape, dtype: Type) -> Array:
+    """Small whole numbers, with a third of the rows scaled by 2^-24 and a third by 2^13. All are exact in fp16."""
+    thirds = 3 * np.arange(shape[0]) // shape[0]
+    return np.asarray(small(random, shape, dtype) * np.exp2([-24.0, 0, 13])[thirds, None])
+
+
+def quarters(random: Generator, shape: Shape, dtype: Type) -> Array:
+    return small(random, shape, dtype) * 0.75
+
+
 def positive(random: Generator, shape: Shape, _: Type) -> Array:
     """Whole numbers whose products are exact in fp32."""
     return random.integers(1, 4096, shape)

@@ -12,6 +12,7 @@ from .trial import Check
 LACKS = {
     "float16": "no fp16",
     "float16_arithmetic": "fp16 in memory only",
+    "float16_dot_product": "no dot product of halves",
     "float64": "no float64",
     "storage8": "no 8-bit storage",
     "subgroup_size": "no subgroups",
@@ -43,6 +44,12 @@ def _fp16(check: Check, *needs: str, tolerance: tuple[float, float] | None = Non
 
 def _in_both_precisions(check: Check, fp16_tolerance: tuple[float, float] | None = None) -> list[Check]:
     return [replace(check, name=f"{check.name}-fp32"), _fp16(check, tolerance=fp16_tolerance)]
+
+
+def _gemm_in_both_precisions(check: Check) -> list[Check]:
+    """Without matrix units a product may keep short sums in fp16, so there its numbers are smaller."""
+    fp32, fp16 = _in_both_precisions(check)
+    return [fp32, replace(fp16, fill=answers.small)]
 
 
 def _arithmetic(element: str, *needs: str) -> Check:
@@ -195,6 +202,7 @@ _BATCHED = "(float[2, 133, 77] a, float[2, 77, 141] b) => (y) { y = MatMul(a, b)
 _LONG = "(float[37, 2101] x, float[2101, 45] w) => (y) { y = MatMul(x, w) }"
 _INT8 = "(uint8[197, 659] x, int8[659, 261] w) => (y) { y = MatMulInteger(x, w) }"
 _SIMT = Check("gemm-simt", "simt", _DENSE, answers.dense_layer, options=_NO_MATRIX_UNITS, is_heavy=True)
+_PACKED = replace(_SIMT, name="gemm-simt-packed", kernel="simt_packed", options={}, fill=answers.small)
 # Whole numbers would not show the loss of an operand's last bits. Without 8 of them, sums miss this tolerance.
 _ALL_24_BITS = replace(_SIMT, name="gemm-simt-fp32", fill=answers.normal, tolerance=(2e-6, 5e-5))
 
@@ -202,13 +210,29 @@ _ALL_24_BITS = replace(_SIMT, name="gemm-simt-fp32", fill=answers.normal, tolera
 def _quantized(name: str, kernel: str, rows: int, bits: int) -> Check:
     graph = f"""(float[{rows}, 512] x, uint8[133, 16, {4 * bits}] w, float[133, 16] ws, uint8[133, {2 * bits}] wz)
         => (y) {{ y = com.microsoft.MatMulNBits<K = 512, N = 133, bits = {bits}, block_size = 32>(x, w, ws, wz) }}"""
-    fills = {"x": answers.small, "ws": answers.powers_of_two}
+    # With 4 bits, short sums of these are exact even in fp16.
+    fills = {"x": answers.signs, "ws": answers.powers_of_two}
     return Check(name, kernel, graph, answers.quantized_product, fills=fills, needs=_BYTES)
 
 
 _GEMMS = [
     _ALL_24_BITS,
     _fp16(_SIMT),
+    _fp16(replace(_SIMT, name="gemm-simt-half", kernel="simt_half", is_heavy=False)),
+    _fp16(replace(_SIMT, name="gemm-simt-dot", kernel="simt_dot", options={}), "float16_dot_product"),
+    _fp16(_PACKED, "float16_arithmetic"),
+    # Some rows overflow its sums in fp16 and some underflow, so it must compute them again.
+    _fp16(
+        replace(
+            _PACKED,
+            name="gemm-simt-packed-range",
+            graph="(float[768, 165] x, float[165, 45] w) => (y) { y = MatMul(x, w) }",
+            answer=answers.product,
+            fills={"x": answers.far_from_one, "w": answers.quarters},
+            is_heavy=False,
+        ),
+        "float16_arithmetic",
+    ),
     replace(_SIMT, name="gemm-simt-int8", graph=_INT8, answer=answers.product, needs=_BYTES, is_heavy=False),
     _fp16(Check("gemm-coopmat", "coopmat", _BATCHED, answers.product, is_heavy=True), "matrix"),
     Check("gemm-coopmat-int8", "coopmat", _INT8, answers.product, needs=(*_BYTES, "int8_matrix"), is_heavy=True),
@@ -218,11 +242,11 @@ _GEMMS = [
     ),
     Check("gemm-batched", _GEMM, _BATCHED, answers.product),
     # Its races show only now and then.
-    *_in_both_precisions(Check("gemm-split-k", _SPLIT_K, _LONG, answers.product, runs=({},) * 20, is_heavy=True)),
+    *_gemm_in_both_precisions(Check("gemm-split-k", _SPLIT_K, _LONG, answers.product, runs=({},) * 20, is_heavy=True)),
     Check("gemm-int8", _GEMM, _INT8.replace("197", "21"), answers.product, needs=_BYTES),
     *_in_both_precisions(_quantized("gemm-4-bit", _GEMM, 69, 4)),
     _fp16(_quantized("gemm-8-bit", _GEMM, 69, 8)),
-    *_in_both_precisions(
+    *_gemm_in_both_precisions(
         Check(
             "gemm-free-sizes",
             _GEMM,
@@ -252,12 +276,13 @@ _GEMMS = [
             fills={"x": answers.past_float16},
             overflows=True,
         ),
-        "float16_arithmetic",  # Without it, operands are not narrowed.
+        "float16_arithmetic",  # Without it, operands may not be narrowed.
     ),
     Check("gemv-inputs", "gemv", "(float[2, 1031] a, float[1031, 300] b) => (y) { y = MatMul(a, b) }", answers.product),
     # One row has tiles of its own where the weight is packed.
     *_in_both_precisions(Check("gemv-weight", f"gemv|{_GEMM}", _LONG.replace("37", "1"), answers.product)),
     *_in_both_precisions(_quantized("gemv-4-bit", f"gemv|{_GEMM}", 1, 4)),
+    replace(_quantized("gemv-8-bit", "gemv", 3, 8), options=_NO_MATRIX_UNITS),
     Check(
         "gemm-lstm",
         f"gemv|{_GEMM}",
@@ -278,7 +303,7 @@ _WINOGRAD = Check(
 )
 _LARGE_WINOGRAD = replace(_WINOGRAD, kernel="transform 6x6 to 4x4", config_entries={"pumice.debug.winograd": "4"})
 _CONVOLUTIONS = [
-    *_in_both_precisions(
+    *_gemm_in_both_precisions(
         Check("conv", _GEMM, _CONVOLUTION.format("float", "float", "2, 24, 19, 23", "Conv"), answers.convolution)
     ),
     Check(

@@ -38,7 +38,7 @@ class Coopmat : public SharedMemoryGemm {
     return {is_int8_ || in_memory.lhs, is_int8_ || packed_rhs_ || in_memory.rhs};
   }
 
-  std::string_view prepare(ShaderWriter& shader) const override {
+  std::string_view prepare(ShaderWriter& shader, const GemmTile& /*tile*/) const override {
     shader.use_matrices();
     shader.define({{"INT8_WORDS", is_int8_}});
     return "kernels/gemm/shared_memory/coopmat.glsl";

@@ -27,7 +27,7 @@ class SharedMemoryGemm : public Strategy {
   // Given how the operands lie in global memory, which is how they are fetched fastest.
   virtual AlongK orientation(AlongK in_memory) const = 0;
   // Sets up what only the strategy's own skeleton needs, and returns that skeleton's path.
-  virtual std::string_view prepare(ShaderWriter& shader) const = 0;
+  virtual std::string_view prepare(ShaderWriter& shader, const GemmTile& tile) const = 0;
 
  private:
   struct SharedLayout;

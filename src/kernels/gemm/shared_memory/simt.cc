@@ -1,4 +1,5 @@
 // GEMM with no matrix units, for any operands on any device. Each thread multiplies blocks of 4 x 4.
+#include "kernels/gemm/gemv/gemv_kernel.h"
 #include "kernels/gemm/shared_memory/shared_memory_gemm.h"
 
 namespace pumice::kernels::gemm {
@@ -9,8 +10,11 @@ using enum Digit::Of;
 class Simt : public SharedMemoryGemm {
  public:
   explicit Simt(const Operands& operands)
-      : SharedMemoryGemm(
-            {.name = "simt", .fragment = {4, 4, 4}, .tuning = &Architecture::Gemm::simt, .takes_any_subgroup = true}),
+      : SharedMemoryGemm({.name = "simt",
+                          .fragment = {4, 4, 4},
+                          .tuning = &Architecture::Gemm::simt,
+                          .takes_any_subgroup = true,
+                          .packs_for_gemv = true}),
         operands_(operands) {}
 
   // Row-major panels, so that a chunk holds neighbouring columns.
@@ -19,12 +23,16 @@ class Simt : public SharedMemoryGemm {
     return {{kN, panel}, {kK, 1}, {kN, 1, panel}};
   }
 
- private:
-  AlongK orientation(AlongK in_memory) const override {
-    return {in_memory.lhs, in_memory.rhs && !operands_.packed_rhs};
+  std::optional<QuantizedLayout> quantized_layout(int bits, int64_t block) const override {
+    return gemv_code_layout(bits, block);
   }
 
-  std::string_view prepare(ShaderWriter& shader) const override {
+ private:
+  AlongK orientation(AlongK in_memory) const override {
+    return {in_memory.lhs, operands_.packed_rhs ? operands_.code_bits != 0 : in_memory.rhs};
+  }
+
+  std::string_view prepare(ShaderWriter& shader, const GemmTile& /*tile*/) const override {
     const bool is_int8 = operands_.type == Operands::Type::kInt8;
     if (!is_int8 && operands_.type != Operands::Type::kInt32) return "kernels/gemm/shared_memory/simt_float.glsl";
     if (is_int8) shader.use_int8_dot_product();

@@ -1,13 +1,8 @@
-// GEMM by fp32 multiply-adds, with register tiling, for any device. A subtile belongs to one thread, and a fragment is
-// 4 x 4 floats with a row in each vec4.
-#include "kernels/gemm/shared_memory/shared_memory_tiles.glsl"
+// GEMM by fp32 multiply-adds, with register tiling, for any device.
+#include "kernels/gemm/shared_memory/simt.glsl"
 
 #define Lhs mat4
 #define Rhs mat4
-#define Sums mat4
-#define NO_SUMS Sums(0.0)
-
-uint subtile_index() { return uint(thread_index()); }
 
 mat4 load_lines(int first, int pitch) {
   return mat4(uintBitsToFloat(tiles[first]), uintBitsToFloat(tiles[first + pitch]),
@@ -29,10 +24,6 @@ Sums multiply_add(Lhs lhs, Rhs rhs, Sums sums) {
     UNROLL for (int row = 0; row < 4; ++row) sums[row] = fma(vec4(lhs[row][k]), rhs[k], sums[row]);
   }
   return sums;
-}
-
-void store_sums(Sums sums, int first) {
-  UNROLL for (int row = 0; row < 4; ++row) tiles[first + row * BAND_PITCH] = floatBitsToUint(sums[row]);
 }
 
 #include "kernels/gemm/shared_memory/shared_memory_mainloop.glsl"

@@ -1,5 +1,5 @@
 // GEMM of integers, for any device: simt_float.glsl with 4 x 4 integers in place of a mat4.
-#include "kernels/gemm/shared_memory/shared_memory_tiles.glsl"
+#include "kernels/gemm/shared_memory/simt.glsl"
 
 #pragma parameter bool INT8_WORDS
 
@@ -10,8 +10,6 @@ struct Fragment {
 #define Rhs Fragment
 #define Sums Fragment
 #define NO_SUMS Fragment(ivec4[4](ivec4(0), ivec4(0), ivec4(0), ivec4(0)))
-
-uint subtile_index() { return uint(thread_index()); }
 
 Fragment load_lines(int first, int pitch, bool transposed) {
   Fragment fragment;
