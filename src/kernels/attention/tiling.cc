@@ -40,8 +40,14 @@ AttentionVariant Tiling::best() const {
 }
 
 std::optional<AttentionVariant> Tiling::smaller(const AttentionVariant& variant) const {
-  const double most = kClearlySmaller * register_pressure(variant);
   std::vector<AttentionVariant> all = unranked();
+  // Near the end of the list, the step is to the very smallest.
+  double most = kClearlySmaller * register_pressure(variant);
+  if (variant.kind == Kind::kSimt) {
+    const auto pressure = [&](const AttentionVariant& other) { return register_pressure(other); };
+    const double least = pressure(std::ranges::min(simt_candidates(), {}, pressure));
+    if (least < pressure(variant)) most = std::max(most, least);
+  }
   std::erase_if(all, [&](const AttentionVariant& other) {
     return other.kind == variant.kind ? register_pressure(other) > most : other.kind != Kind::kSimt;
   });
