@@ -161,8 +161,10 @@ struct Architecture {
       int64_t max_rows = 0;
     };
     Threshold one_reduction;
-    Threshold several_reductions;  // Each then reads the row again, in two dispatches, so rows must be longer to gain.
-    int64_t wanted_parts = 0;      // Of all the rows together.
+    Threshold several_reductions;   // Each then reads the row again, in two dispatches, so rows must be longer to gain.
+    Threshold image_norms;          // A norm whose rows span an image. With channels last, those also lie interleaved.
+    int64_t wanted_norm_parts = 0;  // Of all the channels of a norm together.
+    int64_t wanted_parts = 0;       // Of all the rows together.
     int64_t min_part = 0;
     int64_t part_alignment = 0;
     int64_t max_scan_row = 0;  // A longer scan is cut into blocks.

@@ -28,10 +28,12 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
     run("hoist-scales", hoist_scales, uses);
   }
   run("fold-constants", fold_constants);
+  run("separate-norms", separate_large_norms, symbols, profile);
   if (options.fuse) run("fuse", fuse, profile);
   if (options.half_precision) run("narrow", narrow_tensors, uses, widenings);
   run("stores", round_at_stores, profile);
   if (options.fuse) run("attention", match_attention, profile);
+  run("split-norms", split_large_norms, symbols, profile);
   run("layout", choose_layouts);
   if (options.fuse) {
     run("upsampling", shrink_upsampled_filters, uses);

@@ -39,6 +39,11 @@ void hoist_scales(ir::Graph& graph, const Uses& uses);
 // Marks what is computed from constants alone, and is no larger than they are, as computed once.
 void fold_constants(ir::Graph& graph);
 
+// Parts a norm of few, long rows into a node for their statistics and a formula that applies those.
+void separate_large_norms(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile);
+// Takes those statistics in parts, each of one channel.
+void split_large_norms(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile);
+
 // Applies the four fusions below until none applies. Each returns whether it changed the graph.
 void fuse(ir::Graph& graph, const DeviceProfile& profile);
 // A formula moves into its only reader, if that reads each element once.

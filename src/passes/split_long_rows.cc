@@ -15,6 +15,7 @@
 #include "hardware/architecture.h"
 #include "ir/loops.h"
 #include "ir/rewrite.h"
+#include "passes/norms/moments.h"
 #include "passes/passes.h"
 
 namespace pumice::passes {
@@ -60,7 +61,7 @@ class RowSplitter {
 
   bool is_long_reduction(const Node& node) {
     const auto* reduce = node.as<Reduce>();
-    if (!reduce || node.updated >= 0) return false;
+    if (!reduce || node.updated >= 0 || has_only_moments(node)) return false;
     const bool reads_rows_once = reduce->reductions.size() == 1 && !reduce->spreads;
     const auto [min_length, max_rows] = reads_rows_once ? tuning_.one_reduction : tuning_.several_reductions;
     return symbols_.holds(less_equal(Expr::size(min_length), Expr::size(points_of(node.reduced))) &

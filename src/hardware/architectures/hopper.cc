@@ -250,6 +250,8 @@ Architecture hopper() {
   table.long_rows = {
       .one_reduction = {.min_length = 1 << 15, .max_rows = 1024},
       .several_reductions = {.min_length = 1 << 17, .max_rows = 256},
+      .image_norms = {.min_length = 1 << 13, .max_rows = 4096},
+      .wanted_norm_parts = 1 << 16,
       .wanted_parts = 4096,
       .min_part = 4096,
       .part_alignment = 32,

@@ -9,6 +9,7 @@
 #include "ir/rewrite.h"
 #include "ir/selection.h"
 #include "passes/analysis.h"
+#include "passes/norms/moments.h"
 
 namespace pumice::passes {
 
@@ -108,22 +109,10 @@ std::string_view why_tensor_stays_wide(const Use& use, bool is_statistic, Source
   return is_statistic ? "it is a sum or a power, which may outgrow fp16" : std::string_view();
 }
 
-// Whether the node is a norm that subtracts a mean. Such a norm magnifies the rounding of a row that is far from zero,
-// so its kernel checks for one.
-bool takes_off_mean(const Node& node) {
-  const auto* norm = node.as<Reduce>();
-  if (!norm || norm->reductions.size() < 2 || norm->reductions[0].combine != Op::kAdd ||
-      norm->reductions[1].combine != Op::kAdd)
-    return false;
-  const Expr& square = norm->reductions[1].term;
-  if (square.op() != Op::kMul || square.operands()[0] != square.operands()[1]) return false;
-  const Expr& deviation = square.operands()[0];
-  return deviation.type() == DataType::kFloat32 && deviation.op() == Op::kSub &&
-         deviation.operands()[0] == norm->reductions[0].term;
-}
-
+// A norm that subtracts a mean magnifies the rounding of a row that is far from zero, so its kernel checks for one.
 std::vector<Expr> rows_checked_by(const Node& node) {
-  return takes_off_mean(node) ? loads_in({node.as<Reduce>()->reductions[0].term}) : std::vector<Expr>();
+  const auto moments = Moments::match(node);
+  return moments ? loads_in({moments->element}) : std::vector<Expr>();
 }
 
 class Narrower {
