@@ -17,6 +17,7 @@ VERBS = {
     "memory": ("suites.memory", "measure each workload's peak device memory"),
     "startup": ("suites.startup", "time a new process to its first result"),
     "shapes": ("suites.shapes", "measure what a new input size costs"),
+    "throughput": ("suites.throughput", "count the runs a second of threads that share a session"),
     "accuracy": ("suites.accuracy", "compare MiniLM and ResNet-50 with the CPU provider"),
     "quantized": ("suites.quantized", "compare quantised models with their originals"),
     "operators": ("suites.operators", "time single operators"),

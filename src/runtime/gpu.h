@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/execution/batcher.h"
 #include "runtime/memory/tensor_heap.h"
 #include "runtime/shaders/pipeline_cache.h"
 #include "vulkan/adapter.h"
@@ -38,6 +39,7 @@ class Gpu {
   const DeviceProfile& profile();
   TensorHeap& heap() { return heap_; }
   PipelineCache& pipelines() { return pipelines_; }
+  Batcher& batcher() { return batcher_; }
 
   // When memory runs short, every open session is asked to drop its caches.
   void add_session(SessionMemory& session);
@@ -49,6 +51,7 @@ class Gpu {
   vulkan::Device device_;
   TensorHeap heap_{device_};
   PipelineCache pipelines_{device_};
+  Batcher batcher_;
 
   std::mutex profile_mutex_;
   std::optional<DeviceProfile> profile_;

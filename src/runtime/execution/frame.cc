@@ -23,10 +23,23 @@ int64_t range_flag_bytes(const Plan& plan) {
   return std::ssize(plan.range_checks) * int64_t{sizeof(program::RangeFlags)};
 }
 
+// Whether its levels are so short that the GPU mostly waits for barriers, and a batch of such plans is one submission.
+bool gains_from_company(const Plan& plan, const DeviceProfile& profile) {
+  constexpr double kMostWorkForUnitInLevel = 8e6;  // A few microseconds on the fastest matrix units.
+  constexpr size_t kMostDispatches = 1024;
+  if (plan.dispatches.size() > kMostDispatches) return false;
+  double work = 0;
+  for (const program::Dispatch& dispatch : plan.dispatches) work += dispatch.work;
+  const int levels = plan.dispatches.back().level + 1;
+  return work <= kMostWorkForUnitInLevel * profile.compute_units * levels &&
+         work * Batcher::kMostRuns <= static_cast<double>(profile.max_submission_work);
+}
+
 }  // namespace
 
 Frame::Frame(Gpu& gpu, Budget& budget, const DeviceProfile& profile, const Options& options)
     : device_(gpu.device()),
+      batcher_(gpu.batcher()),
       budget_(budget),
       profile_(profile),
       fault_record_(device_, sizeof(program::FaultRecord), vulkan::Memory::kHost, "fault record"),
@@ -62,8 +75,14 @@ void Frame::make_room_for(const Plan& plan) {
 
 Recording Frame::record(const Plan& plan, const Resources& resources, Recording spare, vulkan::Timestamps* timestamps) {
   make_room_for(plan);
-  return runtime::record(plan, resources, {*arena_, *counters_, fault_record_}, profile_, pool_, std::move(spare),
-                         timestamps);
+  const PlacedPlan placed{plan, resources, *arena_, *counters_, fault_record_};
+  return runtime::record({&placed, 1}, profile_, pool_, std::move(spare), timestamps);
+}
+
+const Recording& Frame::record_together(std::span<const PendingRun* const> runs) {
+  std::vector<PlacedPlan> plans;
+  for (const PendingRun* run : runs) plans.push_back(run->placed);
+  return of_batch_ = runtime::record(plans, profile_, pool_, std::move(of_batch_), nullptr);
 }
 
 const Recording& Frame::prepare(const PlanPtr& plan, const Resources& resources) {
@@ -97,24 +116,40 @@ bool Frame::record_after(const Plan& plan) {
   return true;
 }
 
-void Frame::submit(const Plan& plan, const Resources& resources, const Recording& recording, AddressTable table) {
+void Frame::submit(const Plan& plan, const Resources& resources, const Recording& recording, AddressTable table,
+                   Company company) {
   record_before(plan, table);
-  const bool reads_back = record_after(plan);
+  const PendingRun own{
+      {plan, resources, *arena_, *counters_, fault_record_}, &before_, record_after(plan) ? &after_ : nullptr};
 
   const program::FaultRecord no_fault;
   std::memcpy(fault_record_.mapped(), &no_fault, sizeof(no_fault));
   if (!plan.guard_bytes.empty()) std::fill_n(arena_->mapped(), plan.arena_bytes, vulkan::kGuardPattern);
   counters_are_zero_ = false;  // Until the last part has run.
-  for (const vulkan::CommandBuffer& part : recording) {
-    throw_if_cancelled();
-    const std::array<const vulkan::CommandBuffer*, 3> commands{&before_, &part, &after_};
-    const auto* first = &part == &recording.front() ? &commands[0] : &commands[1];
-    const auto* last = &part == &recording.back() && reads_back ? &commands[2] : &commands[1];
-    device_.submit({first, last + 1}, fence_);
-    fence_.wait();
+  throw_if_cancelled();
+  if (company == Company::kAlone) {
+    execute(std::array{&own}, recording);
+  } else {
+    batcher_.run(own, [&](auto runs) { execute(runs, runs.size() == 1 ? recording : record_together(runs)); });
   }
   counters_are_zero_ = true;
   throw_if_failed(plan, resources);
+}
+
+void Frame::execute(std::span<const PendingRun* const> runs, const Recording& recording) {
+  std::vector<const vulkan::CommandBuffer*> commands;
+  for (const PendingRun* run : runs) commands.push_back(run->before);
+  for (const vulkan::CommandBuffer& part : recording) {
+    // One caller's cancellation must not end the runs of others.
+    if (&part != &recording.front() && runs.size() == 1) throw_if_cancelled();
+    commands.push_back(&part);
+    for (const PendingRun* run : runs) {
+      if (&part == &recording.back() && run->after) commands.push_back(run->after);
+    }
+    device_.submit(commands, fence_);
+    fence_.wait();
+    commands.clear();
+  }
 }
 
 void Frame::throw_if_failed(const Plan& plan, const Resources& resources) const {
@@ -133,7 +168,7 @@ void Frame::throw_if_failed(const Plan& plan, const Resources& resources) const 
 }
 
 void Frame::run(const PlanPtr& plan, const Resources& resources, AddressTable table) {
-  submit(*plan, resources, prepare(plan, resources), table);
+  submit(*plan, resources, prepare(plan, resources), table, Company{gains_from_company(*plan, profile_)});
   transfers_.finish();
 }
 

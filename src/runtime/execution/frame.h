@@ -30,6 +30,13 @@ using PlanPtr = std::shared_ptr<const program::Plan>;
 // The address of each of a program's bindings in one run.
 using AddressTable = std::span<const uint64_t>;
 
+// A run that is ready to be submitted.
+struct PendingRun {
+  PlacedPlan placed;
+  const vulkan::CommandBuffer* before = nullptr;
+  const vulkan::CommandBuffer* after = nullptr;  // Null if there is nothing to read back.
+};
+
 class Frame {
  public:
   // `profile` must outlive it.
@@ -41,7 +48,7 @@ class Frame {
   // Records the plan, unless that has been done recently.
   const Recording& prepare(const PlanPtr& plan, const Resources& resources);
   // Runs the uploads, the plan and the readbacks, with one submission and one wait for each part of the recording.
-  // Throws DoesNotFitHalf if a range check fails.
+  // A small plan may share those with other threads' runs. Throws DoesNotFitHalf if a range check fails.
   void run(const PlanPtr& plan, const Resources& resources, AddressTable table);
   // The same with the dispatches one at a time. Returns the microseconds from the start of the first to the end of
   // each.
@@ -61,10 +68,15 @@ class Frame {
                    vulkan::Timestamps* timestamps);
   void record_before(const program::Plan& plan, AddressTable table);
   bool record_after(const program::Plan& plan);  // False if there is nothing to read back.
-  void submit(const program::Plan& plan, const Resources& resources, const Recording& recording, AddressTable table);
+  enum class Company : bool { kAlone, kWithOthers };
+  void submit(const program::Plan& plan, const Resources& resources, const Recording& recording, AddressTable table,
+              Company company = Company::kAlone);
+  void execute(std::span<const PendingRun* const> runs, const Recording& recording);
+  const Recording& record_together(std::span<const PendingRun* const> runs);
   void throw_if_failed(const program::Plan& plan, const Resources& resources) const;
 
   vulkan::Device& device_;
+  Batcher& batcher_;
   Budget& budget_;
   const DeviceProfile& profile_;
   // Recordings hold the addresses of these two, so they are dropped when either grows.
@@ -81,6 +93,7 @@ class Frame {
   vulkan::CommandBuffer before_;
   vulkan::CommandBuffer after_;
   LruCache<const program::Plan*, Recorded> recordings_;
+  Recording of_batch_;  // Made anew for each batch that this frame leads, while the one before it runs.
   vulkan::Fence fence_;
 };
 

@@ -19,27 +19,16 @@ constexpr double kMaxDispatchesInPart = 8192;
 
 class Recorder {
  public:
-  Recorder(const program::Plan& plan, const Resources& resources, const Workspace& workspace,
-           const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare)
-      : plan_(plan),
-        resources_(resources),
-        workspace_(workspace),
-        profile_(profile),
-        pool_(pool),
-        spare_(std::move(spare)) {}
+  Recorder(const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare)
+      : profile_(profile), pool_(pool), spare_(std::move(spare)) {}
 
-  Recording record(vulkan::Timestamps* timestamps) && {
+  Recording record(std::span<const PlacedPlan> plans, vulkan::Timestamps* timestamps) && {
     begin_part();
-    write_spilled_parameters();
+    write_spilled_parameters(plans);
     if (timestamps) {
-      commands().reset(*timestamps);
-      commands().timestamp(*timestamps, 0);
-    }
-    const std::vector<Dispatch>& dispatches = plan_.dispatches;
-    for (size_t i = 0; i < dispatches.size(); ++i) {
-      if (i > 0 && (timestamps || dispatches[i].level != dispatches[i - 1].level)) commands().compute_barrier();
-      add(dispatches[i]);
-      if (timestamps) commands().timestamp(*timestamps, i + 1);
+      add_timed(plans.front(), *timestamps);
+    } else {
+      add_side_by_side(plans);
     }
     end_part();
     return std::move(parts_);
@@ -71,52 +60,82 @@ class Recorder {
     work_in_part_ += work;
   }
 
-  uint64_t relocated(const Word& word) const {
+  void add_timed(const PlacedPlan& placed, vulkan::Timestamps& timestamps) {
+    commands().reset(timestamps);
+    commands().timestamp(timestamps, 0);
+    for (uint32_t count = 0; const Dispatch& dispatch : placed.plan.dispatches) {
+      if (count > 0) commands().compute_barrier();
+      add(placed, dispatch);
+      commands().timestamp(timestamps, ++count);
+    }
+  }
+
+  void add_side_by_side(std::span<const PlacedPlan> plans) {
+    std::vector<std::span<const Dispatch>> rests;
+    for (const PlacedPlan& placed : plans) rests.emplace_back(placed.plan.dispatches);
+    while (true) {
+      for (size_t i = 0; i < plans.size(); ++i) rests[i] = add_level(plans[i], rests[i]);
+      if (std::ranges::all_of(rests, std::ranges::empty)) return;
+      commands().compute_barrier();
+    }
+  }
+
+  // Returns the dispatches after the first level.
+  std::span<const Dispatch> add_level(const PlacedPlan& placed, std::span<const Dispatch> dispatches) {
+    size_t count = 0;
+    for (; count < dispatches.size() && dispatches[count].level == dispatches[0].level; ++count)
+      add(placed, dispatches[count]);
+    return dispatches.subspan(count);
+  }
+
+  static uint64_t relocated(const PlacedPlan& placed, const Word& word) {
     switch (word.base) {
-      case Word::Base::kArena: return workspace_.arena.address() + word.value;
-      case Word::Base::kCounters: return workspace_.counters.address() + word.value;
-      case Word::Base::kFaultRecord: return workspace_.fault_record.address() + word.value;
-      case Word::Base::kWeight: return resources_.weights[word.value];
+      case Word::Base::kArena: return placed.arena.address() + word.value;
+      case Word::Base::kCounters: return placed.counters.address() + word.value;
+      case Word::Base::kFaultRecord: return placed.fault_record.address() + word.value;
+      case Word::Base::kWeight: return placed.resources.weights[word.value];
       case Word::Base::kNone: break;
     }
     return word.value;
   }
 
   // The bytes are valid until the next call.
-  std::span<const std::byte> parameters_of(const Dispatch& dispatch) {
+  std::span<const std::byte> parameters_of(const PlacedPlan& placed, const Dispatch& dispatch) {
     words_.clear();
-    for (const Word& word : plan_.parameters(dispatch)) words_.push_back(relocated(word));
+    for (const Word& word : placed.plan.parameters(dispatch)) words_.push_back(relocated(placed, word));
     return std::as_bytes(std::span(words_));
   }
 
-  std::span<const std::byte> push_constants_of(const Dispatch& dispatch) {
-    if (!dispatch.spill_offset) return parameters_of(dispatch);
-    words_.assign(1, workspace_.arena.address() + *dispatch.spill_offset);
+  std::span<const std::byte> push_constants_of(const PlacedPlan& placed, const Dispatch& dispatch) {
+    if (!dispatch.spill_offset) return parameters_of(placed, dispatch);
+    words_.assign(1, placed.arena.address() + *dispatch.spill_offset);
     return std::as_bytes(std::span(words_));
   }
 
-  void write_spilled_parameters() {
+  void write_spilled_parameters(std::span<const PlacedPlan> plans) {
     bool any = false;
-    for (const Dispatch& dispatch : plan_.dispatches) {
-      if (!dispatch.spill_offset) continue;
-      const auto bytes = parameters_of(dispatch);
-      commands().write({&workspace_.arena, *dispatch.spill_offset, std::ssize(bytes)}, bytes);
-      any = true;
+    for (const PlacedPlan& placed : plans) {
+      for (const Dispatch& dispatch : placed.plan.dispatches) {
+        if (!dispatch.spill_offset) continue;
+        const auto bytes = parameters_of(placed, dispatch);
+        commands().write({&placed.arena, *dispatch.spill_offset, std::ssize(bytes)}, bytes);
+        any = true;
+      }
     }
     if (any) commands().full_barrier();
   }
 
   // One axis of a grid may be too short for all the workgroups, so they are arranged in rows. A dispatch that is too
   // much work for one submission is cut into pieces of a few rows each.
-  void add(const Dispatch& dispatch) {
-    const LoadedShader& shader = resources_.shaders[dispatch.shader];
+  void add(const PlacedPlan& placed, const Dispatch& dispatch) {
+    const LoadedShader& shader = placed.resources.shaders[dispatch.shader];
     const double submissions = std::ceil(dispatch.work / static_cast<double>(profile_.max_submission_work));
     const auto most_pieces = static_cast<double>(std::min(dispatch.workgroups, profile_.max_groups));
     const int64_t pieces = shader.is_divisible ? static_cast<int64_t>(std::clamp(submissions, 1.0, most_pieces)) : 1;
     const int64_t rows = std::max(ceil_div(dispatch.workgroups, profile_.max_groups), pieces);
     const int64_t columns = ceil_div(dispatch.workgroups, rows);
 
-    const auto constants = push_constants_of(dispatch);
+    const auto constants = push_constants_of(placed, dispatch);
     for (int64_t piece = 0; piece < pieces; ++piece) {
       const int64_t first_row = rows * piece / pieces;
       make_room_for(dispatch.work / static_cast<double>(pieces));
@@ -126,9 +145,6 @@ class Recorder {
     }
   }
 
-  const program::Plan& plan_;
-  const Resources& resources_;
-  const Workspace& workspace_;
   const DeviceProfile& profile_;
   vulkan::CommandPool& pool_;
   Recording spare_;
@@ -139,10 +155,9 @@ class Recorder {
 
 }  // namespace
 
-Recording record(const program::Plan& plan, const Resources& resources, const Workspace& workspace,
-                 const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare,
-                 vulkan::Timestamps* timestamps) {
-  return Recorder(plan, resources, workspace, profile, pool, std::move(spare)).record(timestamps);
+Recording record(std::span<const PlacedPlan> plans, const DeviceProfile& profile, vulkan::CommandPool& pool,
+                 Recording spare, vulkan::Timestamps* timestamps) {
+  return Recorder(profile, pool, std::move(spare)).record(plans, timestamps);
 }
 
 }  // namespace pumice::runtime

@@ -20,17 +20,18 @@ struct Resources {
   std::span<const uint64_t> weights;  // Their addresses.
 };
 
-// The buffers of a frame. A recording holds their addresses.
-struct Workspace {
+// A plan with the buffers of a frame. A recording holds their addresses.
+struct PlacedPlan {
+  const program::Plan& plan;
+  const Resources& resources;
   const vulkan::Buffer& arena;
   const vulkan::Buffer& counters;
   const vulkan::Buffer& fault_record;
 };
 
-// Uses the command buffers of `spare` again. With `timestamps`, the dispatches run one at a time, and the GPU's clock
-// is read before the first and after each.
-Recording record(const program::Plan& plan, const Resources& resources, const Workspace& workspace,
-                 const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare,
-                 vulkan::Timestamps* timestamps);
+// Several plans go level by level side by side, and share their barriers. It uses the command buffers of `spare` again.
+// With `timestamps`, the dispatches run one at a time, and the GPU's clock is read before the first and after each.
+Recording record(std::span<const PlacedPlan> plans, const DeviceProfile& profile, vulkan::CommandPool& pool,
+                 Recording spare, vulkan::Timestamps* timestamps);
 
 }  // namespace pumice::runtime

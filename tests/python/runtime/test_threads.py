@@ -10,7 +10,7 @@ import onnxruntime_ep_pumice as pumice
 import pytest
 
 from support.driver import Driver
-from support.graphs import Graph, Weight, counting, normal, on_gpu, whole
+from support.graphs import Graph, Weight, counted, counting, normal, on_gpu, whole
 from support.sessions import ADD, CPU_ONLY, assert_matches_cpu, floats, model, partitions, recording
 
 pytestmark = pytest.mark.windows
@@ -83,7 +83,7 @@ def test_an_error_reaches_only_its_own_caller() -> None:
             with pytest.raises(Exception, match=f"index {100 + thread} is out of range"):
                 session.run(None, {"x0": x, "x1": np.array([100 + thread])})
 
-    together(good, bad, good, bad)
+    together(*[good, bad] * 3)
 
 
 def test_the_parallel_execution_mode() -> None:
@@ -118,3 +118,27 @@ def test_the_same_input_gives_the_same_bits(precision: str) -> None:
             assert bits(session) == first
 
     together(repeat, repeat, repeat)
+
+
+def test_runs_of_different_models_share_submissions() -> None:
+    def chain(layers: int) -> bytes:
+        g = Graph()
+        y = g.name(whole(1, 16))
+        for _ in range(layers):
+            y = g.Clip(g.MatMul(y, Weight(WEIGHTS)), -3.0, 3.0)
+        return g.model(y, {"x0": ["rows", 16]})
+
+    sessions = {layers: on_gpu(chain(layers)) for layers in (3, 20)}
+
+    def run(thread: int) -> None:
+        layers = (3, 20)[thread % 2]
+        for turn in range(30):
+            y = x = whole(1 + thread % 3, 16, seed=100 * thread + turn)
+            for _ in range(layers):
+                y = np.clip(y @ WEIGHTS, -3, 3)
+            np.testing.assert_array_equal(sessions[layers].run(None, {"x0": x})[0], y)
+
+    together(*[run] * 8)
+    with counted() as growth:
+        together(*[run] * 8)
+    assert growth["submits"] < 8 * 30
