@@ -18,9 +18,10 @@ std::string_view family_of(const kernels::Variant& variant) {
   using namespace kernels;
   return std::visit(
       Overloaded{[](const MapVariant&) { return "map"; }, [](const ReduceVariant&) { return "reduce"; },
-                 [](const GemmVariant&) { return "gemm"; }, [](const GemvVariant&) { return "gemm"; },
-                 [](const AttentionVariant&) { return "attention"; }, [](const ScanVariant&) { return "scan"; },
-                 [](const SortVariant&) { return "sort"; }, [](const TransformVariant&) { return "transform"; }},
+                 [](const StencilVariant&) { return "reduce"; }, [](const GemmVariant&) { return "gemm"; },
+                 [](const GemvVariant&) { return "gemm"; }, [](const AttentionVariant&) { return "attention"; },
+                 [](const ScanVariant&) { return "scan"; }, [](const SortVariant&) { return "sort"; },
+                 [](const TransformVariant&) { return "transform"; }},
       variant);
 }
 

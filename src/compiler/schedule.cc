@@ -21,10 +21,12 @@ class Levels {
     if (!is_folded && std::exchange(loop_, node.loop) != node.loop) add_barrier();
     int level = is_folded ? 0 : first_free_;
     for (const ir::TensorId input : inputs) {
+      if (node.only_adds && input == node.updated) continue;
       if (graph_.tensors[input].is_known() == is_folded) level = std::max(level, ready_[input] + 1);
     }
     if (!is_folded) first_unused_ = std::max(first_unused_, level + 1);
-    return ready_[node.output] = level;
+    ready_[node.output] = node.only_adds ? std::max(level, ready_[node.updated]) : level;
+    return level;
   }
 
   // Later nodes run after all the earlier ones.
@@ -32,7 +34,7 @@ class Levels {
 
  private:
   const ir::Graph& graph_;
-  std::vector<int> ready_;  // For each tensor, its producer's level.
+  std::vector<int> ready_;  // For each tensor, the level after which it is complete.
   int loop_ = -1;
   int first_free_ = 0;
   int first_unused_ = 0;

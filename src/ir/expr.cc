@@ -180,6 +180,15 @@ Expr Expr::load(TensorId tensor, DataType type, Index index) {
 
 Expr Expr::result(int number, DataType type) { return make({.op = Op::kResult, .type = type, .id = number}); }
 
+Expr Expr::shuffle(const Expr& sum, int group, int place) {
+  if (group == 1) return sum;
+  return make({.op = Op::kShuffle,
+               .type = sum.type(),
+               .operands = {sum},
+               .id = place,
+               .value = Scalar::from_integer(DataType::kInt32, group)});
+}
+
 const Expr::Parts& Expr::parts() const { return node_->parts; }
 Dependence Expr::dependence() const { return node_->dependence; }
 

@@ -26,8 +26,8 @@ class Expr {
     DataType type{};
     std::vector<Expr> operands;
     std::vector<Dim> dims;  // A load's index; the Dim of kSize and kBelow; the extent of kCheck.
-    int id = 0;             // The tensor of kLoad; the number of kResult.
-    Scalar value;           // Of kConstant.
+    int id = 0;             // The tensor of kLoad; the number of kResult; the place of kShuffle.
+    Scalar value;           // Of kConstant; the group of kShuffle.
     std::string site;       // The node that kCheck names when it fails.
     bool untyped = false;   // A literal that takes the type of whatever it meets.
   };
@@ -40,6 +40,9 @@ class Expr {
   // As a uint32, a tensor of bytes gives the four that start at an aligned index.
   static Expr load(TensorId tensor, DataType type, Index index);
   static Expr result(int number, DataType type);
+  // With a GEMM's columns in groups of 2 or 4, what `sum` is at column `place` of this column's group. Those lie in one
+  // vector of one thread, so this costs nothing.
+  static Expr shuffle(const Expr& sum, int group, int place);
 
   const Parts& parts() const;
   Op op() const { return parts().op; }

@@ -25,10 +25,12 @@ void for_each_expression(NodeType& node, Visit visit) {
         for (auto& reduction : reduce.reductions) visit(reduction.term);
       },
       [&](Like<NodeType, Contract>& contract) {
-        for (auto* expr : {&contract.lhs, &contract.rhs}) visit(*expr);
+        for (auto* expr : {&contract.lhs, &contract.rhs, &contract.condition}) visit(*expr);
       },
       [&](Like<NodeType, Attention>& attention) {
         for (auto* expr : {&attention.query, &attention.key, &attention.score, &attention.values}) visit(*expr);
+        if (!attention.visible_keys) return;
+        for (auto* expr : {&attention.visible_keys->begin, &attention.visible_keys->end}) visit(*expr);
       },
       [&](Like<NodeType, Scan>& scan) { visit(scan.element); }, [&](Like<NodeType, Sort>& sort) { visit(sort.key); },
       [&](Like<NodeType, Transform>& transform) {

@@ -63,7 +63,7 @@ struct Tensor {
   std::shared_ptr<const Constant> contents;  // Of a kConstant.
   Digest identity;                           // Stands for the bytes of a kConstant or a kFolded.
 
-  // An update takes over the memory of the tensor that it starts from. Both are marked, and stay row-major.
+  // An update takes over the memory of the tensor that it starts from. Both are marked, and keep their layout.
   bool in_place = false;
   TensorId becomes = -1;
   // The tensor that a cache is copied from. A run that has both in one buffer may leave the copy out.
@@ -93,7 +93,9 @@ struct Node {
   Index position;
   Expr value;
   TensorId updated = -1;  // If set, the output is that tensor wherever the node does not store.
-  int loop = -1;          // Its place among the graph's loops, if it is repeated.
+  // It neither reads `updated` nor stores where that holds anything yet, so it may run before the node that makes it.
+  bool only_adds = false;
+  int loop = -1;  // Its place among the graph's loops, if it is repeated.
 
   template <typename Kind>
   const Kind* as() const {

@@ -58,6 +58,7 @@ struct Contract {
   bool packed_rhs = false;
   std::optional<PackedCodes> packed_codes;  // What it loads, if that is not the weight's values.
   bool sums_rows = false;                   // It also has the sums of lhs, and of its squares, along K.
+  Expr condition = truth(true);             // Only these points store.
 
   DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
   bool has_int8_words() const { return lhs.type() == DataType::kUint32; }
@@ -69,12 +70,19 @@ struct Attention {
   // The product of a query and a key, which only `score` may use, and the output, which only `value` may.
   enum Result : uint8_t { kProduct, kOutput };
 
+  // Two int32s for each query. Its weights are 0 outside them, so a kernel may skip those keys.
+  struct KeyRange {
+    Expr begin;
+    Expr end;
+  };
+
   Expr query;
   Expr key;
   Expr score;
   Expr values;
   bool nan_rows_are_zero = false;  // The model replaces the NaNs of a fully masked row.
   bool half_operands = false;      // They and the softmax's weights are rounded to fp16, for the matrix units.
+  std::optional<KeyRange> visible_keys;
 
   static Expr result(Result which) { return Expr::result(which, DataType::kFloat32); }
 };

@@ -39,6 +39,7 @@ class Printer {
       case Op::kResult: return fmt::format("result{}", expr.id());
       case Op::kCast: return fmt::format("{}({})", name_of(expr.type()), list(expr.operands()));
       case Op::kCheck: return fmt::format("check({}, {})", list(expr.operands()), list(expr.dims()));
+      case Op::kShuffle: return fmt::format("shuffle({}, {} of {})", list(expr.operands()), expr.id(), value.integer);
       default: return fmt::format("{}({})", name_of(expr.op()), list(expr.operands()));
     }
   }
@@ -66,11 +67,13 @@ class Printer {
           if (contract.half_operands) primitive += ".half";
           lines += line("lhs =", contract.lhs) + line("rhs =", contract.rhs);
           if (contract.sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
+          if (!contract.condition.is_constant(1)) lines += line("only if", contract.condition);
         },
         [&](const Attention& attention) {
           if (attention.half_operands) primitive += ".half";
           lines += line("query =", attention.query) + line("key =", attention.key) + line("score =", attention.score) +
                    line("values =", attention.values);
+          if (const auto& keys = attention.visible_keys) lines += line("from", keys->begin) + line("up to", keys->end);
         },
         [&](const Scan& scan) {
           lines += line(fmt::format("result0 = running {} of", name_of(scan.combine)), scan.element);

@@ -116,12 +116,12 @@ Scalar apply_integer(Op op, DataType type, int64_t a, int64_t b) {
 
 std::string_view name_of(Op op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"constant",   "size",       "below",       "load",  "result", "cast",       "bit_cast",   "from_bits",
-       "round_half", "check",      "neg",         "abs",   "not",    "sqrt",       "exact_sqrt", "exp",
-       "log",        "exact_log",  "sin",         "cos",   "tanh",   "erf",        "erfc",       "floor",
-       "ceil",       "round",      "is_nan",      "add",   "sub",    "mul",        "div",        "exact_div",
-       "remainder",  "pow",        "min",         "max",   "and",    "or",         "bit_and",    "bit_or",
-       "bit_xor",    "shift_left", "shift_right", "equal", "less",   "less_equal", "select",     "branch"});
+      {"constant",  "size",       "below",  "load",    "result", "cast",      "bit_cast",   "from_bits",   "round_half",
+       "check",     "shuffle",    "neg",    "abs",     "not",    "sqrt",      "exact_sqrt", "exp",         "log",
+       "exact_log", "sin",        "cos",    "tanh",    "erf",    "erfc",      "floor",      "ceil",        "round",
+       "is_nan",    "add",        "sub",    "mul",     "div",    "exact_div", "remainder",  "pow",         "min",
+       "max",       "and",        "or",     "bit_and", "bit_or", "bit_xor",   "shift_left", "shift_right", "equal",
+       "less",      "less_equal", "select", "branch"});
   static_assert(kNames.size() == static_cast<size_t>(Op::kBranch) + 1);
   return kNames[static_cast<size_t>(op)];
 }

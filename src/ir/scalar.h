@@ -23,6 +23,7 @@ enum class Op : uint8_t {
   kFromBits,   // The float whose bits are in an int64.
   kRoundHalf,  // To the nearest fp16 value, keeping the type.
   kCheck,      // An index that came from data: wraps a negative one, and fails the run on one out of range.
+  kShuffle,    // A GEMM's sum at a neighbouring column. See Expr::shuffle.
   kNeg,
   kAbs,
   kNot,
@@ -84,7 +85,7 @@ struct Scalar {
   double as_real() const;
 };
 
-// `type` is that of the result. Not for leaves or kCheck.
+// `type` is that of the result. Not for leaves, kCheck or kShuffle.
 Scalar apply(Op op, DataType type, std::span<const Scalar> operands);
 
 // The ends of a type's range: infinities for floats.

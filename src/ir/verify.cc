@@ -68,6 +68,7 @@ class NodeVerifier {
   Scope verify(const Contract& contract, uint64_t kept, uint64_t all) const {
     check(contract.lhs, {all});
     check(contract.rhs, {all});
+    check(contract.condition, {kept});
     require(contract.lhs.type() == contract.rhs.type(), "the operands of a Contract have one type");
     if (graph_.phase >= Phase::kFlattened) {
       require(node_.kept.size() == 3 && node_.reduced.size() == 1, "a flattened Contract has the loops of a GEMM");
@@ -85,6 +86,9 @@ class NodeVerifier {
     require(node_.kept.size() == 3 && node_.reduced.size() == 2, "Attention has five loops");
     for (const Expr& operand : {attention.query, attention.key, attention.values}) check(operand, {all});
     check(attention.score, {all, Attention::kProduct + 1});
+    if (const auto& keys = attention.visible_keys) {
+      for (const Expr& bound : {keys->begin, keys->end}) check(bound, {kept});
+    }
     return {kept, Attention::kOutput + 1};
   }
 

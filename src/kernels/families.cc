@@ -2,11 +2,13 @@
 
 #include <cmath>
 
+#include "kernels/reduce/stencil_kernel.h"
+
 namespace pumice::kernels {
 
 std::unique_ptr<Kernel> make_kernel(const Target& target) {
   return target.node.visit([&](const ir::Map&) { return make_map_kernel(target); },
-                           [&](const ir::Reduce&) { return make_reduce_kernel(target); },
+                           [&](const ir::Reduce&) { return with_stencil(target, make_reduce_kernel(target)); },
                            [&](const ir::Contract&) { return make_gemm_kernel(target); },
                            [&](const ir::Attention&) { return make_attention_kernel(target); },
                            [&](const ir::Scan&) { return make_scan_kernel(target); },
@@ -23,9 +25,12 @@ int64_t ScaledSizes::operator()(const ir::Dim& extent) const {
 }
 
 std::vector<ScaledSizes> nearby(ir::Evaluator& sizes) {
-  std::vector<ScaledSizes> all;
-  for (int quarter_octaves = -12; quarter_octaves <= 12; ++quarter_octaves)
-    all.push_back({&sizes, std::exp2(quarter_octaves / 4.0)});
+  constexpr int kOctaves = 3;
+  constexpr int kStepsInOctave = 16;  // A GEMM's best tile can change with every wave of workgroups.
+  std::vector<ScaledSizes> all{{&sizes}};
+  for (int step = 1; step <= kOctaves * kStepsInOctave; ++step) {
+    for (const double sign : {1, -1}) all.push_back({&sizes, std::exp2(sign * step / kStepsInOctave)});
+  }
   return all;
 }
 

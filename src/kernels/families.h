@@ -32,7 +32,7 @@ struct ScaledSizes {
   int64_t operator()(const ir::Dim& extent) const;
 };
 
-// From an eighth of the given sizes to eight times them.
+// From an eighth of the given sizes to eight times them, the nearest first.
 std::vector<ScaledSizes> nearby(ir::Evaluator& sizes);
 
 }  // namespace pumice::kernels

@@ -46,7 +46,7 @@ struct Cost {
   std::vector<std::pair<std::string_view, double>> counts;  // What each rate is multiplied by.
 };
 
-// It has no state beside its Target, so any number of threads may use it, and it can be made again from the node.
+// Thread-safe. Its answers depend only on its Target, so it can be made again from the node.
 class Kernel {
  public:
   virtual ~Kernel() = default;

@@ -24,10 +24,18 @@ struct ReduceVariant {
   auto operator<=>(const ReduceVariant&) const = default;
 };
 
+struct StencilVariant {
+  int pixels = 0;  // Neighbours that one thread takes.
+
+  auto operator<=>(const StencilVariant&) const = default;
+};
+
 struct GemmVariant {
   GemmTile tile;
   int split_k = 1;        // Workgroups that share a tile, each with a part of K. The last to finish adds up their sums.
   int subgroup_size = 0;  // For a strategy that works with any. 0 leaves it to the driver.
+  // If the tile is from another GPU's table, that table. It also says how far to unroll, and how much to load early.
+  const Architecture* lender = nullptr;
 
   auto operator<=>(const GemmVariant&) const = default;
 };
@@ -72,7 +80,7 @@ struct TransformVariant {
   auto operator<=>(const TransformVariant&) const = default;
 };
 
-using Variant = std::variant<MapVariant, ReduceVariant, GemmVariant, GemvVariant, AttentionVariant, ScanVariant,
-                             SortVariant, TransformVariant>;
+using Variant = std::variant<MapVariant, ReduceVariant, StencilVariant, GemmVariant, GemvVariant, AttentionVariant,
+                             ScanVariant, SortVariant, TransformVariant>;
 
 }  // namespace pumice::kernels

@@ -9,13 +9,8 @@ namespace pumice::passes {
 
 using namespace ir;
 
-namespace {
-
-// The reader's variables in terms of the producer's, if `load` visits every element exactly once. It does when its
-// row-major position is a mixed-radix number with the variables as digits, as after any chain of reshapes and
-// transposes.
-std::optional<Rewriter> invert(const Expr& load, const Node& reader, const Node& producer, const Shape& shape) {
-  Affine position = split_uniform(flatten(load.dims(), shape));
+std::optional<Index> digits_of(const Dim& number, const Dim& count) {
+  Affine position = split_uniform(number);
   Index digits;
   Dim radix = 1;
   while (!position.parts.empty()) {
@@ -25,24 +20,22 @@ std::optional<Rewriter> invert(const Expr& load, const Node& reader, const Node&
     radix = radix * extents_of(digits)[0];
     position.parts.erase(digit);
   }
-  const bool uses_every_variable =
-      std::ssize(digits) == std::ssize(reader.kept) - std::ranges::count(reader.kept, Dim(0));
-  if (position.uniform != 0 || radix != element_count(shape) || !uses_every_variable) return std::nullopt;
-  return std::move(Rewriter().bind_flat(digits, flatten(producer.position, shape)));
+  return position.uniform == 0 && radix == count ? std::optional(digits) : std::nullopt;
 }
-
-}  // namespace
 
 std::optional<Node> with_epilogue(const Graph& graph, const Node& producer, const Node& reader) {
   const std::vector<Expr> loads = loads_of(reader, producer.output);
   if (loads.size() != 1) return std::nullopt;
-  auto rename = invert(loads[0], reader, producer, graph.tensors[producer.output].shape);
-  if (!rename) return std::nullopt;
+  const Shape& shape = graph.tensors[producer.output].shape;
+  const auto digits = digits_of(flatten(loads[0].dims(), shape), element_count(shape));
+  if (!digits || digits->size() != without_constants(reader.kept).size()) return std::nullopt;
+  Rewriter rename;
+  rename.bind_flat(*digits, flatten(producer.position, shape));
 
   Node fused = producer;
   fused.output = reader.output;
-  fused.position = (*rename)(reader.position);
-  fused.value = replace((*rename)(reader.value), (*rename)(loads[0]), producer.value);
+  fused.position = rename(reader.position);
+  fused.value = replace(rename(reader.value), rename(loads[0]), producer.value);
   fused.origins = reader.origins;
   fused.absorb_origins(producer);
   return is_compact(fused) ? std::optional(fused) : std::nullopt;

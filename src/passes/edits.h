@@ -14,6 +14,10 @@ void merge_loops(ir::Node& node, const std::vector<ir::Index>& kept, const std::
 // `reader` computes the formula `source` wherever it loaded its output.
 void inline_formula(const ir::Graph& graph, const ir::Node& source, ir::Node& reader);
 
+// The variables of which `number` is made, the slowest first, if it takes each value below `count` exactly once. That
+// holds for the position of a load after any chain of reshapes and transposes.
+std::optional<ir::Index> digits_of(const ir::Dim& number, const ir::Dim& count);
+
 // `producer` with the formula `reader` in its store, if that reads each of its results once.
 std::optional<ir::Node> with_epilogue(const ir::Graph& graph, const ir::Node& producer, const ir::Node& reader);
 

@@ -45,6 +45,10 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
   if (options.half_precision && options.fuse) run("norms", fold_norms, profile, widenings);
   run("scale-weights", scale_weights, profile);
   if (options.half_precision) list_wide_tensors(graph);
+  if (options.fuse) {
+    run("gates", fuse_gates);
+    run("concats", concatenate_in_place);
+  }
   run("pack", pack_weights, profile, options.half_precision);
   identify_folded_tensors(graph);
   verify(graph, "all passes");  // Always, since an error is better than a wrong answer.
@@ -52,9 +56,9 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
 }
 
 void fuse(ir::Graph& graph, const DeviceProfile& profile) {
-  // In order of preference: duplicating a formula would deny it a place in an epilogue.
-  while (inline_into_reader(graph) || fuse_epilogues(graph) || fuse_rows(graph, profile) ||
-         duplicate_cheap_formulas(graph)) {
+  // In order of preference: a formula that was duplicated, or moved into a Concat, has lost its place in an epilogue.
+  while (inline_into_reader(graph, IntoConcats::kNo) || fuse_epilogues(graph) ||
+         inline_into_reader(graph, IntoConcats::kYes) || fuse_rows(graph, profile) || duplicate_cheap_formulas(graph)) {
     remove_dead_nodes(graph);
   }
 }

@@ -47,7 +47,8 @@ void split_large_norms(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfi
 // Applies the four fusions below until none applies. Each returns whether it changed the graph.
 void fuse(ir::Graph& graph, const DeviceProfile& profile);
 // A formula moves into its only reader, if that reads each element once.
-bool inline_into_reader(ir::Graph& graph);
+enum class IntoConcats : bool { kNo, kYes };
+bool inline_into_reader(ir::Graph& graph, IntoConcats into_concats);
 // A formula moves into the store of the reduction or product that it reads.
 bool fuse_epilogues(ir::Graph& graph);
 // A cheap formula moves into all of its readers.
@@ -86,6 +87,12 @@ void fold_norms(ir::Graph& graph, const DeviceProfile& profile, const Widenings&
 
 // Scales the columns of the weights that would not fit fp16 as they are, or whose sums in fp16 would not.
 void scale_weights(ir::Graph& graph, const DeviceProfile& profile);
+
+// A gated activation or a recurrent cell moves into the epilogue of the product, or products, whose columns it joins.
+void fuse_gates(ir::Graph& graph);
+
+// The producers of a Concat's inputs store straight into its result.
+void concatenate_in_place(ir::Graph& graph);
 
 // Adds the folded copies of weights that the kernels read fastest.
 void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_precision);

@@ -120,6 +120,7 @@ class AttentionKernel : public Kernel {
                    {"SCORES", skeleton.scores},
                    {"OUTPUTS", skeleton.outputs},
                    {"NAN_ROWS_ARE_ZERO", attention_.nan_rows_are_zero},
+                   {"SKIPS_KEYS", attention_.visible_keys.has_value()},
                    {"BATCH", extents_.batch},
                    {"QUERY_BLOCKS", query.blocks()},
                    {"KEY_BLOCKS", key.blocks()}});
@@ -139,6 +140,7 @@ class AttentionKernel : public Kernel {
     };
     return shader.finish(skeleton.path,
                          {{"score", score.finish()},
+                          {"visible_keys", write_visible_keys(shader, std::array{batch, query})},
                           {"fetch_queries", fetch(attention_.query, query_fetchers, fetched_query, fetched_channel,
                                                   skeleton.query_fetch.run)},
                           {"fetch_keys", fetch(attention_.key, own.threads, key, key_channel)},
@@ -154,6 +156,15 @@ class AttentionKernel : public Kernel {
     problem.queries = sizes(extents_.query);
     problem.keys = sizes(extents_.key);
     return {target_.profile, fragment_, problem};
+  }
+
+  std::string write_visible_keys(ShaderWriter& shader, std::span<const Axis> axes) const {
+    if (!attention_.visible_keys) return "";
+    CodeWriter code(shader, 1);
+    Point point(code, axes, element_arguments(code, axes));
+    code.assign("begin", point(attention_.visible_keys->begin));
+    code.assign("end", point(attention_.visible_keys->end));
+    return code.finish();
   }
 
   // The workgroups that share a query's keys. It is no part of the variant, so that a growing KV cache keeps its

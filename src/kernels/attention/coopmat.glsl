@@ -134,10 +134,10 @@ void main() {
   first_line = LINE_START + int(gl_SubgroupID) * FRAGMENT_M * LINE_PITCH;
   own_line = LINE_START + row * LINE_PITCH;
 
-  if (KEY_BLOCKS > 0) fetch_block(0);
+  if (KEY_BLOCKS > 0) fetch_block(first_block);
   load_queries();
   UNROLL for (int j = 0; j < VALUE_SIZE / FRAGMENT_N; ++j) outputs[j] = Sums(0.0);
-  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+  [[dont_unroll]] for (index_t block = first_block; block < end_block; ++block) {
     store_block();
     barrier();
     if (KEY_BLOCKS != 1) fetch_block(block + 1);

@@ -83,11 +83,11 @@ const int SUBGROUP_KEYS = SUBGROUP_SIZE / KEY_LANES;
 void main() {
   const index_t tile = quotient(group_index(), KEY_SPLITS), split = modulo(group_index(), KEY_SPLITS);
   if (!find_own_work(tile)) return;
-  if (KEY_BLOCKS > 0) fetch_block(split);
+  if (KEY_BLOCKS > 0) fetch_block(first_block + split);
   const uvec4 query = fetch_queries(query_block, 0, own_lane)[0];
 
   Part own = NO_KEYS;
-  [[dont_unroll]] for (index_t block = split; block < KEY_BLOCKS; block += KEY_SPLITS) {
+  [[dont_unroll]] for (index_t block = first_block + split; block < end_block; block += KEY_SPLITS) {
     const uvec4 keys[OWN_KEY_CHUNKS] = next_keys, values[OWN_KEY_CHUNKS] = next_values;
     fetch_block(block + KEY_SPLITS);
     own = with_block(own, block, query, keys, values);

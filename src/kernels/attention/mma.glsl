@@ -220,7 +220,7 @@ void join_and_finish() {
 #include "kernels/attention/head_slices.glsl"
 
 void attend() {
-  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+  [[dont_unroll]] for (index_t block = first_block; block < end_block; ++block) {
     bring_keys(block);
     multiply_keys();
     add_head_slices(scores);
@@ -240,7 +240,7 @@ void store_block() {
 
 void attend() {
   store_block();
-  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+  [[dont_unroll]] for (index_t block = first_block; block < end_block; ++block) {
     if (KEY_BLOCKS != 1) fetch_block(block + 1);
     multiply_keys();
     score(block * KEYS + key_slice * SLICE_KEYS);
@@ -260,7 +260,7 @@ void main() {
   head_slice = int(own_subgroup / (QUERIES / MMA_M) % HEAD_SLICES);
   first_query = fragment * MMA_M + SUM_M_LANE;
 
-  if (KEY_BLOCKS > 0) fetch_block(0);
+  if (KEY_BLOCKS > 0) fetch_block(first_block);
   load_queries(fragment);
   FOR_ROWS(1) largest[row] = -INFINITY, total[row] = 0.0;
   FOR_ROWS(ROW_OUTPUTS) OUTPUT(row, e) = 0.0;

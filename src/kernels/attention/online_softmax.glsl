@@ -12,6 +12,7 @@
 #pragma parameter int OWN_QUERY_CHUNKS      // That a thread fetches at a time.
 #pragma parameter int SCORES, OUTPUTS       // That a thread computes, and stores, at a time.
 #pragma parameter bool NAN_ROWS_ARE_ZERO    // A fully masked row gives zeros.
+#pragma parameter bool SKIPS_KEYS           // The keys that a mask leaves to each query are known.
 #pragma parameter size BATCH, QUERY_BLOCKS, KEY_BLOCKS
 
 layout(local_size_x = THREADS) in;
@@ -22,12 +23,42 @@ const int OWN_KEY_CHUNKS = (KEYS * KEY_CHUNKS + THREADS - 1) / THREADS;
 const int OWN_VALUE_CHUNKS = (KEYS * VALUE_CHUNKS + THREADS - 1) / THREADS;
 
 index_t batch, query_block;
+index_t first_block, end_block;  // Of keys. The others are hidden from all of the workgroup's queries.
+
+// The first key that the query sees, and the one after its last.
+ivec2 visible_keys(index_t query) {
+  int begin[1], end[1];
+  ${visible_keys}
+  return ivec2(begin[0], end[0]);
+}
+
+// Each subgroup looks at all of the queries, which needs no barrier.
+void skip_hidden_blocks() {
+  ivec2 range = ivec2(0x7fffffff, 0);
+  UNROLL for (int first = 0; first < QUERIES; first += SUBGROUP_SIZE) {
+    const ivec2 own = visible_keys(query_block * QUERIES + min(first + int(gl_SubgroupInvocationID), QUERIES - 1));
+    range = ivec2(min(range.x, own.x), max(range.y, own.y));
+  }
+  UNROLL for (int reach = 1; reach < SUBGROUP_SIZE; reach *= 2) {
+    if (reach >= QUERIES) continue;
+    const ivec2 other = subgroupShuffleXor(range, reach);
+    range = ivec2(min(range.x, other.x), max(range.y, other.y));
+  }
+  range = subgroupShuffle(range, 0);  // This also shows a compiler that the loop over the blocks is uniform.
+  first_block = quotient(index_t(range.x), KEYS);
+  end_block = quotient(index_t(range.y) + KEYS - 1, KEYS);
+}
 
 // Sets the above. False for a workgroup that is past the end of the grid.
 bool find_own_work(index_t tile) {
   batch = quotient(tile, QUERY_BLOCKS);
-  query_block = modulo(tile, QUERY_BLOCKS);
-  return batch < BATCH;
+  // Under a causal mask the last queries have the most keys, so they start first.
+  query_block = SKIPS_KEYS != 0 ? QUERY_BLOCKS - 1 - modulo(tile, QUERY_BLOCKS) : modulo(tile, QUERY_BLOCKS);
+  if (batch >= BATCH) return false;
+  first_block = 0;
+  end_block = KEY_BLOCKS;
+  if (SKIPS_KEYS != 0 && KEY_BLOCKS > 2) skip_hidden_blocks();
+  return true;
 }
 
 // This thread's chunks of a block of each operand. The indices count blocks.

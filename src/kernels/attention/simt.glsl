@@ -125,7 +125,7 @@ void finish_slot(int slot) {
 void main() {
   if (!find_own_work(group_index())) return;
   own_query = query_block * QUERIES + int(uint(place) / QUERY_LANES) * SLOTS + (own_lane & SLOTS - 1);
-  if (KEY_BLOCKS > 0) fetch_block(0);
+  if (KEY_BLOCKS > 0) fetch_block(first_block);
   FOR_SLOTS {
     const uvec4 share[KEY_SHARE] = fetch_queries(min(own_query ^ slot, QUERY_COUNT - 1), head_slice, own_lane);
     UNROLL for (int i = 0; i < KEY_SHARE; ++i) queries[slot][i] = uintBitsToFloat(share[i]);
@@ -134,7 +134,7 @@ void main() {
   largest = -INFINITY;
   total = 0.0;
 
-  [[dont_unroll]] for (index_t block = 0; block < KEY_BLOCKS; ++block) {
+  [[dont_unroll]] for (index_t block = first_block; block < end_block; ++block) {
 #if HEAD_SLICES > 1
     bring_keys(block);
 #else

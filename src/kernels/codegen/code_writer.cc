@@ -90,6 +90,7 @@ Components CodeWriter::compute(const Expr& expr) {
   switch (expr.op()) {
     case Op::kLoad: return load(expr);
     case Op::kBranch: return choose(expr);
+    case Op::kShuffle: return shuffled(expr);
     case Op::kBelow: return is_below_zero(expr.dims()[0]);
     case Op::kSize: return declare("int64_t", {index(expr.dims()[0])}, [](const auto& x) { return x[0]; });
     case Op::kCheck: {
@@ -213,6 +214,17 @@ Components CodeWriter::choose(const Expr& branch) {
     line("}");
   });
   return results;
+}
+
+Components CodeWriter::shuffled(const Expr& shuffle) {
+  const auto group = static_cast<int>(shuffle.parts().value.integer);
+  ensure(!only_component_ && components_ % group == 0, "a shuffle sees whole groups of columns");
+  const Components sums = evaluate(shuffle.operands()[0]);
+  if (group == components_) return {sums[shuffle.id()]};
+  Components chosen;
+  for (int component = 0; component < components_; ++component)
+    chosen.push_back(sums[component / group * group + shuffle.id()]);
+  return chosen;
 }
 
 int CodeWriter::access_width(TensorId tensor) const {

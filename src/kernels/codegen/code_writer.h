@@ -59,6 +59,7 @@ class CodeWriter {
   Components compute(const ir::Expr& expr);
   Components is_below_zero(const ir::Dim& dim);
   Components choose(const ir::Expr& branch);
+  Components shuffled(const ir::Expr& shuffle);
   Components load(const ir::Expr& load);
   // These move what is in memory: for a coded type, whole bytes of codes. `offset` counts elements of type `unit`.
   Components read(ir::TensorId tensor, ir::DataType unit, const ir::Dim& offset);

@@ -58,9 +58,15 @@ std::string write_fetch(ShaderWriter& shader, const Expr& operand, int component
 }
 
 void write_store(CodeWriter& code, const Node& node, const Expr& value, Point& point, const Expr& condition) {
+  // Shuffles come first, since a branch may take the components one at a time.
+  for (const Expr& part : parts_of({value})) {
+    if (part.op() == Op::kShuffle) code.evaluate(part);
+  }
   // Past the edges a result is arbitrary, and as an index it would raise a false error.
   if (!checks_a_result(value)) code.evaluate(value);
-  code.store(node.output, point.position_of(node), value, point.in_bounds() & condition);
+  const auto* contract = node.as<Contract>();
+  const Expr stores = contract ? point(contract->condition) : truth(true);
+  code.store(node.output, point.position_of(node), value, point.in_bounds() & condition & stores);
 }
 
 Index element_arguments(CodeWriter& code, std::span<const Axis> axes) {

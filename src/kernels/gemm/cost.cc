@@ -26,7 +26,7 @@ double registers_of(const DeviceProfile& profile, const Strategy& strategy, cons
 
 CostCounts count_costs(const DeviceProfile& profile, const Strategy& strategy, const Problem& problem,
                        const GemmVariant& variant) {
-  const auto& [tile, split_k, subgroup_size] = variant;
+  const auto& [tile, split_k, subgroup_size, lender] = variant;
   const ComputeUnit& unit = profile.architecture->unit;
   const MatrixShape size = strategy.elements(tile);
   const int64_t k_tiles = ceil_div(ceil_div(problem.k, size.k), split_k);

@@ -1,6 +1,13 @@
 // The kernel for Contract: every matrix product, and every convolution as an implicit GEMM.
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <mutex>
+
+#include "base/lru_cache.h"
+#include "base/numbers.h"
 #include "ir/loops.h"
 #include "kernels/families.h"
 #include "kernels/gemm/cost.h"
@@ -13,6 +20,13 @@ using namespace ir;
 using namespace gemm;
 
 namespace {
+
+constexpr size_t kRememberedChoices = 256;
+
+// Rounds up to one of eight steps in each octave. That crosses the edge of no tile that is longer than a step.
+int64_t coarsened(int64_t size) {
+  return round_up(size, std::max(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size))) / 8, int64_t{1}));
+}
 
 class GemmKernel : public Kernel {
  public:
@@ -64,7 +78,7 @@ class GemmKernel : public Kernel {
 
   Dispatch dispatch(const Variant& variant, Evaluator& sizes) const override {
     if (is_gemv(variant)) return gemv_->dispatch(variant, sizes);
-    const auto& [tile, split_k, subgroup_size] = std::get<GemmVariant>(variant);
+    const auto& [tile, split_k, subgroup_size, lender] = std::get<GemmVariant>(variant);
     const int64_t tiles = strategy_->tile_count(tile, tiling_for(sizes).problem);
     if (split_k == 1) return {.variant = variant, .groups = tiles};
     return {.variant = variant,
@@ -80,11 +94,12 @@ class GemmKernel : public Kernel {
 
   std::string label(const Variant& variant) const override {
     if (is_gemv(variant)) return "gemv " + gemv_->label(variant);
-    const auto& [tile, split_k, subgroup_size] = std::get<GemmVariant>(variant);
+    const auto& [tile, split_k, subgroup_size, lender] = std::get<GemmVariant>(variant);
     const auto text = [](const MatrixShape& shape) { return fmt::format("{}x{}x{}", shape.m, shape.n, shape.k); };
-    return fmt::format("{} fragments={} subtiles={} split_k={}{}{}", strategy_->traits().name, text(tile.fragments),
+    return fmt::format("{} fragments={} subtiles={} split_k={}{}{}{}", strategy_->traits().name, text(tile.fragments),
                        text(tile.subtiles), split_k, tile.shares_lhs ? " shares_lhs" : "",
-                       subgroup_label(target_.profile, subgroup_size));
+                       subgroup_label(target_.profile, subgroup_size),
+                       lender ? fmt::format(" from={}", lender->name) : "");
   }
 
   std::optional<Cost> cost(const Variant& variant, Evaluator& sizes) const override {
@@ -106,7 +121,17 @@ class GemmKernel : public Kernel {
   bool is_gemv(const Tiling& tiling) const { return gemv_ && tiling.problem.m <= max_gemv_rows_; }
   static bool is_gemv(const Variant& variant) { return !std::holds_alternative<GemmVariant>(variant); }
 
-  GemmVariant best_of(const Tiling& tiling) const { return tiling.best(kind_of_sizes(tiling)); }
+  // Free sizes that round alike get one variant. So a new size seldom needs the cost model, and compiling ahead can
+  // cover every size in its range.
+  GemmVariant best_of(Tiling tiling) const {
+    auto& [batch, m, n, k] = tiling.problem;
+    if (!extents_.batch.constant()) batch = coarsened(batch);
+    if (!extents_.m.constant()) m = coarsened(m);
+    if (!extents_.n.constant()) n = coarsened(n);
+    const std::scoped_lock lock(mutex_);
+    if (const GemmVariant* known = choices_.find({batch, m, n, k})) return *known;
+    return choices_.insert({batch, m, n, k}, tiling.best(kind_of_sizes(tiling)), 1);
+  }
 
   Sizes kind_of_sizes(const Tiling& tiling) const {
     const bool is_fixed = is_static({extents_.batch, extents_.m, extents_.n, extents_.k});
@@ -123,6 +148,8 @@ class GemmKernel : public Kernel {
   int64_t max_gemv_rows_;
   Node as_reduction_;
   std::unique_ptr<Kernel> gemv_;  // Of that node, unless rhs is packed. Null if tiles take every M.
+  mutable std::mutex mutex_;
+  mutable LruCache<std::array<int64_t, 4>, GemmVariant> choices_{kRememberedChoices, kRememberedChoices};
 };
 
 }  // namespace

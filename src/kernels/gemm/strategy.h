@@ -111,6 +111,11 @@ class Strategy {
   Traits traits_;
 };
 
+// The table that the variant is written by.
+inline const Architecture::Gemm& table_of(const GemmVariant& variant, const Architecture::Gemm& own) {
+  return variant.lender ? variant.lender->gemm : own;
+}
+
 // The fastest that the device has for these operands. `profile` outlives it.
 std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands);
 // The one that would take the node if its rhs, a weight of fixed sizes, were packed.

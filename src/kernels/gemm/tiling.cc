@@ -22,6 +22,7 @@ std::vector<GemmVariant> Tiling::variants_from(const Architecture& table, Sizes 
   const int wanted = traits.takes_any_subgroup ? profile.architecture->gemm.simt_subgroup_size : 0;
   const bool has_choice = wanted != 0 && profile.min_subgroup_size != 0;
   const int subgroup_size = has_choice ? std::clamp(wanted, profile.min_subgroup_size, profile.max_subgroup_size) : 0;
+  const Architecture* lender = &table == profile.architecture ? nullptr : &table;
   std::vector<GemmVariant> all;
   for (auto [tile, for_free_sizes] : tuning.tiles) {
     if ((sizes == Sizes::kFree && !for_free_sizes) || !strategy.fits(profile, {tile, 1, subgroup_size})) continue;
@@ -30,13 +31,13 @@ std::vector<GemmVariant> Tiling::variants_from(const Architecture& table, Sizes 
            (tile.fragments.k - 1) * tile.subtiles.k * traits.fragment.k >= problem.k) {
       --tile.fragments.k;
     }
-    all.push_back({tile, 1, subgroup_size});
+    all.push_back({tile, 1, subgroup_size, lender});
 
     if (sizes == Sizes::kFree || !may_split_k || problem.k < tuning.min_k_to_split) continue;
     const int64_t k_tiles = ceil_div(problem.k, strategy.elements(tile).k);
     for (const int split_k : table.gemm.split_k) {
       const bool has_idle_units = strategy.tile_count(tile, problem) * split_k <= 2 * int64_t{profile.compute_units};
-      const GemmVariant split{tile, split_k, subgroup_size};
+      const GemmVariant split{tile, split_k, subgroup_size, lender};
       if (has_idle_units && split_k <= k_tiles && strategy.fits(profile, split)) all.push_back(split);
     }
   }

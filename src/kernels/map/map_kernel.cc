@@ -36,7 +36,7 @@ class MapKernel : public Kernel {
                     ? 1
                     : vector_width(target.graph.tensors[target.node.output])) {
     if (widest_ > 1 && has_many_divergent_branches()) widest_ = 1;
-    if (target.node.is_formula()) read_along_ = loop_that_reads_across();
+    if (widest_ > 1 || target.node.is_formula()) read_along_ = loop_that_reads_across();
     if (!read_along_) return;
     plane_ = extents_of({*read_along_, loops_.back()});
     tiled_scalars_ = element_count(tiled_extents(1));

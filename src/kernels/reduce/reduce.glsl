@@ -1,4 +1,4 @@
-// Row reductions: softmax, norms, pooling, depthwise convolution and GEMV. ROW_THREADS threads share a row, and its
+// Row reductions: softmax, norms, GEMV, and the windows that stencil.glsl leaves. ROW_THREADS threads share a row, and its
 // places are dealt out to them in turn. They combine their parts by a tree of shuffles, and then through shared memory
 // (Harris, "Optimizing Parallel Reduction in CUDA", 2007).
 //

@@ -4,6 +4,7 @@
 
 #include "ir/rewrite.h"
 #include "passes/analysis.h"
+#include "passes/concat/concat.h"
 #include "passes/edits.h"
 #include "passes/passes.h"
 #include "passes/quantized/dequantization.h"
@@ -92,7 +93,7 @@ void inline_views(Graph& graph) {
 }
 
 // From the last node to the first, so that in x * sigmoid(x) both uses of x are in one reader by the time x comes up.
-bool inline_into_reader(Graph& graph) {
+bool inline_into_reader(Graph& graph, IntoConcats into_concats) {
   std::vector<std::set<int>> readers(graph.tensors.size());
   bool changed = false;
   for (auto place = static_cast<int>(graph.nodes.size()) - 1; place >= 0; --place) {
@@ -101,8 +102,8 @@ bool inline_into_reader(Graph& graph) {
     if (is_inlinable(graph, source) && readers[source.output].size() == 1) {
       const int only = *readers[source.output].begin();
       Node& reader = graph.nodes[only];
-      if (run_together(graph, source, reader) && reads_each_element_once(graph, reader, source.output) &&
-          try_to_inline(graph, source, reader)) {
+      if ((into_concats == IntoConcats::kYes || !Concat::match(reader)) && run_together(graph, source, reader) &&
+          reads_each_element_once(graph, reader, source.output) && try_to_inline(graph, source, reader)) {
         home = only;
         changed = true;
       }

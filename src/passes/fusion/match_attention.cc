@@ -7,6 +7,7 @@
 #include "kernels/attention/limits.h"
 #include "passes/analysis.h"
 #include "passes/edits.h"
+#include "passes/fusion/visible_keys.h"
 #include "passes/passes.h"
 
 namespace pumice::passes {
@@ -47,8 +48,12 @@ bool is_conditional(const Expr& load, const Expr& root) {
 
 class Matcher {
  public:
-  Matcher(const Graph& graph, const DeviceProfile& profile)
-      : graph_(graph), profile_(profile), producers_(graph.producers()), consumers_(graph.consumers()) {}
+  Matcher(const Graph& graph, const DeviceProfile& profile, VisibleKeys& visible_keys)
+      : graph_(graph),
+        profile_(profile),
+        visible_keys_(visible_keys),
+        producers_(graph.producers()),
+        consumers_(graph.consumers()) {}
 
   std::optional<Node> match(const Node& output) const {
     const Contract* mix = as_float_product(output);
@@ -130,12 +135,14 @@ class Matcher {
     if (!key_size || !value_size || std::min(*key_size, *value_size) == 0 ||
         !kernels::attention::takes_heads(profile_, *key_size, *value_size))
       return false;
+    attention.visible_keys = visible_keys_.of(node, key);
     merge_loops(node, {batch, queries, value_channels}, {{key}, {key_channel}});
     return true;
   }
 
   const Graph& graph_;
   const DeviceProfile& profile_;
+  VisibleKeys& visible_keys_;
   std::vector<int> producers_;
   std::vector<std::vector<int>> consumers_;
 };
@@ -143,10 +150,14 @@ class Matcher {
 }  // namespace
 
 void match_attention(Graph& graph, const DeviceProfile& profile) {
-  const Matcher matcher(graph, profile);
+  std::vector<Node> nodes;
+  VisibleKeys visible_keys(graph, nodes);
+  const Matcher matcher(graph, profile, visible_keys);
   for (Node& node : graph.nodes) {
     if (auto attention = matcher.match(node)) node = *std::move(attention);
+    nodes.push_back(node);
   }
+  graph.nodes = std::move(nodes);
   remove_dead_nodes(graph);
 }
 

@@ -192,6 +192,9 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
         with device_in_use(device):
             wide, blocks = whole_numbers(precision, *WIDE), attention(133, 301, precision)
             offers = {tile_of(each): (each, [wide]) for each in sorted(wide.variants, key=split_k_of, reverse=True)}
+            # The tiles that a table borrows have run with their own table, so one of them will do.
+            for borrowed in [name for name in offers if " from=" in name][1:]:
+                del offers[borrowed]
             offers |= {each: (each, [blocks]) for each in blocks.variants if each.split()[1] in (strategy, "simt")}
             trials = [trial for name, trial in offers.items() if name not in seen]
             seen |= set(offers)

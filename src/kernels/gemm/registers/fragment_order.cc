@@ -20,6 +20,11 @@ AxisBits those_of(AxisBits order, const AxisBits& bits) {
   return order;
 }
 
+bool can_take_chunks(const FragmentLayout& right) {
+  return span_of(right.lanes, kK) <= FragmentOrder::kStepChunks && span_of(right.elements, kK) >= 2 &&
+         lanes_come_first(right, kN);
+}
+
 }  // namespace
 
 std::optional<FragmentOrder> FragmentOrder::of(const DeviceProfile& profile, int chunk_elements) {
@@ -33,6 +38,8 @@ FragmentOrder::FragmentOrder(Mma mma, int chunk_elements)
       chunk_elements_(chunk_elements),
       fragment_{
           .m = mma_.shape.n, .n = 1 << distinct(mma_.layout.left.lanes).size(), .k = kStepChunks * chunk_elements},
+      takes_chunks_(can_take_chunks(mma_.layout.right)),
+      lhs_lanes_(1 << distinct(mma_.layout.right.lanes).size()),
       wider_(bits_of(kM, fragment_.n, mma_.shape.m)),
       deeper_(bits_of(kK, fragment_.k, mma_.shape.k)) {
   const auto& [left, right, sums] = mma_.layout;
@@ -49,11 +56,6 @@ bool FragmentOrder::is_usable() const {
   return fragment_.n >= mma_.shape.m && fragment_.k >= mma_.shape.k && lane_columns() >= kVectorColumns &&
          !left.elements.empty() && !right.elements.empty() &&
          along(sums.lanes, kN) == bits_of(kN, row_run() * row_lanes(), row_run());
-}
-
-bool FragmentOrder::takes_chunks() const {
-  const FragmentLayout& right = mma_.layout.right;
-  return span_of(right.lanes, kK) <= kStepChunks && span_of(right.elements, kK) >= 2 && lanes_come_first(right, kN);
 }
 
 int FragmentOrder::lane_chunks() const {

@@ -28,9 +28,9 @@ class FragmentOrder {
 
   // Whether a lane can take whole chunks of lhs. Otherwise K keeps its order, and lhs is loaded from shared memory as
   // a cooperative matrix.
-  bool takes_chunks() const;
+  bool takes_chunks() const { return takes_chunks_; }
   // Of lhs. The lanes that hold different chunks, and the neighbouring chunks that each has of a K step of a row.
-  int lhs_lanes() const { return 1 << distinct(mma_.layout.right.lanes).size(); }
+  int lhs_lanes() const { return lhs_lanes_; }
   int lane_chunks() const;
   // Of the result. A lane has `row_run` neighbouring rows. `row_lanes` such runs lie one below the other, and then the
   // pattern repeats.
@@ -61,6 +61,9 @@ class FragmentOrder {
   Mma mma_;
   int chunk_elements_;
   MatrixShape fragment_;
+  // The cost model asks for these with every tile.
+  bool takes_chunks_;
+  int lhs_lanes_;
   AxisBits wider_, deeper_;  // Which instruction of the fragment, as further bits of the instruction's M and K.
   AxisBits k_, columns_;     // What the bits of the product's K and N are, within a fragment.
 };

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/numbers.h"
+#include "kernels/gemm/own_vectors.h"
 
 namespace pumice::kernels::gemm {
 
@@ -143,7 +143,7 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   const int fetchers = tile.shares_lhs ? threads(tile) : order_.lhs_lanes();
   const int run = tile.shares_lhs ? 1 : order_.lane_chunks();
 
-  Holes holes = write_own_vectors(shader, tile, axes);
+  Holes holes = write_own_vectors(shader, variant, axes);
   const std::string_view skeleton = prepare(shader, tile, axes, holes);
   holes["fetch_lhs"] = write_fetch(shader, contract.lhs, traits().chunk_elements, fetchers, axes.batch, rows, k, run);
   return shader.finish(skeleton, holes);
@@ -174,7 +174,8 @@ void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& var
   const MatrixShape fragments = variant.tile.fragments;
   const int64_t in_iteration = int64_t{code_length()} * fragments.m * fragments.n * fragments.k;
   const auto iterations = ceil_div(axes.k.blocks(), variant.split_k).constant();
-  const bool is_unrolled = iterations && *iterations * in_iteration <= limits_.max_unrolled_fragments;
+  const bool is_unrolled =
+      iterations && *iterations * in_iteration <= table_of(variant, limits_).max_unrolled_fragments;
   const int factor = unroll_factor(variant.tile);
   const bool divides =
       !is_unrolled && factor > 0 && exact_div(axes.k.extent(), factor * axes.k.block * variant.split_k);
@@ -184,7 +185,8 @@ void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& var
 }
 
 // The epilogue, written out for each of a thread's vectors.
-Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile, const Axes& axes) const {
+Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const {
+  const GemmTile& tile = variant.tile;
   const Node& node = shader.node();
   const MatrixShape fragment = traits().fragment;
   CodeWriter code(shader, kVectorColumns);
@@ -199,15 +201,10 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile
   const Dim slice = code.argument("subtile_k", tile.subtiles.k);
 
   const std::array grid = vector_grid(tile);
-  std::vector<Point> points;
-  std::vector<Expr> values;
-  std::vector<Expr> is_own;
+  OwnVectors all(code, node);
   for (int own = 0; own < own_vectors(tile); ++own) {
     const Dim vector = slice + own * tile.subtiles.k;
     const Index at = unflatten(vector, {grid.begin(), grid.end()});
-    Point& point = points.emplace_back(code, axes.of_result(),
-                                       Index{batch, first_row + at[0] * (order_.row_lanes() * order_.row_run()) + at[1],
-                                             first_column + at[2] * fragment.n + at[3] * kVectorColumns});
     // One piece of code serves all the vectors, so each gets results of its own.
     const auto result = [&](int number) { return Expr::result(Contract::kResults * own + number, DataType::kFloat32); };
     code.assume(result(Contract::kSum), fmt::format("own[{}]", own), kVectorColumns);
@@ -215,22 +212,17 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmTile& tile
     code.assume(result(Contract::kRowSumOfSquares), fmt::format("row_sums[{}][1]", own), 1);
     Rewriter renumber(
         [&](const Expr& part) { return part.op() == Op::kResult ? std::optional(result(part.id())) : std::nullopt; });
-    values.push_back(renumber(point(node.value)));
-    is_own.push_back(below(vector, vectors(tile)));
+    const Index element{batch, first_row + at[0] * (order_.row_lanes() * order_.row_run()) + at[1],
+                        first_column + at[2] * fragment.n + at[3] * kVectorColumns};
+    all.add(Point(code, axes.of_result(), element), renumber(node.value), below(vector, vectors(tile)));
   }
 
-  // Biases and residuals are loaded before the first store, so that they are in flight together. A thread with few
-  // vectors even loads them before the main loop.
-  const auto is_early_load = [](const Expr& part) {
-    return part.op() == Op::kLoad && std::ranges::count(parts_of({part}), Op::kResult, &Expr::op) == 0;
-  };
-  const std::vector<Expr> loads = certain_parts(values, is_early_load);
-  for (const Expr& load : loads | std::views::take(limits_.max_early_loads)) code.evaluate(load);
-
-  Holes holes{{"prefetch", own_vectors(tile) <= limits_.max_prefetched_vectors ? code.finish() : ""}};
-  for (size_t own = 0; own < values.size(); ++own) write_store(code, node, values[own], points[own], is_own[own]);
-  holes["finish"] = code.finish();
-  return holes;
+  // A thread with few vectors makes its loads even before the main loop.
+  const Architecture::Gemm& table = table_of(variant, limits_);
+  const std::string loads = all.write_loads(table.max_early_loads);
+  const std::string stores = all.write_stores();
+  if (own_vectors(tile) <= table.max_prefetched_vectors) return {{"prefetch", loads}, {"finish", stores}};
+  return {{"prefetch", ""}, {"finish", loads + "\n" + stores}};
 }
 
 }  // namespace pumice::kernels::gemm

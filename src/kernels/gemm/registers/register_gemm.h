@@ -41,7 +41,7 @@ class RegisterGemm : public Strategy {
   int row_parts(const GemmTile& tile) const;
   void define_weights(ShaderWriter& shader, const Axes& axes) const;
   void define_main_loop(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const;
-  Holes write_own_vectors(ShaderWriter& shader, const GemmTile& tile, const Axes& axes) const;
+  Holes write_own_vectors(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const;
 
   FragmentOrder order_;
   const Architecture::Gemm& limits_;
