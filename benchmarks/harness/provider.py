@@ -45,9 +45,8 @@ class Provider:
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         options.add_session_config_entry("pumice.debug.tuning", "{}")  # Whatever `pumice tune` left is not measured.
-        return onnxruntime_ep_pumice.session(
-            str(model), dims=dims, sess_options=options, precision=precision, **self.options
-        )
+        settings = {"precision": precision, "cache_dir": ""} | self.options  # Nor are the shaders of an earlier run.
+        return onnxruntime_ep_pumice.session(str(model), dims=dims, sess_options=options, **settings)
 
     def stats(self) -> Counter[str]:
         """Subtract an earlier result from a later one for what happened between them."""

@@ -2,18 +2,22 @@
 
 The hub's MiniLM runs at length 64 and then at every other length up to 512. The cost of a new length is its first
 run's time less that of a repeated run at the same length; its limit is meant for a GPU. A convolution with free height
-and width runs at 100 widths, from one thread and from four, and once with its dimensions overridden. A warm disk cache
-hides compilations, so give an empty `cache_dir` in --options.
+and width runs at 100 widths, from one thread and from four, and once with its dimensions overridden.
+
+Image classifiers run with free height and width: once at 224x224, and from three seconds later at 60 other sizes, each
+twice. The CPU provider checks every tenth. A driver's own cache hides compilations, so empty that first.
 """
 
 import argparse
 import statistics
+import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx.parser
 from onnx import numpy_helper
@@ -24,7 +28,7 @@ from benchmarks.harness.reference import ERROR_LIMITS, Reference, relative_error
 from benchmarks.harness.report import Figure, check_each
 from benchmarks.models import files
 from benchmarks.models.stripped import noise
-from benchmarks.models.workloads import Array, Inputs, hub_tokens, signal
+from benchmarks.models.workloads import Array, Inputs, add_workloads_argument, hub_tokens, signal
 
 MAX_PROGRAMS = 4
 MAX_SHADERS = 20
@@ -32,6 +36,13 @@ MAX_NEW_LENGTH_MS = 0.5
 
 FIRST_LENGTH = 64
 LAST_LENGTH = 512
+
+FIRST_SIDE = 224
+SIDES = (160, 384)
+IMAGES = 60
+PAUSE_S = 3
+MAX_NEW_OVER_REPEAT = 1.3
+MAX_NEW_IMAGE_MS = 20
 
 CHANNELS = 16
 HEIGHT = 32
@@ -89,6 +100,42 @@ def minilm_lengths(provider: Provider, precision: str, real_weights: bool, step:
     ]
 
 
+def with_free_sides(workload: str) -> Path:
+    model = onnx.load(files.filled_model(workload))
+    del model.graph.value_info[:]
+    height, width = model.graph.input[0].type.tensor_type.shape.dim[2:]
+    height.dim_param, width.dim_param = "height", "width"
+    return files.stored(f"{workload}-free", model)
+
+
+def image_sizes(provider: Provider, precision: str, workload: str, images: int) -> list[Figure]:
+    model = with_free_sides(workload)
+    feeds = [signal(1, 3, *sides) for sides in np.random.default_rng(0).integers(*SIDES, (images, 2))]
+    session = provider.open(model, precision)
+    first = partial(session.run, None, signal(1, 3, FIRST_SIDE, FIRST_SIDE))
+    first()
+    time.sleep(PAUSE_S - timing.WARM_UP_MS / 1e3)
+    timing.repeat_for(timing.WARM_UP_MS, first)
+
+    before = provider.stats()
+    outputs, new_ms, repeated_ms = [], [], []
+    for feed in feeds:
+        run = partial(session.run, None, feed)
+        (output,), elapsed_ms = timing.timed(run)
+        outputs.append(output)
+        new_ms.append(elapsed_ms)
+        repeated_ms.append(timing.timed(run)[1])
+    return [
+        *compilations(provider.stats() - before, MAX_PROGRAMS, MAX_SHADERS),
+        Figure("median ms for a repeated size", statistics.median(repeated_ms)),
+        Figure(
+            "median new size over its repeat", float(np.median(np.divide(new_ms, repeated_ms))), MAX_NEW_OVER_REPEAT
+        ),
+        Figure("largest ms for a new size", max(new_ms), MAX_NEW_IMAGE_MS),
+        worst_error(model, feeds[::10], outputs[::10], precision),
+    ]
+
+
 def convolution_widths(provider: Provider, precision: str, threads: int) -> list[Figure]:
     model = convolution_model()
     feeds = [signal(1, CHANNELS, HEIGHT, width, seed=width) for width in WIDTHS]
@@ -112,6 +159,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--real-weights", action="store_true", help="download MiniLM's weights instead of seeding them")
     parser.add_argument("--precision", choices=ERROR_LIMITS, default="fp32")
     parser.add_argument("--step", type=int, default=1, help="between MiniLM's lengths; raise it on a slow device")
+    parser.add_argument("--images", type=int, default=IMAGES, help="how many sizes of image")
+    add_workloads_argument(parser, default=["resnet50", "efficientnet-b0"])
     Provider.add_arguments(parser)
 
 
@@ -123,4 +172,7 @@ def main(arguments: argparse.Namespace) -> bool:
         "Convolution, four threads": partial(convolution_widths, *setup, threads=4),
         "Convolution, overridden, first run": partial(convolution_overridden, *setup),
     }
-    return check_each(cases)
+    images = {
+        f"{name}, free sides": partial(image_sizes, *setup, name, arguments.images) for name in arguments.workloads
+    }
+    return check_each(cases | images)

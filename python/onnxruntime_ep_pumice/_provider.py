@@ -54,8 +54,10 @@ def devices() -> list[ort.OrtEpDevice]:
 
 
 def as_settings(options: Mapping[str, object]) -> dict[str, str]:
-    given = {key.strip().lower(): value for key, value in options.items() if value is not None}
-    return {key: _directory(value) if key == "cache_dir" else str(value) for key, value in given.items()}
+    given = {key.strip().lower(): value for key, value in options.items()}
+    if "cache_dir" in given:
+        given["cache_dir"] = _directory(given["cache_dir"])
+    return {key: str(value) for key, value in given.items() if value is not None}
 
 
 def choose(settings: Mapping[str, str], is_directml_id: bool = False) -> Choice:
@@ -85,6 +87,8 @@ def _listed_devices() -> list[ort.OrtEpDevice]:
 
 def _directory(value: object) -> str:
     """Absolute, since a child process may start in another directory. Empty stands for none."""
+    if value is None:
+        return ""
     if not isinstance(value, str | bytes | os.PathLike):
         raise TypeError(f"Pumice's option cache_dir cannot be {value!r}; use a path, or None")
     text = os.fsdecode(value).strip()

@@ -18,6 +18,7 @@ struct Options {
   bool fuse = true;                     // Off: every node stores its result.
   bool matrix_units = true;             // Off: GEMMs and attention use plain multiply-adds.
   bool pool_tensors = true;             // Off: the memory of an input or output goes back as soon as it is freed.
+  bool compile_ahead = false;           // After a run, the shaders for other sizes compile in the background.
   std::optional<bool> spin;             // Whether a thread spins while it waits for a run. Unset: only at first.
   std::optional<int64_t> memory_limit;  // Bytes of device memory that one ORT session may hold.
   std::string forced_variant;           // For tests: each kernel that has a variant with this label uses it.

@@ -54,6 +54,7 @@ class CompiledNode {
 
   std::string_view operand_type() const { return matrix_work_.operand_type; }
 
+  bool has_fixed_loops() const { return ir::is_static(loops_); }
   // How often the body of its innermost loop runs.
   double points(ir::Evaluator& sizes) const;
   // Counts only those of matrix products.

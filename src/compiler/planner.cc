@@ -1,6 +1,8 @@
 #include "compiler/planner.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
@@ -28,17 +30,6 @@ std::vector<ir::TensorId> tensors_of_each_size(const ir::Graph& graph) {
     return !seen.insert(hash).second;
   });
   return ids;
-}
-
-// The shaders that sizes near these would need, and that the node does not have yet.
-std::vector<ShaderKey> missing_neighbours(const Choice& choice, ir::Evaluator& sizes) {
-  std::vector<ShaderKey> keys;
-  std::set seen{choice.key.variant};
-  for (const Variant& variant : choice.node->kernel().neighbours(sizes)) {
-    const ShaderKey key{variant, choice.key.width};
-    if (seen.insert(variant).second && !choice.node->find(key)) keys.push_back(key);
-  }
-  return keys;
 }
 
 }  // namespace
@@ -113,31 +104,39 @@ std::vector<Choice> Planner::choose(Nodes nodes, ir::Evaluator& sizes, const Var
   return choices;
 }
 
-void Planner::find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
-                                    LookAhead look_ahead) const {
-  struct Job {
-    Choice* choice;
-    ShaderKey key;
-  };
-  std::vector<Job> jobs;
+const ShaderInterface& Planner::write_shader(const MissingShader& missing, const ShaderSink& sink) const {
+  if (const ShaderInterface* shader = missing.node->find(missing.key)) return *shader;
+  CompiledNode::Written written = missing.node->write(missing.key, next_shader_++);
+  written.interface.register_spills = sink(written.module);
+  return missing.node->add(std::move(written.interface));
+}
+
+void Planner::find_or_write_shaders(std::span<Choice> choices, const ShaderSink& sink) const {
+  std::vector<Choice*> lacking;
   for (Choice& choice : choices) {
     if (choice.dispatch.groups == 0) continue;
     choice.shader = choice.node->find(choice.key);
-    if (!choice.shader) jobs.push_back({&choice, choice.key});
+    if (!choice.shader) lacking.push_back(&choice);
   }
-  if (jobs.empty()) return;
+  parallel_for(lacking.size(),
+               [&](size_t i) { lacking[i]->shader = &write_shader({lacking[i]->node, lacking[i]->key}, sink); });
+}
 
-  for (Choice& choice : choices) {
-    if (look_ahead == LookAhead::kNo || choice.dispatch.groups == 0 || choice.key.is_divisible) continue;
-    for (const ShaderKey& key : missing_neighbours(choice, sizes)) jobs.push_back({&choice, key});
+std::vector<Planner::MissingShader> Planner::missing_nearby(program::Symbols symbols) const {
+  ir::Evaluator sizes(symbols);
+  std::multimap<size_t, MissingShader> by_distance;
+  for (const Choice& choice :
+       choose(every_run_, sizes, [&](const CompiledNode& node) { return node.kernel().choose(sizes); })) {
+    if (choice.dispatch.groups == 0 || choice.node->has_fixed_loops()) continue;
+    std::set<Variant> seen;
+    for (size_t distance = 0; const Variant& variant : choice.node->kernel().neighbours(sizes)) {
+      const ShaderKey key{variant, choice.key.width, choice.key.is_divisible};
+      if (seen.insert(variant).second && !choice.node->find(key)) by_distance.insert({distance, {choice.node, key}});
+      ++distance;
+    }
   }
-  parallel_for(jobs.size(), [&](size_t i) {
-    const auto& [choice, key] = jobs[i];
-    CompiledNode::Written written = choice->node->write(key, next_shader_++);
-    written.interface.register_spills = sink(written.module);
-    const ShaderInterface& shader = choice->node->add(std::move(written.interface));
-    if (key == choice->key) choice->shader = &shader;
-  });
+  const auto shaders = std::views::values(by_distance);
+  return {shaders.begin(), shaders.end()};
 }
 
 // A variant that spills gives way to ever smaller ones, until one does not. If all do, the one that spills least stays.
@@ -160,7 +159,7 @@ void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, cons
     if (spills(choice) > 0 && !prescribed(*choice.node, sizes, tuning)) try_smaller(choice, choice);
   }
   while (!attempts.empty()) {
-    find_or_write_shaders(attempts, sizes, sink, LookAhead::kNo);
+    find_or_write_shaders(attempts, sink);
     const std::vector<Choice> made = std::exchange(attempts, {});
     const std::vector<Choice*> of = std::exchange(originals, {});
     for (size_t i = 0; i < made.size(); ++i) {
@@ -170,13 +169,12 @@ void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, cons
   }
 }
 
-program::Plan Planner::plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead,
-                            const TuningTable* trial) const {
+program::Plan Planner::plan(program::Symbols symbols, const ShaderSink& sink, const TuningTable* trial) const {
   ir::Evaluator sizes(symbols);
   const TuningTable* tuning = trial != nullptr ? trial : target_.options.tuning.get();
   std::vector<Choice> choices =
       choose(every_run_, sizes, [&](const CompiledNode& node) { return best_variant(node, sizes, tuning); });
-  find_or_write_shaders(choices, sizes, sink, look_ahead);
+  find_or_write_shaders(choices, sink);
   avoid_spills(choices, sizes, sink, tuning);
   return assemble(stage_, choices, sizes, target_.guard_bytes);
 }
@@ -187,7 +185,7 @@ program::Plan Planner::plan_variants(size_t rank, program::Symbols symbols, cons
     const std::vector<Variant> variants = node.kernel().variants(sizes);
     return rank < variants.size() ? variants[rank] : best_variant(node, sizes, nullptr);
   });
-  find_or_write_shaders(choices, sizes, sink, LookAhead::kNo);
+  find_or_write_shaders(choices, sink);
   return assemble(stage_, choices, sizes, target_.guard_bytes);
 }
 

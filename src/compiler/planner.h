@@ -26,14 +26,19 @@ class Planner {
   // Both must outlive it.
   Planner(const CompiledStage& stage, const Target& target);
 
-  // Once sizes are known to vary, a run that has to wait for a shader anyway can also have those for the sizes around
-  // its own written, on the other cores. A stream of different sizes then soon stops stalling.
-  enum class LookAhead : bool { kNo, kYes };
   // `symbols` must pass the program's guards. A `trial` takes the place of the options' tuning table.
-  program::Plan plan(program::Symbols symbols, const ShaderSink& sink, LookAhead look_ahead = LookAhead::kNo,
-                     const TuningTable* trial = nullptr) const;
+  program::Plan plan(program::Symbols symbols, const ShaderSink& sink, const TuningTable* trial = nullptr) const;
   // For timing the variants: the plan in which each node that has so many takes its `rank`th.
   program::Plan plan_variants(size_t rank, program::Symbols symbols, const ShaderSink& sink) const;
+
+  struct MissingShader {
+    const CompiledNode* node = nullptr;
+    ShaderKey key;
+  };
+  // Those that plans for the sizes around these would have to wait for, the nearest first.
+  std::vector<MissingShader> missing_nearby(program::Symbols symbols) const;
+  // Does nothing if it has been written meanwhile.
+  const ShaderInterface& write_shader(const MissingShader& missing, const ShaderSink& sink) const;
 
   std::vector<program::SizedResult> results(program::Symbols symbols) const;
   program::WeightRecipes weight_recipes() const;
@@ -53,8 +58,7 @@ class Planner {
   kernels::Variant best_variant(const CompiledNode& node, ir::Evaluator& sizes, const TuningTable* tuning) const;
   std::vector<kernels::IndexWidth> index_widths(Nodes nodes, ir::Evaluator& sizes) const;
   std::vector<Choice> choose(Nodes nodes, ir::Evaluator& sizes, const VariantOf& variant_of) const;
-  void find_or_write_shaders(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
-                             LookAhead look_ahead) const;
+  void find_or_write_shaders(std::span<Choice> choices, const ShaderSink& sink) const;
   void avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
                     const TuningTable* tuning) const;
 

@@ -108,9 +108,7 @@ std::shared_ptr<LiveProgram> Executable::compile_if_fixed() {
 }
 
 Executable::Match Executable::build(const ops::Stage& stage, const RunFacts& facts) {
-  // A second program for a stage shows that its sizes vary.
-  const compiler::Planner::LookAhead look_ahead{session_->programs().contains({partition_, stage.identity})};
-  const auto live = std::make_shared<LiveProgram>(*session_, stage, facts, widener_, look_ahead);
+  const auto live = std::make_shared<LiveProgram>(*session_, stage, facts, widener_);
   return {live, live->instance_for(facts)};
 }
 

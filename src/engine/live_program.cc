@@ -1,6 +1,8 @@
 #include "engine/live_program.h"
 
 #include <algorithm>
+#include <chrono>
+#include <cmath>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -13,7 +15,18 @@
 namespace pumice::engine {
 namespace {
 
-using LookAhead = compiler::Planner::LookAhead;
+// A program that runs once and exits is spared the work.
+constexpr std::chrono::milliseconds kPauseBeforeCompilingAhead(100);
+
+bool has_free_sizes(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.tensors, [](const ir::Tensor& tensor) { return !is_static(tensor.shape); });
+}
+
+int magnitude_of(const program::Plan& plan) {
+  double work = 1;
+  for (const program::Dispatch& dispatch : plan.dispatches) work += dispatch.work;
+  return std::min(std::ilogb(work), 63);
+}
 
 // `plans[rank]` has each node's variant of that rank, and `microseconds[rank]` the time of each of its dispatches.
 void add_variant_times(program::Report& report, std::span<const program::Plan> plans,
@@ -35,9 +48,10 @@ void add_variant_times(program::Report& report, std::span<const program::Plan> p
 }  // namespace
 
 LiveProgram::LiveProgram(Session& session, const ops::Stage& stage, const program::RunFacts& facts,
-                         const compiler::Widener& widener, LookAhead look_ahead)
+                         const compiler::Widener& widener)
     : widening_rounds_(widener.rounds()),
       compiled_(compiler::compile(stage, facts, session.target(), widener)),
+      compiles_ahead_(session.target().options.compile_ahead && has_free_sizes(compiled_.graph)),
       planner_(compiled_, session.target()),
       loaded_(session.memory(), compiled_.program),
       instances_(runtime::kCachedPlans, runtime::kCachedDispatches) {
@@ -46,7 +60,7 @@ LiveProgram::LiveProgram(Session& session, const ops::Stage& stage, const progra
   // Shaders compile while the weights upload.
   parallel_for(2, [&](size_t task) {
     if (task == 0) loaded_.load_weights(planner_.weight_recipes(), compiled_.constants);
-    if (task == 1) add_instance(*symbols, look_ahead);
+    if (task == 1) add_instance(*symbols);
   });
   compiled_.constants.clear();
   ++stats().programs_built;
@@ -56,11 +70,10 @@ compiler::ShaderSink LiveProgram::shader_loader() {
   return [this](const program::ShaderModule& module) { return loaded_.load_shader(module); };
 }
 
-std::shared_ptr<const LiveProgram::Instance> LiveProgram::add_instance(std::vector<int64_t> symbols,
-                                                                       LookAhead look_ahead) {
-  runtime::LoadedPlan loaded =
-      loaded_.load_plan(planner_.plan(symbols, shader_loader(), look_ahead), planner_.results(symbols));
-  const auto instance = std::make_shared<const Instance>(Instance{std::move(symbols), std::move(loaded)});
+std::shared_ptr<const LiveProgram::Instance> LiveProgram::add_instance(std::vector<int64_t> symbols) {
+  runtime::LoadedPlan loaded = loaded_.load_plan(planner_.plan(symbols, shader_loader()), planner_.results(symbols));
+  const int magnitude = magnitude_of(*loaded.plan);
+  const auto instance = std::make_shared<const Instance>(Instance{std::move(symbols), std::move(loaded), magnitude});
   const std::scoped_lock lock(mutex_);
   return instances_.insert(instance->symbols, instance, instance->loaded.plan->dispatches.size());
 }
@@ -72,7 +85,7 @@ std::shared_ptr<const LiveProgram::Instance> LiveProgram::instance_for(const pro
     const std::scoped_lock lock(mutex_);
     if (const auto* cached = instances_.find(*symbols)) return *cached;
   }
-  return passes_guards(program(), *symbols) ? add_instance(*std::move(symbols), LookAhead::kYes) : nullptr;
+  return passes_guards(program(), *symbols) ? add_instance(*std::move(symbols)) : nullptr;
 }
 
 void LiveProgram::run(const Instance& instance, std::span<const runtime::Argument> inputs,
@@ -85,6 +98,18 @@ void LiveProgram::run(const Instance& instance, std::span<const runtime::Argumen
     return run_traced(options->trial ? *on_trial(instance, options->trial) : instance, inputs, results, point,
                       *options);
   loaded_.run(instance.loaded, inputs, results);
+  if (compiles_ahead_) compile_ahead(instance);
+}
+
+// This changes no choice of a variant, so results are the same whether or not it has finished.
+void LiveProgram::compile_ahead(const Instance& instance) {
+  const uint64_t bit = uint64_t{1} << instance.magnitude;
+  if ((compiled_ahead_.fetch_or(bit) & bit) != 0) return;
+  const auto add_shaders = [this, symbols = instance.symbols] {
+    for (const compiler::Planner::MissingShader& missing : planner_.missing_nearby(symbols))
+      background_.add([this, missing] { planner_.write_shader(missing, shader_loader()); });
+  };
+  background_.add(add_shaders, kPauseBeforeCompilingAhead);
 }
 
 std::vector<program::Plan> LiveProgram::plan_each_variant(const Instance& instance, size_t most) {
@@ -102,7 +127,7 @@ std::shared_ptr<const LiveProgram::Instance> LiveProgram::on_trial(const Instanc
                                                                    const std::shared_ptr<const TuningTable>& table) {
   if (const std::scoped_lock lock(mutex_); last_trial_.table == table && last_trial_.instance->symbols == usual.symbols)
     return last_trial_.instance;
-  program::Plan plan = planner_.plan(usual.symbols, shader_loader(), LookAhead::kNo, table.get());
+  program::Plan plan = planner_.plan(usual.symbols, shader_loader(), table.get());
   auto instance = std::make_shared<const Instance>(
       Instance{usual.symbols, loaded_.load_plan(std::move(plan), usual.loaded.results)});
   const std::scoped_lock lock(mutex_);

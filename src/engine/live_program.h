@@ -2,6 +2,7 @@
 // runtime runs it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -9,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "base/background.h"
 #include "base/lru_cache.h"
 #include "compiler/planner.h"
 #include "engine/session.h"
@@ -27,11 +29,12 @@ class LiveProgram {
   struct Instance {
     std::vector<int64_t> symbols;
     runtime::LoadedPlan loaded;
+    int magnitude = 0;  // Of its work, in octaves.
   };
 
   // Compiles the stage for the run that `facts` describes, and loads its weights and that run's shaders.
   LiveProgram(Session& session, const ops::Stage& stage, const program::RunFacts& facts,
-              const compiler::Widener& widener, compiler::Planner::LookAhead look_ahead);
+              const compiler::Widener& widener);
 
   // Null if the run does not pass the guards.
   std::shared_ptr<const Instance> instance_for(const program::RunFacts& facts);
@@ -49,7 +52,8 @@ class LiveProgram {
 
  private:
   compiler::ShaderSink shader_loader();
-  std::shared_ptr<const Instance> add_instance(std::vector<int64_t> symbols, compiler::Planner::LookAhead look_ahead);
+  std::shared_ptr<const Instance> add_instance(std::vector<int64_t> symbols);
+  void compile_ahead(const Instance& instance);
   std::vector<program::Plan> plan_each_variant(const Instance& instance, size_t most);
   std::shared_ptr<const Instance> on_trial(const Instance& usual, const std::shared_ptr<const TuningTable>& table);
   void run_traced(const Instance& instance, std::span<const runtime::Argument> inputs,
@@ -57,6 +61,7 @@ class LiveProgram {
 
   int widening_rounds_;
   compiler::CompiledStage compiled_;
+  bool compiles_ahead_;
   compiler::Planner planner_;
   runtime::LoadedProgram loaded_;
 
@@ -67,6 +72,9 @@ class LiveProgram {
     std::shared_ptr<const TuningTable> table;
     std::shared_ptr<const Instance> instance;
   } last_trial_;
+
+  std::atomic<uint64_t> compiled_ahead_ = 0;  // A bit for each magnitude around which that has begun.
+  BackgroundTasks background_;
 };
 
 }  // namespace pumice::engine

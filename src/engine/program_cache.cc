@@ -46,11 +46,6 @@ std::shared_ptr<LiveProgram> ProgramCache::find(const Key& key, const std::funct
   return found->program;
 }
 
-bool ProgramCache::contains(const Key& key) const {
-  const std::scoped_lock lock(mutex_);
-  return entries_.contains(key);
-}
-
 void ProgramCache::insert(const Key& key, std::shared_ptr<LiveProgram> program) {
   Entries::node_type evicted;  // Freed after the lock is.
   const std::scoped_lock lock(mutex_);

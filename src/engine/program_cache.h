@@ -31,7 +31,6 @@ class ProgramCache {
 
   // A program of the stage that `serves` accepts, or null. `serves` may be slow, so the cache is not locked meanwhile.
   std::shared_ptr<LiveProgram> find(const Key& key, const std::function<bool(LiveProgram&)>& serves);
-  bool contains(const Key& key) const;
   void insert(const Key& key, std::shared_ptr<LiveProgram> program);
   // Drops the partition's programs.
   void erase(int partition);
@@ -45,7 +44,7 @@ class ProgramCache {
 
   size_t capacity() const;
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   Entries entries_;
   std::vector<size_t> stages_;  // For each partition, the most that one run has passed through.
   uint64_t uses_ = 0;

@@ -136,8 +136,14 @@ constexpr auto kKeys = std::to_array<Key>({
 
 }  // namespace
 
+std::optional<std::filesystem::path> default_cache_dir() {
+  const auto of_user = platform::user_cache_directory();
+  return of_user ? std::optional(*of_user / "pumice") : std::nullopt;
+}
+
 ProviderOptions parse_options(std::span<const Setting> settings) {
   ProviderOptions options;
+  if (platform::environment_variable("PUMICE_CACHE_DISABLE") != "1") options.session.cache_dir = default_cache_dir();
   for (const Setting& setting : settings) {
     const auto key = std::ranges::find(kKeys, folded(setting.key), &Key::name);
     if (key == kKeys.end()) {

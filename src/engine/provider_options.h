@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -28,6 +29,9 @@ struct Setting {
   std::string_view key;
   std::string_view value;  // UTF-8.
 };
+
+// In the user's cache folder. Absent if there is none.
+std::optional<std::filesystem::path> default_cache_dir();
 
 // Rejects an unknown key or value with a message that lists the valid ones.
 ProviderOptions parse_options(std::span<const Setting> settings);

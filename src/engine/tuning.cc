@@ -6,18 +6,18 @@
 #include <nlohmann/json.hpp>
 
 #include "base/hash.h"
-#include "base/platform.h"
 #include "base/read_file.h"
+#include "engine/provider_options.h"
 #include "hardware/description.h"
 
 namespace pumice::engine {
 
 std::filesystem::path tuning_file(const std::optional<std::filesystem::path>& cache_dir, const DeviceProfile& profile,
                                   std::string_view versions) {
-  const auto user_directory = platform::user_cache_directory();
-  if (!cache_dir && !user_directory) return {};
+  const auto directory = cache_dir ? cache_dir : default_cache_dir();
+  if (!directory) return {};
   const Digest name = Digest::of(fmt::format("{}\n{}", versions, to_json(profile)));
-  return (cache_dir ? *cache_dir : *user_directory / "pumice") / "pumice-tuning" / (name.hex() + ".json");
+  return *directory / "pumice-tuning" / (name.hex() + ".json");
 }
 
 std::shared_ptr<const TuningTable> read_tuning(const std::filesystem::path& file) {

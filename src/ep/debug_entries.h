@@ -9,6 +9,8 @@ inline constexpr const char* kRestrictionsEntry = "pumice.debug.device";
 inline constexpr const char* kVariantEntry = "pumice.debug.variant";
 // The size of Winograd's tiles, 2 or 4, for every convolution that can take them. 0 turns the algorithm off.
 inline constexpr const char* kWinogradEntry = "pumice.debug.winograd";
+// 1 or 0: whether shaders for other sizes compile in the background. By default they do, but not for a software driver.
+inline constexpr const char* kCompileAheadEntry = "pumice.debug.compile_ahead";
 // A tuning table as JSON, to use in place of the stored one. See engine/tuning.h.
 inline constexpr const char* kTuningEntry = "pumice.debug.tuning";
 // A name under which the session's trace can be read. See trace/traces.h.

@@ -161,6 +161,10 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
   if (!is_virtual_) {
     engine::check_pick(index, options.device, vulkan::adapters());
     setup.gpu = runtime::Gpu::shared(index);
+    // A software driver runs models on the cores that compiling would take.
+    const std::string ahead = entry(entries.get(), kCompileAheadEntry);
+    const bool is_software = setup.gpu->device().adapter().kind == vulkan::Adapter::Kind::kSoftware;
+    setup.options.compile_ahead = ahead.empty() ? !is_software : ahead == "1";
   }
   setup.profile = restricted(is_virtual_ ? described_profile(entries.get()) : setup.gpu->profile(),
                              entry(entries.get(), kRestrictionsEntry));

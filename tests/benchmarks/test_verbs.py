@@ -168,8 +168,13 @@ def test_startup(table):
 
 
 def test_shapes(table):
-    rows = table("shapes", "--step", "200")
-    assert verdicts(rows, "worst error", "programs", "shaders") == ["ok"] * 12
+    rows = table("shapes", "--step", "200", "--workloads", "resnet50", "--images", "2")
+    assert verdicts(rows, "worst error", "programs", "shaders") == ["ok"] * 15
+
+
+def test_throughput(table):
+    (row,) = table("throughput", "--workloads", "resnet50", "--precision", "fp32", "--threads", "1", "3")
+    assert is_accurate(row) and int(row["3"]) > 0
 
 
 def test_accuracy(table):

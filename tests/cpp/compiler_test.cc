@@ -36,14 +36,15 @@ struct Compilation {
       : target(profile_from_json(kTensorCoreGpu), options, guard_bytes),
         stage(compile(ops::first_stage(builder.model()), {builder.shapes()}, target)) {}
 
-  Plan plan(const Sizes& symbols, Planner::LookAhead look_ahead = Planner::LookAhead::kNo) {
-    const auto keep = [&](const program::ShaderModule& module) {
+  ShaderSink sink() {
+    return [&](const program::ShaderModule& module) {
       const std::scoped_lock lock(mutex);
       EXPECT_TRUE(sources.emplace(module.id, module.source).second);
       return spills(std::ssize(sources));
     };
-    return planner.plan(symbols, keep, look_ahead);
   }
+
+  Plan plan(const Sizes& symbols) { return planner.plan(symbols, sink()); }
 
   program::Report report(const Sizes& symbols) { return describe(planner, plan(symbols), symbols, {.variants = 99}); }
 
@@ -114,10 +115,11 @@ TEST_F(Compiler, TwoCompilationsGiveEqualPlans) {
 TEST_F(Compiler, LookingAheadWritesTheShadersOfNearbySizes) {
   add_two_layers();
   Compilation compilation = compiled();
-  compilation.plan({1024, 64}, Planner::LookAhead::kYes);
+  for (const Planner::MissingShader& missing : compilation.planner.missing_nearby(Sizes{1024, 64}))
+    compilation.planner.write_shader(missing, compilation.sink());
   const size_t written = compilation.sources.size();
   EXPECT_GT(written, 2);
-  for (const int64_t rows : {128, 512, 1024, 4096, 8192}) compilation.plan({rows, 64});
+  for (int64_t rows = 128; rows <= 8192; rows += 61) compilation.plan({rows, 64});
   EXPECT_EQ(compilation.sources.size(), written);
 }
 

@@ -104,3 +104,12 @@ def test_a_full_disk_and_a_kill_in_mid_write(tmp_path: Path) -> None:
         shaders_compiled(tmp_path, f"{limit}; s.signal(s.SIGXFSZ, s.SIG_DFL)")
     assert [path.stat().st_size for path in entries(tmp_path)] == [500]
     assert (shaders_compiled(tmp_path), shaders_compiled(tmp_path)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "disable", "is_used"), [("", "", True), ("cache_dir=None", "", False), ("", "1", False)]
+)
+def test_the_users_cache_folder_is_the_default(options: str, disable: str, is_used: bool, tmp_path: Path) -> None:
+    variables = {"XDG_CACHE_HOME": str(tmp_path), "LOCALAPPDATA": str(tmp_path), "PUMICE_CACHE_DISABLE": disable}
+    run_script(f"{RUN}\n    check(pumice.session(ADD, {options}))", **variables)
+    assert len(entries(tmp_path / "pumice")) == is_used
