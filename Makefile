@@ -28,7 +28,7 @@ wheel: env
 wheel-windows: env build/windows/toolchain/.ready
 	$(DEV) python -m tools.windows build
 
-test: test-cpp test-python test-package lint test-wheel
+test: test-cpp test-python test-package lint
 
 test-cpp: build
 	$(DEV) --validate build/dev/pumice_tests --gtest_brief=1 $(ARGS)
@@ -47,6 +47,7 @@ test-package: build
 	$(DEV) cmake --build build/package
 	$(DEV) --validate pytest tests/package $(ARGS)
 
+# It needs a second, optimised build, so `test` leaves it out.
 test-wheel: wheel
 	$(DEV) --validate tools/test-wheel dist/*linux*.whl
 

@@ -1,4 +1,5 @@
-// lavapipe, which is there to test kernels. It takes Hopper's table, which has the most of them.
+// lavapipe, which is there to test kernels. Compiling them is most of a test's time, and grows with their length. So it
+// has Hopper's table with only the shortest code. The tests of other tiles choose another table.
 #include "hardware/architectures/derived.h"
 
 namespace pumice {
@@ -7,9 +8,18 @@ namespace {
 Architecture software() {
   Architecture table = hopper_architecture();
   table.name = "software";
-  // It compiles each matrix instruction to hundreds of its own, and this strategy has the most in its loop. Its tests
-  // choose another table.
+  table.gemm.simt.tiles = table.gemm.simt_packed.tiles = {
+      {{.fragments = {1, 1, 1}, .subtiles = {8, 8, 2}}, kFree},
+      {{.fragments = {1, 1, 1}, .subtiles = {2, 8, 4}}, kFree},
+  };
+  table.gemm.coopmat.tiles = {
+      {{.fragments = {1, 1, 2}, .subtiles = {4, 4, 1}}, kFree},
+      {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 4}}, kFree},
+  };
+  // It compiles each matrix instruction to hundreds of its own, and this strategy has the most in its loop.
   table.gemm.mma.tiles.clear();
+  table.attention.key_fragments = table.attention.simt_key_runs = 2;
+  table.reduce.max_unrolled = 8;
   return table;
 }
 

@@ -73,10 +73,8 @@ std::vector<GemmVariant> Tiling::ranked() const {
   };
   add(candidates(Sizes::kFixed));
   add(candidates(Sizes::kFree));
-  // A table that nobody has timed may lack the best tiles, so `pumice tune` gets those of the measured tables too.
-  for (const Architecture* other : architectures()) {
-    if (other->is_measured && !profile.architecture->is_measured) add(variants_from(*other, Sizes::kFixed));
-  }
+  // A table that nobody has timed may lack the best tiles, so `pumice tune` gets those of the measured one too.
+  if (!profile.architecture->is_measured) add(variants_from(hopper_architecture(), Sizes::kFixed));
   std::ranges::stable_sort(all, {}, [&](const GemmVariant& variant) { return estimate_time(variant); });
   if (!strategy.traits().takes_any_subgroup || profile.min_subgroup_size == 0) return all;
 

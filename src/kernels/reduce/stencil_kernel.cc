@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "base/numbers.h"
@@ -84,9 +85,13 @@ class StencilKernel : public Kernel {
   }
 
   std::vector<Variant> neighbours(Evaluator& sizes) const override {
-    const std::vector<ScaledSizes> scales = nearby(sizes);
     std::vector<Variant> all = general_->neighbours(sizes);
-    for (size_t i = 0; i < scales.size(); ++i) all[i] = choose_for(scales[i]).value_or(all[i]);
+    // Strips take the place of a variant that has come before, which keeps the nearest first.
+    const std::vector<ScaledSizes> scales = nearby(sizes);
+    std::set<Variant> seen;
+    for (size_t i = 0; i < scales.size(); ++i) {
+      if (!seen.insert(all[i]).second) all[i] = choose_for(scales[i]).value_or(all[i]);
+    }
     return all;
   }
 

@@ -113,17 +113,21 @@ class Placer {
   void place_parts(const Node& node, const Concat& concat) {
     const Place* given = place_of(node.output);
     const Place whole = given ? *given : Place{node.output, Index(node.position.size())};
-    std::vector<Concat::Part> others;
+    std::vector<Concat::Part> others;  // Neighbours are joined, so that they need only one dispatch.
+    bool has_placed_any = false;
     for (const Concat::Part& part : concat.parts) {
       const auto source = source_of(node, concat.axis, part);
       const Place place = whole.shifted(concat.axis, part.begin);
       if (source && can_move(*source) && keeps_vectors(*source, place)) {
         placement_.places[*source] = place;
+        has_placed_any = true;
+      } else if (!others.empty() && others.back().end == part.begin) {
+        others.back() = {others.back().begin, part.end, node.value};
       } else {
         others.push_back(part);
       }
     }
-    if (others.size() == concat.parts.size()) return;
+    if (!has_placed_any) return;
 
     placement_.places[node.output] = whole;
     std::vector<Node>& remainder = placement_.remainders[node.output];

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnxruntime_ep_pumice import _library
 from onnxruntime_ep_pumice._cli import selftest
 from onnxruntime_ep_pumice._cli.selftest import answers, report, suite, trial
@@ -179,8 +180,11 @@ def test_the_known_answers_agree_with_the_cpu_provider():
         problem = trial.Problem(check, np.random.default_rng(0))
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        session = ort.InferenceSession(problem.model, options, ["CPUExecutionProvider"])
+        # Without VNNI, the CPU provider's products of uint8 and int8 saturate.
+        if "Integer(" in check.graph:
+            session = ReferenceEvaluator(problem.model)
+        else:
+            session = ort.InferenceSession(problem.model, options, ["CPUExecutionProvider"])
         feeds = next(problem.feeds())
         for got, expected in zip(session.run(None, feeds), problem.answers(feeds), strict=True):
             assert trial._compare(check.name, got, expected, check.tolerance) is None

@@ -66,7 +66,7 @@ def test_a_model_that_replaces_those_nans(check: Checker) -> None:
 
 @pytest.mark.parametrize(
     ("depth", "fused", "on_matrix_units"),
-    [(8, True, True), (8, True, False), (136, False, True)],
+    [(8, True, True), (8, True, False), (520, False, True)],
     ids=["fused", "fused without matrix units", "heads too large to fuse"],
 )
 @pytest.mark.parametrize("mask_is_input", [False, True])

@@ -70,6 +70,12 @@ def test_only_the_parts_that_cannot_move_are_copied() -> None:
     assert copies(g, [conv(g, shared, 24, 8), conv(g, other, 16, 8)]) == 2  # Of `x` once, and of `enlarged`.
 
 
+def test_neighbours_that_cannot_move_are_one_copy() -> None:
+    g = Graph()
+    product = g.MatMul(whole(8, 16), Weight(whole(16, 16)))
+    assert copies(g, g.Concat(whole(8, 8), whole(8, 24), g.Neg(whole(8, 8, seed=1)), product, axis=1)) == 1
+
+
 def test_parts_that_would_break_vectors_stay_apart() -> None:
     g = Graph()
     x = g.name(image())

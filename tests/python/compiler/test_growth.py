@@ -179,5 +179,5 @@ def test_the_schedule_follows_the_sizes_of_each_run():
     _, *queries = g.inputs.values()
     assert_runs_match(session, source, *([whole(2, n), *queries] for n in (100, CHUNK_BYTES // 4 // 64)))
     small, large = trace.read()["programs"]
-    assert small["dispatches"][-1]["level"] == 2
+    assert small["dispatches"][-1]["level"] == 1
     assert large["arena_bytes"] < 3 * CHUNK_BYTES

@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 
-from support.devices import on_devices
 from support.graphs import INF, Case, Graph, Weight, assert_close, assert_runs_match, counted, normal, on_gpu, reference
 from support.plans import dispatches_of, plan_of
 from support.sessions import Array
 
 CHANNELS = 24
-QUICK = "no_matrix,architecture=apple"  # The convolutions are not the point, and lavapipe compiles these soonest.
 
 
 def pointwise(g: Graph, x: object, offset: float = 0) -> str:
@@ -39,7 +37,6 @@ def block(norm, groups: int, x: Array, offset: float = 0) -> tuple[Graph, str]:
     return g, pointwise(g, g.Mul(y, g.Sigmoid(y)))
 
 
-@on_devices(QUICK)
 @pytest.mark.parametrize(("norm", "groups"), [(as_exported, 4), (group_norm, 8), (group_norm, CHANNELS)])
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2)])
 def test_a_norm_and_its_activation_are_three_dispatches(norm, groups: int, precision: str, tolerance: float) -> None:
@@ -78,7 +75,6 @@ def test_a_large_mean_a_slope_and_an_infinity() -> None:
     Case("InstanceNormalization", x, ones, 0 * ones, expected=exactly_normalized(x)).check(tolerance=(0, 2e-4))
 
 
-@on_devices(QUICK)
 @pytest.mark.parametrize(("offset", "widens"), [(20, False), (300, True)])
 def test_halves_with_a_large_mean_are_widened(offset: float, widens: bool) -> None:
     g, output = block(as_exported, 4, normal(1, CHANNELS, 64, 64), offset)

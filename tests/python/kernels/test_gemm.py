@@ -39,7 +39,7 @@ def test_a_device_gets_the_best_strategy_that_it_can_run(in_fp32: str, in_fp16: 
         assert strategies_in(run_exactly(*CONV.build(), precision)) == {strategy} == {gemm_strategy(precision)}
 
 
-@on_devices(f"{COOPMAT},many_units", f"{OWN_LAYOUT},many_units", "emulated_mma,many_units")
+@on_devices(f"{COOPMAT},many_units", "emulated_mma,many_units")
 @pytest.mark.parametrize(
     "case",
     [

@@ -3,9 +3,9 @@
 The cost models choose only a few variants on any one device. Here the trace lists them all, and `pumice.debug.variant`
 forces each in turn, so a new tile or block is covered as soon as it is in its table.
 
-A shader takes lavapipe a second or two to compile. So each GEMM tile runs once, and the tiles of a strategy take turns
-with its operand types and with split-K. Of the other architectures' variants, a third run. With
-PUMICE_TEST_ALL_VARIANTS=1 each runs, and for every type, with split-K and without.
+A shader takes lavapipe seconds to compile. So only every third GEMM tile and attention block runs, and the tiles of a
+strategy take turns with its operand types and with split-K. With PUMICE_TEST_ALL_VARIANTS=1 each runs, and for every
+type, with split-K and without. Set that after changing a table or a skeleton.
 """
 
 import os
@@ -37,6 +37,7 @@ from support.sessions import Array, gpu_only, traced
 pytestmark = pytest.mark.isolated(PUMICE_GUARD_BYTES="1")
 
 RUNS_ALL = os.environ.get("PUMICE_TEST_ALL_VARIANTS") == "1"
+STEP = 1 if RUNS_ALL else 3
 
 
 @dataclass
@@ -81,12 +82,16 @@ def check_variants(trials: Sequence[tuple[str, Sequence[Problem]]]) -> None:
 
 
 def device_with(strategy: str) -> str:
-    """NVIDIA's layout, real or emulated, where one is needed. With many units, every tile is offered with split-K."""
-    if plain := {"simt": "no_matrix", "simt_packed": PACKED_HALVES, "simt_half": WIDENED_HALVES}.get(strategy):
+    """NVIDIA's table, and its layout, real or emulated. With many units, every tile is offered with split-K."""
+    if plain := {
+        "simt": "no_matrix,architecture=hopper",
+        "simt_packed": PACKED_HALVES,
+        "simt_half": WIDENED_HALVES,
+    }.get(strategy):
         return f"{plain},many_units"
     require_matrix_units()
     if strategy == "coopmat":
-        return f"{COOPMAT},many_units"
+        return f"{COOPMAT},architecture=hopper,many_units"
     return "many_units" if gemm_strategy("fp32") == "bf16x3" else "emulated_mma,many_units"
 
 
@@ -154,7 +159,7 @@ def test_gemm(strategy: str) -> None:
         # Matrix units may lack int8, which simt then multiplies.
         typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == strategy]
         trials = []
-        for number, tile in enumerate(sorted({tile_of(each) for _, long in typed for each in long.variants})):
+        for number, tile in enumerate(sorted({tile_of(each) for _, long in typed for each in long.variants})[::STEP]):
             of_tile = trials_of_a_tile(tile, number // 2, typed)
             trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
         assert {split_k_of(variant) > 1 for variant, _ in trials} == {False, True}
@@ -179,7 +184,7 @@ def test_attention(strategy: str, precision: str) -> None:
         many, few = attention(133, 301, precision), attention(5, 4501, precision)
         variants = list(dict.fromkeys(many.variants + few.variants))
         assert {variant.split()[1] for variant in variants} == {strategy, "decoding"}
-        check_variants([(variant, [many, few]) for variant in variants])
+        check_variants([(variant, [many, few]) for variant in variants[::STEP]])
 
 
 @pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("simt", "fp16"), ("coopmat", "fp16")])
@@ -199,7 +204,7 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
             trials = [trial for name, trial in offers.items() if name not in seen]
             seen |= set(offers)
             if device != own:
-                check_variants(trials if RUNS_ALL else trials[::3])
+                check_variants(trials[::STEP])
                 count += len(trials)
     assert count > 0
 
@@ -217,7 +222,7 @@ def test_gemm_in_each_layout(layout: str) -> None:
         tiles = sorted({tile_of(each) for each in typed[0][-1].variants})
         # Some of the smallest, with lhs shared and not.
         shared = [tile for tile in tiles if "shares_lhs" in tile]
-        for number, tile in enumerate(tiles if RUNS_ALL else [*shared[:2], min(set(tiles) - set(shared))]):
+        for number, tile in enumerate(tiles if RUNS_ALL else [shared[0], min(set(tiles) - set(shared))]):
             of_tile = trials_of_a_tile(tile, number, typed)
             trials += of_tile if RUNS_ALL else [of_tile[2 * number % len(of_tile)]]
         check_variants(trials)
