@@ -68,8 +68,11 @@ TEST_P(Fusion, AttentionIsOneKernel) {
   const auto mixed = add("MatMul", {weights, heads({0, 2, 1, 3})});
   const auto joined = add("Reshape", {add("Transpose", {mixed}, {{"perm", Sizes{0, 2, 1, 3}}}), list({0, 0, -1})});
   add("MatMul", {joined, weight({128, 128})});
-  EXPECT_THAT(kernels({.half_precision = true}), ElementsAre("attention", "contract"));
-  EXPECT_THAT(kernels(), ElementsAre("attention", "contract"));
+  // A free length may be long, so its mask is first searched for keys to skip.
+  std::vector<std::string_view> expected{"attention", "contract"};
+  if (GetParam()) expected.insert(expected.begin(), "reduce");
+  EXPECT_THAT(kernels({.half_precision = true}), testing::ElementsAreArray(expected));
+  EXPECT_THAT(kernels(), testing::ElementsAreArray(expected));
 }
 
 TEST_P(Fusion, ShapeArithmeticDispatchesNothing) {

@@ -112,8 +112,8 @@ class Strategy {
 };
 
 // The table that the variant is written by.
-inline const Architecture::Gemm& table_of(const GemmVariant& variant, const Architecture::Gemm& own) {
-  return variant.lender ? variant.lender->gemm : own;
+inline const Architecture::Gemm& table_of(const GemmVariant& variant, const DeviceProfile& profile) {
+  return (variant.lender ? variant.lender : profile.architecture)->gemm;
 }
 
 // The fastest that the device has for these operands. `profile` outlives it.

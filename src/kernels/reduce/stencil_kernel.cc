@@ -47,12 +47,12 @@ std::optional<Stencil> Stencil::match(const Target& target) {
   const std::vector<Expr> loads = loads_in({reduce.reductions[0].term});
   if (loads.empty()) return std::nullopt;
 
-  const Stencil stencil{.input = std::ranges::max(loads, {}, loops_that_move),
-                        .outer = slice(kept, 0, kept.size() - 2),
-                        .pixel = kept[kept.size() - 2],
-                        .channel = kept.back(),
-                        .lines = slice(reduced, 0, reduced.size() - 1),
-                        .tap = reduced.back()};
+  Stencil stencil{.input = std::ranges::max(loads, {}, loops_that_move),
+                  .outer = slice(kept, 0, kept.size() - 2),
+                  .pixel = kept[kept.size() - 2],
+                  .channel = kept.back(),
+                  .lines = slice(reduced, 0, reduced.size() - 1),
+                  .tap = reduced.back()};
   const Dim offset = target.graph.offset_of(stencil.input);
   const auto step_of = [&](const Dim& loop) { return (Rewriter({loop}, {loop + 1})(offset) - offset).constant(); };
   const int64_t taps = extent_of(stencil.tap).offset();

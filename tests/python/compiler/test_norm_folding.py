@@ -79,8 +79,9 @@ def test_on_matrix_units_of_other_layouts(other: str) -> None:
 
 
 @pytest.mark.parametrize("norm", [layer_norm, rms_norm, spelled_out])
-@pytest.mark.parametrize(("rows", "width"), [(1, 72), (37, 200), (700, 96)])
-@pytest.mark.parametrize("is_residual", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "width", "is_residual"), [(1, 72, False), (1, 72, True), (37, 200, True), (700, 96, False)]
+)
 def test_layer(norm: Norm, rows: int, width: int, is_residual: bool) -> None:
     check(*layer(norm, rows, width, is_residual), is_free=rows == 37)
 

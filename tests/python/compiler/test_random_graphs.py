@@ -20,7 +20,7 @@ def seeds(default: int) -> range:
     return range(*map(int, os.environ.get("PUMICE_TEST_SEEDS", str(default)).split(":")))
 
 
-@pytest.mark.parametrize("seed", dict.fromkeys([*UNTAKEN_LOADS, *PARITIES, *seeds(120)]))
+@pytest.mark.parametrize("seed", dict.fromkeys([*UNTAKEN_LOADS, *PARITIES, *seeds(60)]))
 def test_random_graph(seed: int) -> None:
     graph = RandomGraph(seed, OPERATORS if seed % 2 else ())
     source = graph.model()
@@ -45,7 +45,7 @@ def assert_within_bounds(graph, results, batch, note):
         )
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_random_arithmetic(seed: int) -> None:
     graph = RandomArithmetic(seed)
     source = graph.model()

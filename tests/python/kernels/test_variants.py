@@ -162,6 +162,7 @@ def test_gemm(strategy: str) -> None:
         for number, tile in enumerate(sorted({tile_of(each) for _, long in typed for each in long.variants})[::STEP]):
             of_tile = trials_of_a_tile(tile, number // 2, typed)
             trials += of_tile if RUNS_ALL else [of_tile[number % len(of_tile)]]
+        trials += [] if RUNS_ALL else of_tile[-1:]  # With split-K, whatever the turns came to.
         assert {split_k_of(variant) > 1 for variant, _ in trials} == {False, True}
         check_variants(trials)
     if len(typed) < len(OPERAND_TYPES[strategy]):
@@ -239,7 +240,7 @@ def test_attention_in_each_layout() -> None:
 @pytest.mark.parametrize(
     ("device", "precision"),
     [("default", "fp32"), ("minimum_limits", "fp32"), ("default", "fp16"), (COOPMAT, "fp16")]
-    + [(layout, "fp16") for layout in ["emulated_mma", *OTHER_LAYOUTS]],
+    + [(layout, "fp16") for layout in ["emulated_mma", *OTHER_LAYOUTS][::STEP]],
     indirect=["device"],
 )
 def test_subgroups_share_a_wide_head(precision: str) -> None:

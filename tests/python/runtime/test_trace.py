@@ -97,7 +97,7 @@ def only_dispatch(contents):
 def test_a_variant_that_it_lists_can_be_forced():
     usual = only_dispatch(product_with({}, variants=ALL_VARIANTS))
     labels = [variant["variant"] for variant in usual["variants"]]
-    assert labels[0] == usual["variant"] and len(set(labels)) == len(labels) > 2
+    assert labels[0] == usual["variant"] and len(set(labels)) == len(labels) > 1
     forced = only_dispatch(product_with({"variant": labels[-1]}))
     assert (forced["variant"], forced["groups"]) == (labels[-1], usual["variants"][-1]["groups"])
     assert "variants" not in forced

@@ -28,6 +28,7 @@ Strategy::Traits completed(Strategy::Traits traits, const FragmentOrder& order) 
 RegisterGemm::RegisterGemm(Traits traits, FragmentOrder order, const DeviceProfile& profile, const Operands& operands)
     : Strategy(completed(traits, order)),
       order_(std::move(order)),
+      profile_(profile),
       limits_(profile.architecture->gemm),
       operands_(operands) {}
 
@@ -175,7 +176,7 @@ void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& var
   const int64_t in_iteration = int64_t{code_length()} * fragments.m * fragments.n * fragments.k;
   const auto iterations = ceil_div(axes.k.blocks(), variant.split_k).constant();
   const bool is_unrolled =
-      iterations && *iterations * in_iteration <= table_of(variant, limits_).max_unrolled_fragments;
+      iterations && *iterations * in_iteration <= table_of(variant, profile_).max_unrolled_fragments;
   const int factor = unroll_factor(variant.tile);
   const bool divides =
       !is_unrolled && factor > 0 && exact_div(axes.k.extent(), factor * axes.k.block * variant.split_k);
@@ -218,7 +219,7 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmVariant& v
   }
 
   // A thread with few vectors makes its loads even before the main loop.
-  const Architecture::Gemm& table = table_of(variant, limits_);
+  const Architecture::Gemm& table = table_of(variant, profile_);
   const std::string loads = all.write_loads(table.max_early_loads);
   const std::string stores = all.write_stores();
   if (own_vectors(tile) <= table.max_prefetched_vectors) return {{"prefetch", loads}, {"finish", stores}};

@@ -44,6 +44,7 @@ class RegisterGemm : public Strategy {
   Holes write_own_vectors(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const;
 
   FragmentOrder order_;
+  const DeviceProfile& profile_;
   const Architecture::Gemm& limits_;
   Operands operands_;
 };

@@ -160,7 +160,7 @@ Shader SharedMemoryGemm::write(const Target& target, const GemmVariant& variant,
     return write_fetch(shader, operand, own.chunk_elements, threads(variant.tile), axes.batch, lines, along);
   };
   Holes holes = write_own_vectors(shader, axes, output_components, passes, threads(variant.tile),
-                                  table_of(variant, target.architecture().gemm).max_early_loads);
+                                  table_of(variant, target.profile).max_early_loads);
   holes["fetch_lhs"] = fetch(contract.lhs, axes.m, along_k.lhs, false);
   holes["fetch_rhs"] = fetch(contract.rhs, axes.n, along_k.rhs, contract.packed_rhs);
   return shader.finish(skeleton, holes);
