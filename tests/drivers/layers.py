@@ -60,9 +60,9 @@ LAYERS = {
     "autoencoder_block": """(float[1, 256, 128, 128] x, float[256] wg, float[256] wb, float[256, 256, 3, 3] w) => (y)
         <float[4] scales = {1, 1, 2, 2}> { n = GroupNormalization<num_groups = 32>(x, wg, wb)  s = Sigmoid(n)
         a = Mul(n, s)  u = Resize(a, , scales)  y = Conv<pads = [1, 1, 1, 1]>(u, w) }""",
-    "convnext_depthwise": """(float[32, 96, 56, 56] x, float[96, 1, 7, 7] w, float[96] wg, float[96] wb) => (y) {
-        d = Conv<pads = [3, 3, 3, 3], group = 96>(x, w)  t = Transpose<perm = [0, 2, 3, 1]>(d)
-        y = LayerNormalization(t, wg, wb) }""",
+    "convnext_depthwise": """(float[32, 56, 56, 96] x, float[96, 1, 7, 7] w, float[96] wg, float[96] wb) => (y) {
+        i = Transpose<perm = [0, 3, 1, 2]>(x)  d = Conv<pads = [3, 3, 3, 3], group = 96>(i, w)
+        t = Transpose<perm = [0, 2, 3, 1]>(d)  y = LayerNormalization(t, wg, wb) }""",
     "unet_3d_block": """(float[1, 32, 48, 48, 48] x, float[64, 32, 3, 3, 3] w, float[64] wg, float[64] wb,
         float[64, 32, 2, 2, 2] wt) => (y) { c = Conv<pads = [1, 1, 1, 1, 1, 1]>(x, w)
         n = InstanceNormalization(c, wg, wb)  r = LeakyRelu(n)  y = ConvTranspose<strides = [2, 2, 2]>(r, wt) }""",

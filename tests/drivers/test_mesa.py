@@ -71,7 +71,7 @@ def test_so_do_they_if_the_layout_of_the_matrix_units_stays_unknown(gpu):
     [("polaris", "simt"), ("renoir", "simt_packed"), ("rdna2", "simt_dot"), ("iris_xe", "simt_half")],
 )
 def test_how_halves_are_multiplied_without_matrix_units(gpu, strategy):
-    _, [outcome] = compile_on(gpu, "-k", "^gemm fp16 fixed")
+    _, outcome = compile_on(gpu, "-k", "^gemm fp16 fixed")
     assert [kernel["variant"].split()[0] for kernel in outcome["kernels"]] == [strategy]
 
 
