@@ -10,6 +10,7 @@
 #include "base/dump.h"
 #include "base/overloaded.h"
 #include "compiler/weights.h"
+#include "hardware/restrictions.h"
 #include "ir/print.h"
 #include "passes/passes.h"
 
@@ -73,12 +74,8 @@ bool checks_ranges(const ir::Graph& graph) {
 
 Target::Target(DeviceProfile device, Options settings, int64_t guard_bytes_between_tensors)
     : profile(std::move(device)), options(std::move(settings)), guard_bytes(guard_bytes_between_tensors) {
-  if (options.matrix_units) return;
-  profile.matrix.reset();
-  profile.int8_matrix.reset();
-  profile.int8_dot_product = false;
-  profile.float16_dot_product = false;
-  profile.float16_arithmetic = false;  // So that every sum is in fp32.
+  // Without fp16 arithmetic, every sum is in fp32.
+  if (!options.matrix_units) profile = restricted(profile, "no_matrix,no_int8_dot_product,no_float16_arithmetic");
 }
 
 CompiledStage compile(const ops::Stage& stage, const program::RunFacts& facts, const Target& target,

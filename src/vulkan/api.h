@@ -35,7 +35,6 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
   F(vkCmdBindPipeline)                    \
   F(vkCmdCopyBuffer)                      \
   F(vkCmdDispatch)                        \
-  F(vkCmdDispatchBase)                    \
   F(vkCmdFillBuffer)                      \
   F(vkCmdPipelineBarrier)                 \
   F(vkCmdPushConstants)                   \

@@ -86,12 +86,12 @@ void CommandBuffer::end() {
 }
 
 void CommandBuffer::dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t columns,
-                             uint32_t rows, uint32_t first_row) {
+                             uint32_t rows) {
   if (columns == 0 || rows == 0) return;
   const DeviceProfile& profile = context_->adapter.profile;
   const auto constant_bytes = static_cast<int>(push_constants.size());
   ensure(constant_bytes % 4 == 0 && constant_bytes <= profile.push_constant_bytes, "push constants fit the device");
-  ensure(std::max(columns, first_row + rows) <= profile.max_groups, "a grid fits the device");
+  ensure(std::max(columns, rows) <= profile.max_groups, "a grid fits the device");
 
   const DeviceFunctions& vk = context_->vk;
   if (pipeline.handle() != bound_) {
@@ -102,11 +102,7 @@ void CommandBuffer::dispatch(const Pipeline& pipeline, std::span<const std::byte
     vk.vkCmdPushConstants(handle(), context_->pipeline_layout.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, constant_bytes,
                           push_constants.data());
   }
-  if (first_row == 0) {
-    vk.vkCmdDispatch(handle(), columns, rows, 1);
-  } else {
-    vk.vkCmdDispatchBase(handle(), 0, first_row, 0, columns, rows, 1);
-  }
+  vk.vkCmdDispatch(handle(), columns, rows, 1);
 }
 
 void CommandBuffer::begin_label(const std::string& text) {

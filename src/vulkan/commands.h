@@ -55,9 +55,8 @@ class CommandBuffer {
   void begin();
   void end();
 
-  // Dispatches a grid of `columns` by `rows` workgroups. A `first_row` above 0 needs PipelineSettings::is_divisible.
-  void dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t columns, uint32_t rows,
-                uint32_t first_row = 0);
+  // Dispatches a grid of `columns` by `rows` workgroups.
+  void dispatch(const Pipeline& pipeline, std::span<const std::byte> push_constants, uint32_t columns, uint32_t rows);
 
   // Names the commands in between, for GPU captures.
   void begin_label(const std::string& text);

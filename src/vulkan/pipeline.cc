@@ -58,7 +58,11 @@ Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, const Pipeli
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo required_size{
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
       .requiredSubgroupSize = static_cast<uint32_t>(settings.subgroup_size)};
-  if (settings.is_divisible) info.flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
+  const VkBool32 yes = VK_TRUE;
+  const VkSpecializationMapEntry entry{.constantID = 0, .offset = 0, .size = sizeof yes};
+  const VkSpecializationInfo divisible{
+      .mapEntryCount = 1, .pMapEntries = &entry, .dataSize = sizeof yes, .pData = &yes};
+  if (settings.is_divisible) info.stage.pSpecializationInfo = &divisible;
   if (context.reports_spills) info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
   if (settings.subgroup_size != 0) {
     if (context.can_require_subgroup_size) info.stage.pNext = &required_size;

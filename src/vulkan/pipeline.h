@@ -14,7 +14,7 @@ namespace pumice::vulkan {
 
 struct PipelineSettings {
   int subgroup_size = 0;      // Requires full subgroups of this size. 0 leaves the choice to the driver.
-  bool is_divisible = false;  // Its grid may be dispatched a few rows at a time, by vkCmdDispatchBase.
+  bool is_divisible = false;  // The specialization constant with which its grid may be dispatched in pieces.
   std::string label;          // Its name in a GPU capture.
 };
 

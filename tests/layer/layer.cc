@@ -189,7 +189,6 @@ PFN_vkVoidFunction get_device_address(VkDevice device, const char* name) {
       MAY_FAIL(vkResetFences),
       RECORDED(vkCmdCopyBuffer),
       RECORDED(vkCmdDispatch),
-      RECORDED(vkCmdDispatchBase),
   };
   const auto hook = hooks.find(name);
   return hook != hooks.end() ? hook->second : next_function(device, name);

@@ -56,9 +56,6 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
 #define unsigned_index_t uint
 #endif
 
-// A grid of more workgroups than one axis allows is folded over two, so the last few may be past its end.
-index_t group_index() { return index_t(gl_WorkGroupID.y) * index_t(gl_NumWorkGroups.x) + index_t(gl_WorkGroupID.x); }
-
 // Always 0, since no grid has a third axis, but a compiler cannot know that. Added to an address, it keeps a driver
 // from treating the address as uniform (see DeviceProfile::makes_untaken_loads).
 #define OWN_ZERO int(gl_LocalInvocationIndex & gl_NumWorkGroups.z - 1)

@@ -166,6 +166,7 @@ std::string ShaderWriter::parameter_block() {
   }
   return skeletons_.expand("kernels/codegen/parameters.glsl",
                            {{"fields", fmt::format("{}", fmt::join(fields, "\n"))},
+                            {"bytes", std::to_string(8 * fields.size())},
                             {"addresses", addresses},
                             {"pointer_types", fmt::format("{}", fmt::join(pointer_types_, "\n"))}});
 }
@@ -175,7 +176,8 @@ Shader ShaderWriter::finish(std::string_view skeleton, const Holes& holes) {
   const auto uses_size = [&](int bytes) {
     return std::ranges::any_of(types_, [&](DataType type) { return byte_size(type) == bytes; });
   };
-  shader_.spills_parameters = 8 * std::ssize(shader_.parameters) > profile.push_constant_bytes;
+  // One more word holds the grid's first row.
+  shader_.spills_parameters = 8 * (std::ssize(shader_.parameters) + 1) > profile.push_constant_bytes;
   define({{"WIDE_INDICES", has_wide_indices()},
           {"SPILLED_PARAMETERS", shader_.spills_parameters},
           {"SUBGROUP_SIZE", shader_.subgroup_size},

@@ -106,9 +106,13 @@ class Recorder {
     return std::as_bytes(std::span(words_));
   }
 
-  std::span<const std::byte> push_constants_of(const PlacedPlan& placed, const Dispatch& dispatch) {
-    if (!dispatch.spill_offset) return parameters_of(placed, dispatch);
-    words_.assign(1, placed.arena.address() + *dispatch.spill_offset);
+  std::span<const std::byte> push_constants_of(const PlacedPlan& placed, const Dispatch& dispatch, int64_t first_row) {
+    if (dispatch.spill_offset) {
+      words_.assign(1, placed.arena.address() + *dispatch.spill_offset);
+    } else {
+      parameters_of(placed, dispatch);
+    }
+    words_.push_back(first_row);
     return std::as_bytes(std::span(words_));
   }
 
@@ -135,12 +139,12 @@ class Recorder {
     const int64_t rows = std::max(ceil_div(dispatch.workgroups, profile_.max_groups), pieces);
     const int64_t columns = ceil_div(dispatch.workgroups, rows);
 
-    const auto constants = push_constants_of(placed, dispatch);
     for (int64_t piece = 0; piece < pieces; ++piece) {
       const int64_t first_row = rows * piece / pieces;
       make_room_for(dispatch.work / static_cast<double>(pieces));
       commands().begin_label(shader.label);
-      commands().dispatch(*shader.pipeline, constants, columns, rows * (piece + 1) / pieces - first_row, first_row);
+      commands().dispatch(*shader.pipeline, push_constants_of(placed, dispatch, first_row), columns,
+                          rows * (piece + 1) / pieces - first_row);
       commands().end_label();
     }
   }

@@ -75,6 +75,11 @@ def test_halves_without_matrix_units(case: Case) -> None:
     case.check(tolerance=EXACT, free=[False], precision="fp16", disable_metacommands=True)
 
 
+@on_devices("emulated_mma")
+def test_a_device_with_matrix_units_does_without_them() -> None:
+    MATRICES[1].check(tolerance=EXACT, free=[False], precision="fp16", disable_metacommands=True)
+
+
 @pytest.mark.parametrize("disable_metacommands", [False, True])
 def test_a_half_precision_model_sums_in_single_precision(disable_metacommands: bool) -> None:
     """A sum in fp16 would stop growing at 2048."""

@@ -1,6 +1,7 @@
 """After a model's first result, the shaders for other sizes compile in the background."""
 
 import time
+from pathlib import Path
 
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
@@ -48,12 +49,14 @@ C_EXIT = "ctypes.cdll.ucrtbase.exit(0)" if IS_WINDOWS else "ctypes.CDLL(None).ex
 
 
 @pytest.mark.parametrize("ending", ["del session", C_EXIT], ids=["closing", "exiting"])
-def test_ending_while_shaders_compile(ending: str) -> None:
+def test_ending_while_shaders_compile(ending: str, tmp_path: Path) -> None:
+    model = tmp_path / "product.onnx"
+    model.write_bytes(product(80))
     code = f"""
     import ctypes, time
     options = ort.SessionOptions()
     options.add_session_config_entry("pumice.debug.compile_ahead", "1")
-    session = pumice.session({product(80)!r}, sess_options=options)
+    session = pumice.session({str(model)!r}, sess_options=options)
     session.run(None, {{"x0": np.ones((64, 64), np.float32)}})
     first = pumice.stats()["shaders_compiled"]
     while pumice.stats()["shaders_compiled"] == first:

@@ -132,13 +132,13 @@ def test_runs_of_different_models_share_submissions() -> None:
 
     def run(thread: int) -> None:
         layers = (3, 20)[thread % 2]
-        for turn in range(30):
-            y = x = whole(1 + thread % 3, 16, seed=100 * thread + turn)
-            for _ in range(layers):
-                y = np.clip(y @ WEIGHTS, -3, 3)
-            np.testing.assert_array_equal(sessions[layers].run(None, {"x0": x})[0], y)
+        y = inputs = whole(100, 1 + thread % 3, 16, seed=thread)
+        for _ in range(layers):
+            y = np.clip(y @ WEIGHTS, -3, 3)
+        # Nothing else is in the loop, so that runs overlap on a fast GPU too.
+        np.testing.assert_array_equal([sessions[layers].run(None, {"x0": x})[0] for x in inputs], y)
 
     together(*[run] * 8)
     with counted() as growth:
         together(*[run] * 8)
-    assert growth["submits"] < 8 * 30
+    assert growth["submits"] < 8 * 100
