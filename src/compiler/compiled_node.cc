@@ -14,7 +14,7 @@ namespace {
 MatrixWork matrix_work_of(const ir::Node& node) {
   using enum ir::DataType;
   const auto of_gemm = [&](const ir::Contract& gemm) {
-    const auto [batch, m, n, k] = ir::GemmLoops::of(node).extents();
+    const auto [batch, m, n, k] = ir::GemmLoops::typical_extents(node);
     // Each iteration along K takes one word, which holds four int8s.
     if (gemm.has_int8_words()) return MatrixWork{name_of(kInt8), {8, batch, m, n, k}};
     return MatrixWork{name_of(gemm.half_operands ? kFloat16 : gemm.sum_type()), {2, batch, m, n, k}};

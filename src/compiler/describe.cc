@@ -19,9 +19,9 @@ std::string_view family_of(const kernels::Variant& variant) {
   return std::visit(
       Overloaded{[](const MapVariant&) { return "map"; }, [](const ReduceVariant&) { return "reduce"; },
                  [](const StencilVariant&) { return "reduce"; }, [](const GemmVariant&) { return "gemm"; },
-                 [](const GemvVariant&) { return "gemm"; }, [](const AttentionVariant&) { return "attention"; },
-                 [](const ScanVariant&) { return "scan"; }, [](const SortVariant&) { return "sort"; },
-                 [](const TransformVariant&) { return "transform"; }},
+                 [](const GemvVariant&) { return "gemm"; }, [](const MmaGemvVariant&) { return "gemm"; },
+                 [](const AttentionVariant&) { return "attention"; }, [](const ScanVariant&) { return "scan"; },
+                 [](const SortVariant&) { return "sort"; }, [](const TransformVariant&) { return "transform"; }},
       variant);
 }
 

@@ -8,6 +8,7 @@ void Widener::widen(std::span<const std::pair<ir::Narrowing, std::string_view>> 
 }
 
 void Widener::prepare(ir::Graph& graph, Options& options) const {
+  options.half_precision |= starts_in_half_;
   if (rounds_ >= kMostRounds) {
     options.half_precision = false;
     graph.kept_wide = {{"every node", "too many runs found values that do not fit fp16"}};

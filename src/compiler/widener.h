@@ -19,6 +19,10 @@ class Widener {
   // Each round adds the findings of one run. After the last, the whole model is in fp32.
   static constexpr int kMostRounds = 8;
 
+  Widener() = default;
+  // With `starts_in_half`, the model starts in fp16 whatever the options say.
+  explicit Widener(bool starts_in_half) : starts_in_half_(starts_in_half) {}
+
   // Takes the uses of fp16 that a run has proved wrong, each with the reason.
   void widen(std::span<const std::pair<ir::Narrowing, std::string_view>> findings);
 
@@ -29,6 +33,7 @@ class Widener {
   void prepare(ir::Graph& graph, Options& options) const;
 
  private:
+  bool starts_in_half_ = false;
   passes::Widenings widenings_;
   int rounds_ = 0;
 };

@@ -94,6 +94,10 @@ struct Architecture {
     int64_t max_gemv_rows = 0;              // With no more rows, rhs is reduced straight from memory.
     int min_gemv_threads = 0;               // In a workgroup.
     int max_gemv_threads = 0;
+    // For the GEMV on matrix units.
+    int64_t max_mma_gemv_rows = 0;
+    int max_mma_gemv_threads = 0;
+    int mma_gemv_chunks = 0;  // Of the weight, that a thread loads at a time.
 
     // For halves without matrix units. The first also serves the dot product. The second has tiles only where packed
     // fp16 has twice the rate of fp32.
@@ -121,6 +125,7 @@ struct Architecture {
 
     // For flash-decoding.
     int max_decoding_queries = 0;
+    int decoding_queries = 0;  // That a workgroup takes together, if they share their keys.
     int decoding_subgroups = 0;
     int decoding_keys_per_thread = 0;
     int key_blocks_per_split = 0;

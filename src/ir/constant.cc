@@ -74,8 +74,8 @@ Constant::Constant(DataType type, std::vector<int64_t> shape, std::span<const st
     hashes[i] = Digest::of(piece);
     if (type == DataType::kFloat32 && any_exceeds_half(piece)) exceeds = true;
   });
-  identity_ =
-      Digest::of_all(type, Digest::of(std::as_bytes(std::span(shape_))), Digest::of(std::as_bytes(std::span(hashes))));
+  hash_of_elements_ = Digest::of_all(type, Digest::of(std::as_bytes(std::span(hashes))));
+  identity_ = Digest::of_all(hash_of_elements_, Digest::of(std::as_bytes(std::span(shape_))));
   exceeds_half_ = exceeds;
   if (how == Bytes::kCopy) keep();
 }

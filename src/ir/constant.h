@@ -33,6 +33,8 @@ class Constant {
 
   // A hash of the type, shape and contents: equal constants share their device memory.
   Digest identity() const { return identity_; }
+  // The same without the shape.
+  Digest hash_of_elements() const { return hash_of_elements_; }
   // Whether some finite element would become infinite in fp16.
   bool exceeds_half() const { return exceeds_half_; }
 
@@ -58,6 +60,7 @@ class Constant {
   mutable std::span<const std::byte> bytes_;
   mutable std::vector<std::byte> copy_;
   mutable std::shared_ptr<const std::byte> mapping_;
+  Digest hash_of_elements_;
   Digest identity_;
   bool exceeds_half_ = false;
   mutable std::mutex mutex_;

@@ -26,6 +26,9 @@ void for_each_expression(NodeType& node, Visit visit) {
       },
       [&](Like<NodeType, Contract>& contract) {
         for (auto* expr : {&contract.lhs, &contract.rhs, &contract.condition}) visit(*expr);
+        for (auto& term : contract.statistics) visit(term);
+        if (!contract.groups) return;
+        for (auto* expr : {&contract.groups->entry, &contract.groups->rows}) visit(*expr);
       },
       [&](Like<NodeType, Attention>& attention) {
         for (auto* expr : {&attention.query, &attention.key, &attention.score, &attention.values}) visit(*expr);

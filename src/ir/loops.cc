@@ -18,6 +18,12 @@ void GemmLoops::assign_to(Node& node) const {
 
 GemmLoops GemmLoops::extents() const { return {extent_of(batch), extent_of(m), extent_of(n), extent_of(k)}; }
 
+GemmLoops GemmLoops::typical_extents(const Node& node) {
+  const GemmLoops all = of(node).extents();
+  const auto& groups = node.as<Contract>()->groups;
+  return groups ? GemmLoops{groups->count, groups->typical_rows, all.n, all.k} : all;
+}
+
 AttentionLoops AttentionLoops::of(const Node& node) {
   ensure(node.as<Attention>() && node.kept.size() == 3 && node.reduced.size() == 2, "Attention has five loops");
   return {node.kept[0], node.kept[1], node.kept[2], node.reduced[0], node.reduced[1]};

@@ -12,6 +12,8 @@ struct GemmLoops {
   static GemmLoops of(const Node& node);
   void assign_to(Node& node) const;
   GemmLoops extents() const;
+  // The extents, but of a grouped GEMM the entries that it visits and the rows that one usually has.
+  static GemmLoops typical_extents(const Node& node);
   Index of_rhs() const { return {batch, n, k}; }
 };
 

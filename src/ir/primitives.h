@@ -49,6 +49,15 @@ struct PackedCodes {
 struct Contract {
   enum Result : uint8_t { kSum, kRowSum, kRowSumOfSquares, kResults };
 
+  // Makes it a grouped GEMM, as in a mixture of experts: data decides how many rows each entry of the batch has. Its
+  // loops are a batch, M, N and K from the start, and M is a bound on those rows.
+  struct Groups {
+    Dim count;         // No more entries than this have any row.
+    Expr entry;        // An int32 of the batch's variable, as that runs up to `count`. It lists those entries.
+    Expr rows;         // An int32 of each entry. A kernel may skip the other rows, so `condition` must exclude them.
+    Dim typical_rows;  // For choosing a tile.
+  };
+
   // Both are fp32, both int32 or both int8. From Phase::kFlattened on, four int8s along K are one uint32.
   Expr lhs;
   Expr rhs;
@@ -59,7 +68,12 @@ struct Contract {
   std::optional<PackedCodes> packed_codes;  // What it loads, if that is not the weight's values.
   bool sums_rows = false;                   // It also has the sums of lhs, and of its squares, along K.
   Expr condition = truth(true);             // Only these points store.
+  std::optional<Groups> groups;
+  // Sums along K, one after another, for a norm in lhs. Only a GEMV has any.
+  std::vector<Expr> statistics;
 
+  // For lhs and the later statistics to use.
+  static Expr statistic(int number) { return Expr::result(kResults + number, DataType::kFloat32); }
   DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
   bool has_int8_words() const { return lhs.type() == DataType::kUint32; }
   Expr result(Result which = kSum) const { return Expr::result(which, sum_type()); }

@@ -65,6 +65,10 @@ class Printer {
         },
         [&](const Contract& contract) {
           if (contract.half_operands) primitive += ".half";
+          if (const auto& groups = contract.groups)
+            lines += line("entry =", groups->entry) + line("rows =", groups->rows);
+          for (int i = Contract::kResults; const Expr& term : contract.statistics)
+            lines += line(fmt::format("result{} = add over", i++), term);
           lines += line("lhs =", contract.lhs) + line("rhs =", contract.rhs);
           if (contract.sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
           if (!contract.condition.is_constant(1)) lines += line("only if", contract.condition);

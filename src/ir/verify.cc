@@ -66,9 +66,14 @@ class NodeVerifier {
   }
 
   Scope verify(const Contract& contract, uint64_t kept, uint64_t all) const {
-    check(contract.lhs, {all});
+    int results = contract.statistics.empty() ? 0 : Contract::kResults;
+    for (const Expr& term : contract.statistics) check(term, {all, results++});
+    check(contract.lhs, {all, results});
     check(contract.rhs, {all});
     check(contract.condition, {kept});
+    if (const auto& groups = contract.groups) {
+      for (const Expr& expr : {groups->entry, groups->rows}) check(expr, {mask_of({GemmLoops::of(node_).batch})});
+    }
     require(contract.lhs.type() == contract.rhs.type(), "the operands of a Contract have one type");
     if (graph_.phase >= Phase::kFlattened) {
       require(node_.kept.size() == 3 && node_.reduced.size() == 1, "a flattened Contract has the loops of a GEMM");

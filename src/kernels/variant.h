@@ -48,6 +48,14 @@ struct GemvVariant {
   auto operator<=>(const GemvVariant&) const = default;
 };
 
+struct MmaGemvVariant {
+  int rows = 1;       // The most that it takes.
+  int panels = 1;     // Of the weight's columns, in a workgroup.
+  int subgroups = 0;  // That share K.
+  int steps = 0;      // Along K, that a subgroup loads at a time.
+  auto operator<=>(const MmaGemvVariant&) const = default;
+};
+
 struct AttentionVariant {
   enum class Kind : uint8_t { kCoopmat, kMma, kSimt, kDecoding } kind{};
   int threads = 0;
@@ -57,6 +65,7 @@ struct AttentionVariant {
   int head_slices = 1;   // For the same two: the parts of a wide head that different subgroups take.
   int query_lanes = 0;   // For kSimt: the lanes that share a head.
   int lane_queries = 0;  // For kSimt: the queries that those lanes have.
+  int split_blocks = 0;  // For kDecoding: the fewest blocks of keys that are worth another workgroup.
   int subgroup_size = 0;
 
   auto operator<=>(const AttentionVariant&) const = default;
@@ -80,7 +89,7 @@ struct TransformVariant {
   auto operator<=>(const TransformVariant&) const = default;
 };
 
-using Variant = std::variant<MapVariant, ReduceVariant, StencilVariant, GemmVariant, GemvVariant, AttentionVariant,
-                             ScanVariant, SortVariant, TransformVariant>;
+using Variant = std::variant<MapVariant, ReduceVariant, StencilVariant, GemmVariant, GemvVariant, MmaGemvVariant,
+                             AttentionVariant, ScanVariant, SortVariant, TransformVariant>;
 
 }  // namespace pumice::kernels

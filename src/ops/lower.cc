@@ -3,15 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <deque>
-#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "ir/evaluate.h"
-#include "ops/lowering/branching.h"
-#include "ops/lowering/host_folder.h"
-#include "ops/registry.h"
+#include "ops/node_lowerer.h"
 
 namespace pumice::ops {
 namespace {
@@ -41,23 +37,14 @@ ConstantPtr as_constant(const HostTensor& tensor) {
   return std::make_shared<const ir::Constant>(tensor.type, tensor.shape, bytes);
 }
 
-class Lowerer {
+class Lowerer : NodeLowerer {
  public:
   Lowerer(const Stage& stage, ir::Merges merges, const InputReader& read_input)
-      : stage_(stage),
-        constants_(stage.constants),
-        symbols_(std::move(merges)),
-        host_(graph_, symbols_, read_input),
-        branching_(graph_, symbols_, host_) {}
+      : NodeLowerer(*stage.model, stage.constants, std::move(merges), read_input), stage_(stage) {}
 
   Lowered run(std::span<const std::vector<int64_t>> input_shapes) {
-    add_inputs(input_shapes);
-    pending_.assign(stage_.nodes.begin(), stage_.nodes.end());
-    while (!pending_.empty()) {
-      NodePtr node = std::move(pending_.front());
-      pending_.pop_front();
-      if (!try_to_lower(*node)) waiting_.push_back(std::move(node));
-    }
+    for (size_t i = 0; i < input_shapes.size(); ++i) add_input(stage_.inputs[i], input_shapes[i]);
+    waiting_ = lower_all(stage_.nodes);
 
     Lowered lowered;
     if (waiting_.empty()) {
@@ -72,86 +59,6 @@ class Lowerer {
   }
 
  private:
-  // A declared shape is only a hint, since ONNX Runtime does not enforce it inside a graph. Where this run agrees with
-  // it, the sizes become constants or share a symbol. The outcome is guarded either way, since it changes the program.
-  void add_inputs(std::span<const std::vector<int64_t>> shapes) {
-    std::map<std::string, Dim> named;
-    for (size_t i = 0; i < shapes.size(); ++i) {
-      const Input& input = stage_.inputs[i];
-      const bool is_declared = input.shape && input.shape->size() == shapes[i].size();
-      Shape shape;
-      for (const int64_t size : shapes[i]) {
-        const DeclaredAxis declared = is_declared ? (*input.shape)[shape.size()] : "";
-        shape.push_back(symbols_.add_axis(size, declared == DeclaredAxis(size)));
-        if (const auto* fixed = std::get_if<int64_t>(&declared)) {
-          symbols_.same(shape.back(), *fixed);
-        } else if (const auto& name = std::get<std::string>(declared); !name.empty()) {
-          symbols_.same(named.emplace(name, shape.back()).first->second, shape.back());
-        }
-      }
-      tensors_[input.name] = graph_.add_tensor(input.type, shape, ir::Role::kInput);
-    }
-  }
-
-  ConstantPtr constant_named(const std::string& name) const {
-    for (const auto* constants : {&constants_, &stage_.model->constants}) {
-      if (const auto found = constants->find(name); found != constants->end()) return found->second;
-    }
-    return nullptr;
-  }
-
-  bool is_ready(const std::string& name) const {
-    return name.empty() || tensors_.contains(name) || constant_named(name);
-  }
-
-  std::optional<Value> find(const std::string& name) {
-    if (const auto tensor = tensors_.find(name); tensor != tensors_.end()) return Value::of(graph_, tensor->second);
-    const ConstantPtr constant = constant_named(name);
-    if (!constant) return std::nullopt;
-    return Value::of(graph_, tensors_[name] = graph_.add_constant(constant));
-  }
-
-  // False if the node must wait for a later stage.
-  bool try_to_lower(const Node& node) {
-    if (!std::ranges::all_of(node.inputs, [&](const std::string& name) { return is_ready(name); })) return false;
-    std::vector<std::optional<Value>> inputs;
-    for (const std::string& name : node.inputs) inputs.push_back(find(name));
-    const Operator* row = find_operator(node.domain, node.op);
-    ensure(row != nullptr, "only supported nodes are lowered");
-    try {
-      Call call(node, inputs, graph_, symbols_, host_);
-      if (node.op == "If" && !branching_.decides(node, call.input(0).id)) return false;
-      define(node, row->lower(call));
-      progressed_ = true;
-      return true;
-    } catch (const AwaitsDevice&) {
-      return false;
-    } catch (const Error& error) {
-      if (std::string_view(error.what()).starts_with(describe(node))) throw;
-      fail(error.fault(), "{}: {}. Its inputs have shapes {}", describe(node), error.what(), shapes_of(inputs));
-    }
-  }
-
-  void define(const Node& node, Outputs outputs) {
-    for (size_t i = 0; i < std::min(node.outputs.size(), outputs.values.size()); ++i) {
-      if (!node.outputs[i].empty()) tensors_[node.outputs[i]] = outputs.values[i].id;
-    }
-    for (Node& part : std::views::reverse(outputs.replacement.nodes))
-      pending_.push_front(std::make_shared<const Node>(std::move(part)));
-    constants_.merge(outputs.replacement.constants);
-  }
-
-  std::string shapes_of(const std::vector<std::optional<Value>>& inputs) const {
-    std::vector<std::string> texts;
-    for (const auto& input : inputs) {
-      if (!input) continue;
-      std::vector<int64_t> sizes;
-      for (const Dim& size : input->shape) sizes.push_back(symbols_.value_of(size));
-      texts.push_back(fmt::format("{}", sizes));
-    }
-    return fmt::format("{}", fmt::join(texts, ", "));
-  }
-
   std::optional<HostTensor> as_host_tensor(const Value& value) {
     if (!is_static(value.shape) || element_count(value.shape).offset() > kMaxHostOutputElements) return std::nullopt;
     if (bit_size(value.type) < 8) return std::nullopt;
@@ -262,15 +169,7 @@ class Lowerer {
   }
 
   const Stage& stage_;
-  std::map<std::string, ConstantPtr, std::less<>> constants_;  // Those that are not among the model's own.
-  ir::Graph graph_;
-  ir::Symbols symbols_;
-  HostFolder host_;
-  Branching branching_;
-  std::unordered_map<std::string, ir::TensorId> tensors_;
-  std::deque<NodePtr> pending_;
   std::vector<NodePtr> waiting_;
-  bool progressed_ = false;
 };
 
 // The guards of an abandoned lowering still count: a run that failed one would have learned other equalities, so a

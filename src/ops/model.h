@@ -34,6 +34,8 @@ struct Node {
   std::map<std::string, Attribute, std::less<>> attributes;
   std::string part_of;  // Describes the user's node, if a lowering has replaced that by several like this one.
 
+  bool has_input(size_t i) const { return i < inputs.size() && !inputs[i].empty(); }
+
   const Attribute* find(std::string_view attribute) const {
     const auto found = attributes.find(attribute);
     return found == attributes.end() ? nullptr : &found->second;

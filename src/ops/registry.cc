@@ -28,13 +28,16 @@ namespace pumice::ops {
   F(activations)                    \
   F(batch_norm)                     \
   F(col2im)                         \
+  F(causal_conv)                    \
   F(conv)                           \
   F(conv_transpose)                 \
   F(deform_conv)                    \
   F(fused)                          \
+  F(gated)                          \
   F(group_norm)                     \
   F(layer_norm)                     \
   F(loss)                           \
+  F(mixture_of_experts)             \
   F(other_norms)                    \
   F(pooling)                        \
   F(recurrent)                      \
@@ -43,6 +46,7 @@ namespace pumice::ops {
   F(blockwise)                      \
   F(integer_matmul_conv)            \
   F(matmul_bnb4)                    \
+  F(matmul_narrow_floats)           \
   F(qdq_wrappers)                   \
   F(quantize_linear)                \
   F(fft)                            \
@@ -59,6 +63,7 @@ namespace pumice::ops {
   F(scatter)                        \
   F(shape)                          \
   F(slice)                          \
+  F(strided)                        \
   F(top_k)                          \
   F(transpose)                      \
   F(trilu)                          \

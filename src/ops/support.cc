@@ -36,6 +36,11 @@ std::optional<std::string> unknown_part(const Node& node, const Signature& known
 
 }  // namespace
 
+std::optional<std::string> reason_to_decline(DataType type, const DeviceProfile& profile) {
+  if (device_has(type, profile)) return std::nullopt;
+  return fmt::format("{} cannot store {}", profile.name, name_of(type));
+}
+
 std::optional<std::string> reason_to_decline(const Node& node, std::span<const DataType> types,
                                              const DeviceProfile& profile) {
   const Operator* row = node.domain == kInternalDomain ? nullptr : find_operator(node.domain, node.op);
@@ -46,7 +51,7 @@ std::optional<std::string> reason_to_decline(const Node& node, std::span<const D
   if (auto reason = unknown_part(node, row->signature)) return reason;
   if (!types.empty() && !row->types.contains(types[0])) return fmt::format("not supported for {}", name_of(types[0]));
   for (const DataType type : types) {
-    if (!device_has(type, profile)) return fmt::format("{} cannot store {}", profile.name, name_of(type));
+    if (auto reason = reason_to_decline(type, profile)) return reason;
   }
   return row->objection ? row->objection({node, types, profile}) : std::nullopt;
 }

@@ -105,6 +105,10 @@ bool must_be_stored(const Graph& graph, const Node& node) {
   return output.role == Role::kOutput || output.in_place;
 }
 
+bool has_kv_cache(const Graph& graph) {
+  return std::ranges::any_of(graph.tensors, [](const Tensor& tensor) { return tensor.continues >= 0; });
+}
+
 bool run_together(const Graph& graph, const Node& a, const Node& b) {
   return graph.tensors[a.output].is_known() == graph.tensors[b.output].is_known() && a.loop == b.loop;
 }

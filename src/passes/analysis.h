@@ -37,6 +37,9 @@ bool has_fixed_weight(const ir::Graph& graph, const ir::Node& gemm);
 // Whether the node's output is needed in memory, whoever reads it.
 bool must_be_stored(const ir::Graph& graph, const ir::Node& node);
 
+// Whether the graph updates a KV cache, as a language model's does.
+bool has_kv_cache(const ir::Graph& graph);
+
 // Whether work may move between two nodes: not to one that runs more often.
 bool run_together(const ir::Graph& graph, const ir::Node& a, const ir::Node& b);
 

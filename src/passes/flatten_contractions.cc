@@ -14,7 +14,7 @@ void flatten_contractions(ir::Graph& graph) {
     for (const ir::Dim& variable : node.kept) {
       (!contract->rhs.depends_on(variable) ? m : contract->lhs.depends_on(variable) ? batch : n).push_back(variable);
     }
-    merge_loops(node, {batch, m, n}, {node.reduced});
+    if (!contract->groups) merge_loops(node, {batch, m, n}, {node.reduced});
     if (contract->lhs.type() == ir::DataType::kInt8) group_int8s(graph, node);
   }
   graph.phase = ir::Phase::kFlattened;

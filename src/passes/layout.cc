@@ -76,6 +76,7 @@ class LayoutChooser {
 
   Index order_product_loops(Node& node) {
     Contract& contract = *node.as<Contract>();
+    if (contract.groups) return node.kept;
     if (is_weight(graph_, contract.lhs) && !is_weight(graph_, contract.rhs)) std::swap(contract.lhs, contract.rhs);
     if (const auto load = main_load(graph_, loads_in({contract.lhs}))) {
       const Index as_lowered = node.reduced;

@@ -17,6 +17,7 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
     if (verifies_each_pass) verify(graph, name);
   };
   run("lowered", remove_dead_nodes);
+  run("tie", tie_constants);
   run("long-rows", split_long_rows, symbols, profile);
   const Uses uses(graph);
   if (options.half_precision) plan_precision(graph, uses, widenings);
@@ -41,15 +42,19 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
   }
   run("flatten", flatten_contractions);
   if (options.half_precision) measure_weights(graph);
-  if (options.fuse) run("siblings", merge_siblings);
+  if (options.fuse) {
+    run("projections", fuse_projections, profile);
+    run("siblings", merge_siblings, profile);
+  }
   if (options.half_precision && options.fuse) run("norms", fold_norms, profile, widenings);
   run("scale-weights", scale_weights, profile);
   if (options.half_precision) list_wide_tensors(graph);
   if (options.fuse) {
-    run("gates", fuse_gates);
+    run("gates", fuse_gates, profile);
     run("concats", concatenate_in_place);
   }
   run("pack", pack_weights, profile, options.half_precision);
+  if (options.fuse) run("inline-norms", inline_norms, symbols, profile);
   identify_folded_tensors(graph);
   verify(graph, "all passes");  // Always, since an error is better than a wrong answer.
   run("share-shaders", share_shaders);

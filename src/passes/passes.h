@@ -18,6 +18,9 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
 // Drops the nodes that no output depends on, such as the shape arithmetic that the host has taken over.
 void remove_dead_nodes(ir::Graph& graph);
 
+// Readers of a reshaped or transposed copy of an embedding table read the table itself.
+void tie_constants(ir::Graph& graph);
+
 // Cuts the rows of a reduction or a scan into parts, where they are too long and too few to keep the GPU busy.
 void split_long_rows(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile);
 
@@ -78,8 +81,11 @@ void flatten_contractions(ir::Graph& graph);
 // Reads the weights that will be rounded, on all cores. Each remembers its peaks, which later passes ask for.
 void measure_weights(const ir::Graph& graph);
 
+// A rotary embedding, or the update of a KV cache, moves into the epilogue of the product before it.
+void fuse_projections(ir::Graph& graph, const DeviceProfile& profile);
+
 // Makes one product of those that share their left operand.
-void merge_siblings(ir::Graph& graph);
+void merge_siblings(ir::Graph& graph, const DeviceProfile& profile);
 
 // A product of normalised rows takes them as they were, with the gain in its weight and the rest in its epilogue.
 // That rounds in other places than the model does, so it is only for `precision=fp16`.
@@ -89,13 +95,16 @@ void fold_norms(ir::Graph& graph, const DeviceProfile& profile, const Widenings&
 void scale_weights(ir::Graph& graph, const DeviceProfile& profile);
 
 // A gated activation or a recurrent cell moves into the epilogue of the product, or products, whose columns it joins.
-void fuse_gates(ir::Graph& graph);
+void fuse_gates(ir::Graph& graph, const DeviceProfile& profile);
 
 // The producers of a Concat's inputs store straight into its result.
 void concatenate_in_place(ir::Graph& graph);
 
 // Adds the folded copies of weights that the kernels read fastest.
 void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_precision);
+
+// A norm of very few rows moves into the prologues of the GEMVs that read it.
+void inline_norms(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile);
 
 // Gives each folded tensor an identity, so that the programs of an ORT session share it.
 void identify_folded_tensors(ir::Graph& graph);

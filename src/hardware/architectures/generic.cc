@@ -76,7 +76,7 @@ Architecture generic() {
   table.gemm.simt.tiles = simt_tiles();
   table.gemm.simt_half.tiles = simt_half_tiles();
   table.gemm.simt_packed.tiles.clear();
-  table.gemm.max_gemv_threads = 256;
+  table.gemm.max_gemv_threads = table.gemm.max_mma_gemv_threads = 256;
   table.gemm.coopmat.tiles = coopmat_tiles();
   table.gemm.mma.tiles = mma_tiles();
   table.gemm.max_early_loads = 2;
@@ -88,7 +88,6 @@ Architecture generic() {
   table.attention.simt_blocks = {{128, 2}, {128, 1}, {256, 1}, {256, 2}, {256, 4}};
   table.attention.simt_for_few_queries = {256, 4};
   table.attention.simt_key_runs = 2;
-  table.attention.decoding_subgroups = 8;
 
   table.reduce.min_threads = 64;
   table.reduce.max_unrolled = table.reduce.max_cached_values = 32;

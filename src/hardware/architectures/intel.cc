@@ -25,6 +25,7 @@ Architecture xe_lp() {
   table.unit.lanes_share_registers = true;
   set_unit(table, 16 * 7, 8);
   table.reduce.max_unrolled = table.reduce.max_cached_values = 16;
+  table.attention.decoding_queries = 2;
   table.attention.decoding_keys_per_thread = 1;
   scale_rates(table, 128, 0);
   return table;

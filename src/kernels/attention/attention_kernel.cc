@@ -78,13 +78,14 @@ class AttentionKernel : public Kernel {
 
   std::string label(const Variant& variant) const override {
     constexpr std::array kKinds{"coopmat", "mma", "simt", "decoding"};
-    const auto& [kind, threads, queries, keys, key_slices, head_slices, query_lanes, lane_queries, subgroup_size] =
-        std::get<AttentionVariant>(variant);
+    const auto& [kind, threads, queries, keys, key_slices, head_slices, query_lanes, lane_queries, split_blocks,
+                 subgroup_size] = std::get<AttentionVariant>(variant);
     std::string text = fmt::format("attention {} queries={} keys={} threads={}", kKinds.at(static_cast<size_t>(kind)),
                                    queries, keys, threads);
     if (key_slices > 1) text += fmt::format(" key_slices={}", key_slices);
     if (head_slices > 1) text += fmt::format(" head_slices={}", head_slices);
     if (kind == Kind::kSimt) text += fmt::format(" query_lanes={} lane_queries={}", query_lanes, lane_queries);
+    if (kind == Kind::kDecoding) text += fmt::format(" split_blocks={}", split_blocks);
     return text + subgroup_label(target_.profile, subgroup_size);
   }
 
@@ -125,9 +126,11 @@ class AttentionKernel : public Kernel {
                    {"QUERY_BLOCKS", query.blocks()},
                    {"KEY_BLOCKS", key.blocks()}});
 
+    const Invariants invariants(attention_.score, batch);
     CodeWriter score(shader, skeleton.scores);
     const std::array score_axes{batch, query, key};
     const Index at = element_arguments(score, score_axes);
+    invariants.assume(score, at[0]);
     score.assume(Attention::result(Attention::kProduct), "product", skeleton.scores);
     const Expr inside = Point(score, score_axes, at)(attention_.score);
     const bool hides_keys_itself = own.kind == Kind::kMma;
@@ -136,17 +139,18 @@ class AttentionKernel : public Kernel {
                               : where(below(at.back(), extents_.key), inside, lowest(DataType::kFloat32)));
 
     const auto fetch = [&](const Expr& operand, int threads, const Axis& lines, const Axis& along, int run = 1) {
-      return write_fetch(shader, operand, layout.chunk, threads, batch, lines, along, run);
+      return write_fetch(shader, operand, layout.chunk, threads, batch, lines, along, run, invariants);
     };
-    return shader.finish(skeleton.path,
-                         {{"score", score.finish()},
-                          {"visible_keys", write_visible_keys(shader, std::array{batch, query})},
-                          {"fetch_queries", fetch(attention_.query, query_fetchers, fetched_query, fetched_channel,
-                                                  skeleton.query_fetch.run)},
-                          {"fetch_keys", fetch(attention_.key, own.threads, key, key_channel)},
-                          {"fetch_values", fetch(attention_.values, own.threads, summed_key, value_channel)},
-                          {"finish", write_epilogue(shader, Attention::result(Attention::kOutput), skeleton.outputs,
-                                                    std::array{batch, query, value_channel})}});
+    Holes holes{{"score", score.finish()},
+                {"visible_keys", write_visible_keys(shader, std::array{batch, query})},
+                {"fetch_queries",
+                 fetch(attention_.query, query_fetchers, fetched_query, fetched_channel, skeleton.query_fetch.run)},
+                {"fetch_keys", fetch(attention_.key, own.threads, key, key_channel)},
+                {"fetch_values", fetch(attention_.values, own.threads, summed_key, value_channel)},
+                {"finish", write_epilogue(shader, Attention::result(Attention::kOutput), skeleton.outputs,
+                                          std::array{batch, query, value_channel})}};
+    holes.merge(invariants.write(shader));
+    return shader.finish(skeleton.path, holes);
   }
 
  private:
@@ -171,7 +175,10 @@ class AttentionKernel : public Kernel {
   // shader.
   Dim key_splits(const AttentionVariant& variant) const {
     const Architecture::Attention& table = target_.architecture().attention;
-    return min(max(ceil_div(extents_.key, table.key_blocks_per_split * variant.keys), 1), table.max_key_splits);
+    const Dim query_blocks = max(extents_.batch * ceil_div(extents_.query, variant.queries), 1);
+    const Dim with_room = floor_div(table.max_resident_workgroups * target_.profile.compute_units, query_blocks);
+    const Dim with_work = ceil_div(extents_.key, variant.split_blocks * variant.keys);
+    return max(min(min(with_room, with_work), table.max_key_splits), 1);
   }
 
   // Sets up what only the variant's own skeleton needs.
@@ -180,7 +187,7 @@ class AttentionKernel : public Kernel {
       case Kind::kDecoding:
         shader.use_subgroups(variant.subgroup_size);
         shader.use_scratch();
-        shader.define({{"KEY_SPLITS", key_splits(variant)}});
+        shader.define({{"KEY_SPLITS", key_splits(variant)}, {"QUERY_COUNT", extents_.query}});
         return {.path = "kernels/attention/decoding.glsl",
                 .query_fetch = {layout.key_size / layout.chunk, 1, layout.key_size},
                 .scores = 1,

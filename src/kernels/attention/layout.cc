@@ -68,7 +68,7 @@ Layout::Layout(const DeviceProfile& profile, const Fragment& fragment, const Pro
           std::bit_ceil(static_cast<uint64_t>(std::max({problem.key_size, problem.value_size, int64_t{chunk}}))));
       pad_heads(head, head);
       // A Part is three vectors of half a chunk's floats. The third holds two floats and padding.
-      part_bytes = value_chunks * 3 * (chunk / 2) * static_cast<int>(sizeof(float));
+      part_bytes = variant.queries * value_chunks * 3 * (chunk / 2) * static_cast<int>(sizeof(float));
       shared_bytes = kScratchSharedBytes + part_bytes * variant.threads / variant.subgroup_size;
       break;
     }
@@ -87,7 +87,8 @@ Layout::Layout(const DeviceProfile& profile, const Fragment& fragment, const Pro
   int own = held * variant.key_slices * variant.head_slices / variant.threads;
   if (variant.kind == AttentionVariant::Kind::kSimt)
     own = variant.lane_queries * query_registers / variant.query_lanes + 2 * kKeyRun;
-  if (variant.kind == AttentionVariant::Kind::kDecoding) own = prefetched + 2 * chunk;  // It keeps two blocks.
+  if (variant.kind == AttentionVariant::Kind::kDecoding)
+    own = prefetched + 2 * chunk * variant.queries;  // It keeps two blocks.
   registers = own + prefetched + profile.architecture->attention.other_registers;
 }
 

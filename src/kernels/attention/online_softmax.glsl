@@ -24,6 +24,7 @@ const int OWN_VALUE_CHUNKS = (KEYS * VALUE_CHUNKS + THREADS - 1) / THREADS;
 
 index_t batch, query_block;
 index_t first_block, end_block;  // Of keys. The others are hidden from all of the workgroup's queries.
+${invariants}
 
 // The first key that the query sees, and the one after its last.
 ivec2 visible_keys(index_t query) {
@@ -55,6 +56,7 @@ bool find_own_work(index_t tile) {
   // Under a causal mask the last queries have the most keys, so they start first.
   query_block = SKIPS_KEYS != 0 ? QUERY_BLOCKS - 1 - modulo(tile, QUERY_BLOCKS) : modulo(tile, QUERY_BLOCKS);
   if (batch >= BATCH) return false;
+  ${load_invariants}
   first_block = 0;
   end_block = KEY_BLOCKS;
   if (SKIPS_KEYS != 0 && KEY_BLOCKS > 2) skip_hidden_blocks();

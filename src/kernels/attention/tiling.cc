@@ -78,6 +78,11 @@ AttentionVariant Tiling::best_on_matrix_units() const {
   const AttentionVariant large = on_matrix_units(2 * table_.subgroups, 2 * table_.key_fragments);
   const bool is_long = problem_.keys >= table_.min_long_key_blocks * int64_t{large.keys} && groups >= units_;
   if (is_mma && is_long && has_small_heads(large) && fits(large)) return large;
+  // A large head has no room for those keys, but still gains from twice the queries.
+  const AttentionVariant tall = on_matrix_units(2 * usual_subgroups(), table_.key_fragments);
+  const bool is_very_long =
+      problem_.keys >= table_.min_long_key_blocks * table_.min_long_key_blocks * int64_t{large.keys};
+  if (is_mma && is_very_long && query_blocks(tall) >= 2 * units_ && fits(tall)) return tall;
 
   // With more than one wave of workgroups, occupancy matters more, and short blocks of keys take less shared memory.
   const int unit_bytes = profile_.architecture->unit.shared_bytes.value_or(profile_.shared_bytes);
@@ -98,8 +103,10 @@ AttentionVariant Tiling::smallest_on_matrix_units() const {
 // Self-attention over a short sequence is not worth this other shader.
 std::optional<AttentionVariant> Tiling::for_decoding() const {
   if (problem_.queries > table_.max_decoding_queries || problem_.is_self_attention) return std::nullopt;
-  const AttentionVariant variant = decoding(table_.decoding_subgroups);
-  const bool has_room = problem_.queries == 1 || query_blocks(variant) <= table_.max_resident_workgroups * units_;
+  AttentionVariant variant = decoding(table_.decoding_subgroups, table_.decoding_queries);
+  while (variant.queries > 1 && !fits(variant)) variant = decoding(table_.decoding_subgroups, variant.queries / 2);
+  const bool has_room =
+      problem_.queries <= variant.queries || query_blocks(variant) <= table_.max_resident_workgroups * units_;
   return has_room && fits(variant) ? std::optional(variant) : std::nullopt;
 }
 
@@ -195,9 +202,9 @@ std::vector<AttentionVariant> Tiling::unranked() const {
   const auto add = [&](const AttentionVariant& variant) {
     if (fits(variant) && std::ranges::count(all, variant) == 0) all.push_back(variant);
   };
+  if (problem_.queries <= table_.max_decoding_queries) std::ranges::for_each(decoding_candidates(), add);
   // Half, once and twice the table's sizes.
   for (const int halves : {1, 2, 4}) {
-    if (problem_.queries <= table_.max_decoding_queries) add(decoding(table_.decoding_subgroups * halves / 2));
     if (!problem_.half_operands) continue;
     if (!fragment_.order && head_size() > table_.max_whole_head) continue;
     for (int fragments = kLeastKeyFragments; fragments <= 2 * table_.key_fragments; fragments *= 2)
@@ -257,9 +264,27 @@ AttentionVariant Tiling::with_head_slices(int head_slices) const {
   return variant;
 }
 
-AttentionVariant Tiling::decoding(int subgroups) const {
-  AttentionVariant variant{
-      .kind = Kind::kDecoding, .threads = 1, .queries = 1, .subgroup_size = profile_.subgroup_size};
+std::vector<AttentionVariant> Tiling::decoding_candidates() const {
+  std::vector<AttentionVariant> all;
+  for (int queries = table_.decoding_queries; queries > 0; queries /= 2) {
+    for (const int halves : {2, 1, 4}) {
+      const AttentionVariant usual = decoding(table_.decoding_subgroups * halves / 2, queries);
+      for (const auto& [keys, split_blocks] : {std::pair{1, 1}, {2, 1}, {2, 8}}) {
+        AttentionVariant& variant = all.emplace_back(usual);
+        variant.keys *= keys;
+        variant.split_blocks *= split_blocks;
+      }
+    }
+  }
+  return all;
+}
+
+AttentionVariant Tiling::decoding(int subgroups, int most_queries) const {
+  AttentionVariant variant{.kind = Kind::kDecoding,
+                           .threads = 1,
+                           .queries = 1,
+                           .split_blocks = table_.key_blocks_per_split,
+                           .subgroup_size = profile_.subgroup_size};
   const Layout sizes = layout(variant);
   // The lanes that share a key must be of one subgroup.
   while (variant.subgroup_size < std::min(sizes.key_size / sizes.chunk, profile_.max_subgroup_size))
@@ -267,6 +292,10 @@ AttentionVariant Tiling::decoding(int subgroups) const {
   const int threads = std::min(profile_.max_threads, subgroups * variant.subgroup_size);
   variant.threads = static_cast<int>(std::bit_floor(static_cast<unsigned>(threads)));
   variant.keys = table_.decoding_keys_per_thread * variant.threads * sizes.chunk / sizes.key_size;
+  // Each lane of a key keeps the softmax of one query, and in the end each thread has at most one chunk of an output.
+  const int key_lanes = sizes.key_size / sizes.chunk;
+  const int most = std::min({most_queries, key_lanes, variant.threads / key_lanes});
+  while (variant.queries < problem_.queries && 2 * variant.queries <= most) variant.queries *= 2;
   return variant;
 }
 

@@ -37,6 +37,7 @@ class Tiling {
   std::optional<AttentionVariant> for_decoding() const;
   std::optional<AttentionVariant> for_idle_units() const;
   std::optional<AttentionVariant> for_wide_heads() const;
+  std::vector<AttentionVariant> decoding_candidates() const;
   std::vector<AttentionVariant> simt_with_head_slices() const;
   AttentionVariant best_simt() const;
   double estimate_simt_time(const AttentionVariant& variant) const;
@@ -49,7 +50,7 @@ class Tiling {
   AttentionVariant on_matrix_units(int subgroups, int key_fragments) const;
   AttentionVariant with_key_slices(int query_fragments, int key_slices) const;
   AttentionVariant with_head_slices(int head_slices) const;
-  AttentionVariant decoding(int subgroups) const;
+  AttentionVariant decoding(int subgroups, int most_queries) const;
   AttentionVariant simt(int query_lanes, int lane_queries, const Architecture::Attention::SimtBlock& block,
                         int head_slices = 1) const;
 

@@ -344,11 +344,42 @@ void CodeWriter::only_if(const Expr& condition, const std::function<void()>& bod
 void CodeWriter::store(TensorId tensor, const Index& position, const Expr& value, const Expr& condition) {
   const Tensor& target = shader_.graph().tensors[tensor];
   const Dim offset = target.offset_of(position);
+  if (store_pairs(tensor, offset, value, condition)) return;
   const Expr stored = is_coded(target.storage) ? encode(target.storage, value) : value;
   only_if(condition, [&] {
     if (bit_size(target.storage) < 8) return write_part_of_byte(tensor, offset, stored);
     write(tensor, offset, narrowed(evaluate(stored), shader_.check_output()));
   });
+}
+
+// An epilogue that joins neighbouring columns, as a gate or a rotation does, leaves every second component side by
+// side.
+bool CodeWriter::store_pairs(TensorId tensor, const Dim& offset, const Expr& value, const Expr& condition) {
+  const bool is_computed = scopes_.back().contains(value.hash());  // So it is safe where the condition is false.
+  if (components_ != 4 || only_component_ || !is_computed ||
+      shader_.graph().tensors[tensor].storage != DataType::kFloat16)
+    return false;
+  const auto at = [&](int component, const auto& part) { return Rewriter({component_}, {component})(part); };
+  std::vector<int> firsts;
+  for (const int first : {0, 1}) {
+    if (at(first, condition) != at(first + 2, condition)) return false;
+    if (at(first, condition).is_constant(0)) continue;
+    if (at(first + 2, offset) != at(first, offset) + 1 || !exact_div(at(first, offset), 2)) return false;
+    firsts.push_back(first);
+  }
+  if (std::ranges::count(parts_of({condition, Expr::size(offset)}), Op::kResult, &Expr::op) != 0) return false;
+
+  const Components values = evaluate(value);
+  for (const int first : firsts) {
+    only_if(at(first, condition), [&] {
+      const Components pair =
+          narrowed({at_component(values, first), at_component(values, first + 2)}, shader_.check_output());
+      const Components word = elements(tensor, DataType::kUint32, 1, floor_div(at(first, offset), 2));
+      shader_.use(DataType::kFloat16);
+      line(fmt::format("{} = pack_halves(vec2({}));", word[0], fmt::join(pair, ", ")));
+    });
+  }
+  return true;
 }
 
 void CodeWriter::store_largest(TensorId tensor, const Index& position, const Expr& value, const Expr& condition) {

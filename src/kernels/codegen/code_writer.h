@@ -64,6 +64,8 @@ class CodeWriter {
   // These move what is in memory: for a coded type, whole bytes of codes. `offset` counts elements of type `unit`.
   Components read(ir::TensorId tensor, ir::DataType unit, const ir::Dim& offset);
   void write(ir::TensorId tensor, const ir::Dim& offset, Components values);
+  // False, having written nothing, unless the components make aligned pairs of halves.
+  bool store_pairs(ir::TensorId tensor, const ir::Dim& offset, const ir::Expr& value, const ir::Expr& condition);
   void write_part_of_byte(ir::TensorId tensor, const ir::Dim& offset, const ir::Expr& code);
   void only_if(const ir::Expr& condition, const std::function<void()>& body);
   // In units of `width` elements, if all components at `offset` lie in whole, aligned vectors.

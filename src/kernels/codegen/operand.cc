@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/codegen/glsl_types.h"
+
 namespace pumice::kernels {
 
 using namespace ir;
@@ -40,10 +42,39 @@ Point::Point(const CodeWriter& code, std::span<const Axis> axes, const Index& in
   }
 }
 
+Invariants::Invariants(const Expr& masked, const Axis& batch) : batch_(batch) {
+  for (const Expr& bound : certain_parts({masked}, [](const Expr& part) { return part.op() == Op::kBelow; })) {
+    const std::vector<Expr> parts = parts_of({bound});
+    if (std::ranges::count(parts, Op::kBranch, &Expr::op) != 0) continue;
+    for (const Expr& part : parts) {
+      const bool varies = (part.dependence().variables & ~batch.variable.dependence().variables) != 0;
+      const bool is_read = part.op() == Op::kLoad || part.op() == Op::kCheck;
+      if (is_read && !varies && std::ranges::count(values_, part) == 0) values_.push_back(part);
+    }
+  }
+}
+
+Holes Invariants::write(ShaderWriter& shader) const {
+  CodeWriter code(shader, 1);
+  Rewriter to_entry({batch_.variable}, {batch_.block_start(code)});
+  std::string declarations;
+  for (size_t i = 0; i < values_.size(); ++i) {
+    declarations += fmt::format("{} invariant{}[1];", register_type(values_[i].type()), i);
+    code.assign(fmt::format("invariant{}", i), to_entry(values_[i]));
+  }
+  return {{"invariants", declarations}, {"load_invariants", code.finish()}};
+}
+
+void Invariants::assume(CodeWriter& code, const Dim& entry) const {
+  for (size_t i = 0; i < values_.size(); ++i)
+    code.assume(Rewriter({batch_.variable}, {entry})(values_[i]), fmt::format("invariant{}", i), 1);
+}
+
 std::string write_fetch(ShaderWriter& shader, const Expr& operand, int components, int threads, const Axis& batch,
-                        const Axis& lines, const Axis& along, int run) {
+                        const Axis& lines, const Axis& along, int run, const Invariants& invariants) {
   CodeWriter code(shader, components);
   const Index start{batch.block_start(code), lines.block_start(code), along.block_start(code)};
+  invariants.assume(code, start[0]);
   const Dim thread = code.argument("thread", threads);
   const int width = along.block / components;
   const RangeCheck check = components == 8 ? shader.check_operand(operand) : std::nullopt;

@@ -43,11 +43,27 @@ class Point {
   ir::Expr in_bounds_ = ir::truth(true);
 };
 
+// The lengths and positions that a mask reads for each entry of the batch. A driver does not hoist a checked load out
+// of a loop, so the skeleton loads them once.
+class Invariants {
+ public:
+  Invariants() = default;
+  Invariants(const ir::Expr& masked, const Axis& batch);
+
+  // Fills the holes `invariants`, with their declarations, and `load_invariants`.
+  Holes write(ShaderWriter& shader) const;
+  void assume(CodeWriter& code, const ir::Dim& entry) const;
+
+ private:
+  Axis batch_{};
+  std::vector<ir::Expr> values_;
+};
+
 // Code that sets the array `chunks` to one thread's share of a block of the operand. The block is in lines of 16-byte
 // chunks, and the `threads` take turns at them, `run` neighbours at a time. All of them are spelled out, so that the
 // index algebra finds what their addresses share: drivers do not.
 std::string write_fetch(ShaderWriter& shader, const ir::Expr& operand, int components, int threads, const Axis& batch,
-                        const Axis& lines, const Axis& along, int run = 1);
+                        const Axis& lines, const Axis& along, int run = 1, const Invariants& invariants = {});
 
 // Stores the node's value at a point. Its loads are made before the bounds test, so they can overlap with others.
 void write_store(CodeWriter& code, const ir::Node& node, const ir::Expr& value, Point& point,

@@ -21,7 +21,7 @@ Axes define_grid(ShaderWriter& shader, const Strategy& strategy, const GemmVaria
                  {"SUBTILES_K", tile.subtiles.k},
                  {"SPLIT_K", variant.split_k},
                  {"INTEGER_SUMS", is_integer(shader.node().as<ir::Contract>()->sum_type())},
-                 {"BATCH", axes.batch.extent()},
+                 {"TILE_ROWS", size.m},
                  {"TILES_M", axes.m.blocks()},
                  {"TILES_N", axes.n.blocks()},
                  {"TILES_K", axes.k.blocks()}});

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "ir/loops.h"
+#include "kernels/gemm/gemv/gemv_kernel.h"
 
 namespace pumice::kernels::gemm {
 namespace {
@@ -50,6 +51,11 @@ bool Strategy::fits(const DeviceProfile& profile, const GemmVariant& variant) co
 int64_t Strategy::tile_count(const GemmTile& tile, const Problem& problem) const {
   const MatrixShape size = elements(tile);
   return problem.batch * ceil_div(problem.m, size.m) * ceil_div(problem.n, size.n);
+}
+
+Strategy::Gemv Strategy::make_gemv(const Target& target) const {
+  if (!traits_.packs_for_gemv || !is_float(target.node.as<ir::Contract>()->sum_type())) return {};
+  return {make_gemv_kernel(target, *this), target.architecture().gemm.max_gemv_rows};
 }
 
 std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands) {

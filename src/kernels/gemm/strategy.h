@@ -99,6 +99,13 @@ class Strategy {
   // For codes of `bits` bits, `block` of which share a scale. Nothing if it decodes a weight from where that lies.
   virtual std::optional<QuantizedLayout> quantized_layout(int /*bits*/, int64_t /*block*/) const { return {}; }
 
+  // For a product whose weight it has packed. Its kernel is null if tiles must take even one row.
+  struct Gemv {
+    std::unique_ptr<Kernel> kernel;
+    int64_t max_rows = 0;
+  };
+  virtual Gemv make_gemv(const Target& target) const;
+
   // Of one workgroup.
   virtual int shared_bytes(const GemmVariant& variant) const = 0;
   virtual int scratch_bytes(const GemmTile& tile) const = 0;  // Under split-K.

@@ -4,6 +4,7 @@
 
 #include "ops/attention/heads.h"
 #include "ops/attention/kv_cache.h"
+#include "ops/attention/kv_quantization.h"
 #include "ops/attention/rotary_embedding.h"
 #include "ops/attention/sdpa.h"
 #include "ops/lowering/checks.h"
@@ -60,6 +61,12 @@ class Sequences {
     longest_ = max(longest, 1);
     op.unify(element_count(op.input(kLastPositions).shape), batch_, "the size of seqlens_k and the batch size");
     if (op.has_input(kQueryLengths)) require_shape(op, op.input(kQueryLengths), {batch_}, "query_seqlens");
+    if (!op.flag("sliding_window_cache")) return;
+    require_rank(op.input(kPastKey), 4, "the cache");
+    const int64_t window = count_attribute(op, "local_window_size");
+    capacity_ = op.input(kPastKey).shape[2];
+    op.require(op.at_most(window, *capacity_), "the cache is shorter than local_window_size");
+    evicted_at_once_ = max(*capacity_ - window + 1, 1);
   }
 
   const Dim& longest() const { return longest_; }
@@ -81,6 +88,59 @@ class Sequences {
   // A padding token gets the position of the last real one, so that its row of scores is not fully masked.
   Dim position(const Dim& sequence, const Dim& token) const {
     return min(first_position(sequence, tokens_) + token, length(sequence) - 1);
+  }
+
+  // The position of the first key that attention gets. It is 0 unless the cache is a sliding window.
+  Dim first_key(const Dim& sequence) const { return evicted(first_position(sequence, tokens_)); }
+
+  struct Cached {
+    Value present;   // The operator's output.
+    Value attended;  // From the first key on.
+  };
+
+  Cached add_to_cache(Input past, const Value& fresh) const {
+    if (capacity_) return slide_window(op_.input(past), fresh);
+    const Value present = write_kv_cache(past, fresh);
+    return {present, part_of(op_, present, 2, 0, longest_)};
+  }
+
+  Rope rope() const {
+    Formula row = [this](const Index& i) { return Expr::size(position(i[0], i[1])); };
+    if (op_.has_input(kPositionIds)) {
+      const Value& ids = op_.input(kPositionIds);
+      op_.require(ids.rank() == 2 && op_.equals(ids.shape[0], batch_) && op_.at_most(tokens_, ids.shape[1]),
+                  "position_ids must have an entry for each token");
+      // For a prompt with no past, ONNX Runtime reads only position_ids[0][0], and counts up from there.
+      const Expr is_prompt = op_.has_input(kQueryLengths) ? ir::truth(false) : below(longest_, tokens_ + 1);
+      row = [=](const Index& i) { return where(is_prompt, ids({0, 0}) + Expr::size(i[1]), ids({i[0], i[1]})); };
+    }
+    require_rank(op_.input(kCosines), 2, "cos_cache");
+    return rope_from_tables(op_, op_.input(kCosines), op_.input(kSines), 2 * op_.input(kCosines).shape[1],
+                            op_.flag("rotary_interleaved"), row);
+  }
+
+ private:
+  // How many positions a sliding window has dropped once it has seen `length`. It drops all of its slack at once.
+  Dim evicted(const Dim& length) const {
+    return capacity_ ? ceil_div(max(length - *capacity_, 0), evicted_at_once_) * evicted_at_once_ : 0;
+  }
+
+  // The first new tokens may need keys that the last ones evict, so attention gets the past and the new keys together.
+  Cached slide_window(const Value& past, const Value& fresh) const {
+    require_matching_kv_cache(op_, past, fresh);
+    op_.unify(fresh.shape[0], batch_, "the batch sizes");
+    op_.unify(fresh.shape[2], tokens_, "the numbers of queries and of new keys");
+    op_.unify(past.shape[2], *capacity_, "the lengths of the caches");
+    const auto at = [](const Index& i, const Dim& row) { return Index{i[0], i[1], row, i[3]}; };
+    const Value both = op_.map(fresh.type, at(past.shape, *capacity_ + tokens_), [&](const Index& i) {
+      const Dim token = i[2] + first_key(i[0]) - first_position(i[0], tokens_);
+      return branch(below(token, 0), past(i), branch(below(token, unpadded(i[0], tokens_)), fresh(at(i, token)), 0));
+    });
+    const Value present = op_.map(fresh.type, past.shape, [&](const Index& i) {
+      const Dim row = i[2] + evicted(length(i[0])) - first_key(i[0]);
+      return branch(below(row, both.shape[2]), both(at(i, row)), 0);
+    });
+    return {present, both};
   }
 
   // Writes the new keys or values into the KV cache. The result is as long as the past cache if that has room, and
@@ -106,26 +166,12 @@ class Sequences {
     return node.update(cache, {i[0], i[1], position, i[3]}, fresh(i));
   }
 
-  Rope rope() const {
-    Formula row = [this](const Index& i) { return Expr::size(position(i[0], i[1])); };
-    if (op_.has_input(kPositionIds)) {
-      const Value& ids = op_.input(kPositionIds);
-      op_.require(ids.rank() == 2 && op_.equals(ids.shape[0], batch_) && op_.at_most(tokens_, ids.shape[1]),
-                  "position_ids must have an entry for each token");
-      // For a prompt with no past, ONNX Runtime reads only position_ids[0][0], and counts up from there.
-      const Expr is_prompt = op_.has_input(kQueryLengths) ? ir::truth(false) : below(longest_, tokens_ + 1);
-      row = [=](const Index& i) { return where(is_prompt, ids({0, 0}) + Expr::size(i[1]), ids(i)); };
-    }
-    require_rank(op_.input(kCosines), 2, "cos_cache");
-    return rope_from_tables(op_, op_.input(kCosines), op_.input(kSines), 2 * op_.input(kCosines).shape[1],
-                            op_.flag("rotary_interleaved"), row);
-  }
-
- private:
   Call& op_;
   Dim batch_;
   Dim tokens_;
   Dim longest_;
+  std::optional<Dim> capacity_;  // Of a cache that is a sliding window.
+  Dim evicted_at_once_;
 };
 
 Value normalized(Call& op, const Value& heads, Input weight, const char* epsilon) {
@@ -147,12 +193,16 @@ Formula sink_of(Call& op) {
   return nullptr;
 }
 
-Formula bias_of(Call& op, const Shape& queries, const Dim& keys) {
+Formula bias_of(Call& op, const Shape& queries, const Sequences& sequences) {
   if (!op.has_input(kBias)) return nullptr;
   const Value& bias = op.input(kBias);
   require_rank(bias, 4, "attention_bias");
-  op.require(op.at_most(keys, bias.shape[3]), "attention_bias is shorter than total_sequence_length");
-  return op.broadcast_to(bias, join(slice(queries, 0, 3), {bias.shape[3]}));
+  op.require(op.at_most(sequences.longest(), bias.shape[3]), "attention_bias is shorter than total_sequence_length");
+  Formula by_position = op.broadcast_to(bias, join(slice(queries, 0, 3), {bias.shape[3]}));
+  if (!op.flag("sliding_window_cache")) return by_position;
+  return [=, &sequences](const Index& i) {
+    return by_position({i[0], i[1], i[2], min(sequences.first_key(i[0]) + i[3], sequences.longest() - 1)});
+  };
 }
 
 Formula visibility(const Call& op, const Sequences& sequences) {
@@ -161,7 +211,7 @@ Formula visibility(const Call& op, const Sequences& sequences) {
   op.require(window == -1 || (window > 0 && is_causal), "local_window_size must be -1, or above 0 and causal");
   return [=, &sequences](const Index& i) {
     if (!is_causal) return below(i[3], sequences.length(i[0]));
-    const Dim behind = sequences.position(i[0], i[2]) - i[3];
+    const Dim behind = sequences.position(i[0], i[2]) - sequences.first_key(i[0]) - i[3];
     return window == -1 || window >= INT32_MAX ? !below(behind, 0) : within(behind, window);
   };
 }
@@ -180,20 +230,27 @@ Outputs lower_group_query_attention(Call& op) {
     query = apply_rope(op, query, sequences.rope());
     key = apply_rope(op, key, sequences.rope());
   }
-  const Value present_key = sequences.write_kv_cache(kPastKey, key);
-  const Value present_value = sequences.write_kv_cache(kPastValue, value);
+  const auto cached = [&](const Value& fresh, Input past, Input scale, const char* mode) {
+    const KvQuantization quantization(op, fresh, past, scale, mode);
+    const auto [present, attended] = sequences.add_to_cache(past, quantization.encode(fresh));
+    return Sequences::Cached{present, quantization.decode(attended)};
+  };
+  const auto [present_key, keys] = cached(key, kPastKey, kKeyScale, "k_quant_type");
+  const auto [present_value, values] = cached(value, kPastValue, kValueScale, "v_quant_type");
 
   const Formula is_visible = visibility(op, sequences);
-  const SdpaOutputs result =
-      scaled_dot_product_attention(op, {.query = query,
-                                        .key = part_of(op, present_key, 2, 0, sequences.longest()),
-                                        .value = part_of(op, present_value, 2, 0, sequences.longest()),
-                                        .scale = nonzero_scale(op),
-                                        .softcap = op.real("softcap", 0),
-                                        .bias = bias_of(op, query.shape, sequences.longest()),
-                                        .is_visible = is_visible,
-                                        .key_count = [&](const Dim& sequence) { return sequences.length(sequence); },
-                                        .sink = sink_of(op)});
+  const auto key_count = [&](const Dim& sequence) {
+    return sequences.length(sequence) - sequences.first_key(sequence);
+  };
+  const SdpaOutputs result = scaled_dot_product_attention(op, {.query = query,
+                                                               .key = keys,
+                                                               .value = values,
+                                                               .scale = nonzero_scale(op),
+                                                               .softcap = op.real("softcap", 0),
+                                                               .bias = bias_of(op, query.shape, sequences),
+                                                               .is_visible = is_visible,
+                                                               .key_count = key_count,
+                                                               .sink = sink_of(op)});
   const int64_t shown = op.integer("qk_output", 0);
   op.require(!op.wants_output(3) || shown == 1 || shown == 2, "output_qk needs a qk_output of 1 or 2");
   const Value& scores = shown == 1 ? result.masked : result.weights;
@@ -202,15 +259,10 @@ Outputs lower_group_query_attention(Call& op) {
       op.map(scores.type, scores.shape, [&](const Index& i) { return where(is_visible(i), scores(i), 0); })};
 }
 
-std::optional<std::string> other_cache_format(const Candidate& candidate) {
+std::optional<std::string> shows_scores_of_window(const Candidate& candidate) {
   const Node& node = candidate.node;
-  const auto has_input = [&](size_t i) { return i < node.inputs.size() && !node.inputs[i].empty(); };
-  if (node.differs("k_quant_type", "NONE") || node.differs("v_quant_type", "NONE") ||
-      node.differs("kv_cache_bit_width", int64_t{0}) || has_input(kKeyScale) || has_input(kValueScale)) {
-    return "Pumice has no quantised cache";
-  }
-  if (node.differs("sliding_window_cache", int64_t{0})) return "Pumice has no sliding_window_cache";
-  return std::nullopt;
+  if (!node.differs("sliding_window_cache", int64_t{0}) || !node.differs("qk_output", int64_t{0})) return std::nullopt;
+  return "Pumice has no qk_output with a sliding_window_cache";
 }
 
 }  // namespace
@@ -222,7 +274,7 @@ Operators group_query_attention_operators() {
                            "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
                            "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
                            "scale sliding_window_cache smooth_softmax softcap v_quant_type"),
-                 lower_group_query_attention, other_cache_format}),
+                 lower_group_query_attention, shows_scores_of_window}),
   };
 }
 

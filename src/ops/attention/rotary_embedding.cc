@@ -1,5 +1,7 @@
-// RotaryEmbedding, both ONNX's and com.microsoft's.
+// RotaryEmbedding, both ONNX's and com.microsoft's, and MRotaryEmbedding.
 #include "ops/attention/rotary_embedding.h"
+
+#include <algorithm>
 
 #include "ops/attention/heads.h"
 #include "ops/lowering/checks.h"
@@ -17,6 +19,10 @@ Value rotate_input(Call& op, const Dim& heads, const std::function<Rope(const Sh
   return x.rank() == 4 ? rotated : merge_heads(op, rotated);
 }
 
+Formula of_token(const Formula& row) {
+  return [=](const Index& i) { return row({i[0], i[1]}); };
+}
+
 Dim width_of(const Call& op, const Dim& head_size) {
   const int64_t width = op.integer("rotary_embedding_dim", 0);
   return width == 0 ? head_size : width;
@@ -32,7 +38,8 @@ Outputs lower_rotary_embedding(Call& op) {
     require_rank(cosines, op.has_input(3) ? 2 : 3, "cos_cache");
     op.unify(2 * cosines.shape.back(), width, "twice the width of cos_cache and the size to rotate");
     if (op.has_input(3)) {
-      return rope_from_tables(op, cosines, sines, width, op.flag("interleaved"), op.broadcast_to(op.input(3), tokens));
+      return rope_from_tables(op, cosines, sines, width, op.flag("interleaved"),
+                              of_token(op.broadcast_to(op.input(3), tokens)));
     }
     require_shape(op, sines, cosines.shape, "sin_cache");
     const Formula cosine = op.broadcast_to(cosines, join(tokens, {cosines.shape[2]}));
@@ -43,26 +50,58 @@ Outputs lower_rotary_embedding(Call& op) {
   });
 }
 
+// For com.microsoft's. Without num_heads the whole head is rotated, so the head size is twice the width of the tables.
+Dim head_count_of(Call& op) {
+  const Value& x = op.input(0);
+  if (const int64_t given = op.integer("num_heads", 0); x.rank() != 3 || given != 0) return given;
+  op.require(op.integer("rotary_embedding_dim", 0) == 0, "rotary_embedding_dim needs num_heads");
+  return divide_evenly(op, x.shape[2], 2 * op.input(2).shape[1], "the hidden size");
+}
+
 Outputs lower_microsoft_rotary_embedding(Call& op) {
   const Value& x = op.input(0);
   const Value& positions = op.input(1);
   const Value& cosines = op.input(2);
   require_rank(cosines, 2, "cos_cache");
   if (element_count(x.shape) == 0) return x;
-  // Without num_heads the whole head is rotated, so the head size is twice the width of the tables.
-  Dim head_count = op.integer("num_heads", 0);
-  if (x.rank() == 3 && head_count == 0) {
-    op.require(op.integer("rotary_embedding_dim", 0) == 0, "rotary_embedding_dim needs num_heads");
-    head_count = divide_evenly(op, x.shape[2], 2 * cosines.shape[1], "the hidden size");
-  }
-  return rotate_input(op, head_count, [&](const Shape& heads) {
+  return rotate_input(op, head_count_of(op), [&](const Shape& heads) {
     Formula row = [&](const Index& i) { return positions(Index(positions.rank())) + Expr::size(i[1]); };
     if (positions.rank() < 2) {
       op.require(op.equals(element_count(positions.shape), 1), "position_ids must be a matrix or one first position");
     } else {
-      row = op.broadcast_to(positions, {heads[0], heads[2]});
+      row = of_token(op.broadcast_to(positions, {heads[0], heads[2]}));
     }
     return rope_from_tables(op, cosines, op.input(3), width_of(op, heads[3]), op.flag("interleaved"), row);
+  });
+}
+
+// Multimodal RoPE (Wang et al., "Qwen2-VL", arXiv:2409.12191). A token has a time, a row and a column, and each pair of
+// a head takes one of those for its position.
+Outputs lower_multimodal_rotary_embedding(Call& op) {
+  const Value& x = op.input(0);
+  const Value& positions = op.input(1);
+  const Value& cosines = op.input(2);
+  require_rank(cosines, 2, "cos_cache");
+  const std::vector<int64_t> sections = list_attribute(op, "mrope_section", 3, 0);
+  const int64_t layout = op.integer("mrope_layout", 0);
+  op.require(layout == 0 || layout == 1, "mrope_layout is {}, not 0 or 1", layout);
+  op.require(std::ranges::max(sections) <= INT32_MAX, "mrope_section is too large");
+  if (element_count(x.shape) == 0) return x;
+
+  const auto stream_of = [&](const Dim& pair) {
+    const auto chosen = [](const Expr& condition, int stream) { return where(condition, Expr::size(stream), 0); };
+    if (layout == 0) return chosen(!below(pair, sections[0]), 1) + chosen(!below(pair, sections[0] + sections[1]), 1);
+    const Dim turn = mod(pair, 3);
+    return chosen(within(turn - 1, 1) & below(pair, 3 * sections[1]), 1) +
+           chosen(within(turn - 2, 1) & below(pair, 3 * sections[2]), 2);
+  };
+  return rotate_input(op, head_count_of(op), [&](const Shape& heads) {
+    const Dim width = width_of(op, heads[3]);
+    op.unify(2 * (sections[0] + sections[1] + sections[2]), width,
+             "twice the sum of mrope_section and the size to rotate");
+    require_shape(op, positions, {3, heads[0], heads[2]}, "position_ids");
+    return rope_from_tables(op, cosines, op.input(3), width, op.flag("interleaved"),
+                            [&](const Index& i) { return positions({Dim::of(stream_of(i[2])), i[0], i[1]}); });
   });
 }
 
@@ -96,7 +135,7 @@ Rope rope_from_tables(Call& op, const Value& cosines, const Value& sines, const 
              op.value_of(width));
   require_elements(op, cosines, op.input(0).shape, "cos_cache");
   return {width, interleaved, [=, &op](const Dim& sequence, const Dim& position, const Dim& pair) {
-            const Index at{checked_position(op, row({sequence, position}), cosines.shape[0], "a position"), pair};
+            const Index at{checked_position(op, row({sequence, position, pair}), cosines.shape[0], "a position"), pair};
             return CosSin{cosines(at), sines(at)};
           }};
 }
@@ -105,6 +144,11 @@ Operators rotary_embedding_operators() {
   return {
       {"RotaryEmbedding", 23, kFloats, Signature(4, 1, "interleaved num_heads rotary_embedding_dim"),
        lower_rotary_embedding},
+      microsoft(
+          {"MRotaryEmbedding", 1, kFloats,
+           Signature(4, 1,
+                     "interleaved is_packed_batching mrope_layout mrope_section num_heads rotary_embedding_dim scale"),
+           lower_multimodal_rotary_embedding, has_scale}),
       microsoft({"RotaryEmbedding", 1, kFloats,
                  Signature(4, 1, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"),
                  lower_microsoft_rotary_embedding, has_scale}),

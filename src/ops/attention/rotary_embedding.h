@@ -22,8 +22,8 @@ struct Rope {
 // `heads` is [batch, head, position, head size].
 Value apply_rope(Call& op, const Value& heads, const Rope& rope);
 
-// RoPE whose cosines and sines come from tables of shape [position, pair]. `row` maps [batch, token] to a row of the
-// tables. It may come from data, and is checked in the shader.
+// RoPE whose cosines and sines come from tables of shape [position, pair]. `row` maps [batch, token, pair] to a row of
+// the tables. It may come from data, and is checked in the shader.
 Rope rope_from_tables(Call& op, const Value& cosines, const Value& sines, const Dim& width, bool interleaved,
                       const Formula& row);
 

@@ -43,6 +43,12 @@ Expr NodeBuilder::contract(const Expr& lhs, const Expr& rhs, DataType operand_ty
   return cast(Expr::result(0, wide), type);
 }
 
+void NodeBuilder::group_by(const ir::Contract::Groups& groups) {
+  ir::Contract& contract = *node_.as<ir::Contract>();
+  contract.condition = below(node_.kept[1], Dim::of(groups.rows));
+  contract.groups = groups;
+}
+
 Expr NodeBuilder::scan(Op combine, const Expr& element) {
   node_.primitive = ir::Scan{combine, element};
   return Expr::result(0, element.type());

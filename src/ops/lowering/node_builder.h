@@ -34,6 +34,8 @@ class NodeBuilder {
 
   // The sum of lhs * rhs over the reduced loops, as a GEMM. 64-bit types have no GEMM kernel, and become a plain sum.
   Expr contract(const Expr& lhs, const Expr& rhs, DataType operand_type);
+  // Makes that GEMM a grouped one. The kept loops must be its batch, M and N.
+  void group_by(const ir::Contract::Groups& groups);
   // The inclusive prefix scan of `element` along the reduced loop.
   Expr scan(Op combine, const Expr& element);
   // A stable argsort along the reduced loop: at iteration i, the iteration whose `key` is the i-th smallest.

@@ -1,6 +1,7 @@
 #include "ops/lowering/scalar_functions.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "ir/codes.h"
 
@@ -22,6 +23,14 @@ Expr exp_minus_one(const Expr& x) {
 Expr log_one_plus(const Expr& x) {
   const Expr s = x / (2 + x);
   return where(less(magnitude(x), 0.2), s * series(s * s, 4, 9, [](int n) { return 2.0 / (2 * n + 1); }), log(1 + x));
+}
+
+Expr gelu(const Expr& x) { return 0.5 * x * ir::apply(Op::kErfc, {x * (-1 / std::numbers::sqrt2)}); }
+
+Expr gelu_by_tanh(const Expr& x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
+  constexpr double kTwiceScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(x * (kTwiceScale + kTwiceScale * 0.044715 * x * x));
 }
 
 Expr softplus(const Expr& x) { return maximum(x, 0) + log_one_plus(exp(-magnitude(x))); }

@@ -20,6 +20,10 @@ Expr exp_minus_one(const Expr& x);
 Expr log_one_plus(const Expr& x);
 
 inline Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
+inline Expr silu(const Expr& x) { return x * sigmoid(x); }
+// GELU, exactly and by its approximation with tanh.
+Expr gelu(const Expr& x);
+Expr gelu_by_tanh(const Expr& x);
 inline Expr leaky(const Expr& x, const Expr& slope) { return where(less(x, 0), x * slope, x); }
 inline Expr softsign(const Expr& x) { return x / (1 + magnitude(x)); }
 Expr softplus(const Expr& x);

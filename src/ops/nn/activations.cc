@@ -1,6 +1,4 @@
 // Activation functions. Those that come fused with a bias or a product are in fused.cc.
-#include <numbers>
-
 #include "ops/lowering/composition.h"
 #include "ops/lowering/elementwise.h"
 #include "ops/lowering/operator.h"
@@ -9,13 +7,10 @@
 namespace pumice::ops {
 namespace {
 
-Expr gelu(Call& op, const Expr& x) {
+Expr chosen_gelu(Call& op, const Expr& x) {
   const std::string approximate = op.text("approximate", "none");
-  if (approximate == "none") return 0.5 * x * ir::apply(Op::kErfc, {x * (-1 / std::numbers::sqrt2)});
-  op.require(approximate == "tanh", "approximate is '{}', not 'none' or 'tanh'", approximate);
-  // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
-  constexpr double kTwiceScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * (kTwiceScale + kTwiceScale * 0.044715 * x * x));
+  op.require(approximate == "none" || approximate == "tanh", "approximate is '{}', not 'none' or 'tanh'", approximate);
+  return approximate == "none" ? gelu(x) : gelu_by_tanh(x);
 }
 
 Expr hard_sigmoid(Call& op, const Expr& x) { return clamp(x * op.real("alpha", 0.2F) + op.real("beta", 0.5F), 0, 1); }
@@ -72,7 +67,7 @@ Operators activations_operators() {
       {"Celu", 12, kFloats, Signature(1, 1, "alpha"), unary(celu)},
       {"Clip", 6, kNumbers, Signature(3, 1, "max min"), unary(clip)},
       {"Elu", 6, kFloats, Signature(1, 1, "alpha"), unary(plain_elu)},
-      {"Gelu", 20, kFloats, Signature(1, 1, "approximate"), unary(gelu)},
+      {"Gelu", 20, kFloats, Signature(1, 1, "approximate"), unary(chosen_gelu)},
       {"HardSigmoid", 6, kFloats, Signature(1, 1, "alpha beta"), unary(hard_sigmoid)},
       {"HardSwish", 14, kFloats, Signature(1, 1), unary(hard_swish)},
       {"LeakyRelu", 6, kFloats, Signature(1, 1, "alpha"), unary(leaky_relu)},
@@ -90,7 +85,7 @@ Operators activations_operators() {
       {"Swish", 24, kFloats, Signature(1, 1, "alpha"), unary(swish)},
       {"Tanh", 6, kFloats, Signature(1, 1), unary(Op::kTanh)},
       {"ThresholdedRelu", 1, kFloats, Signature(1, 1, "alpha"), unary(thresholded_relu)},
-      microsoft({"Gelu", 1, kFloats, Signature(1, 1), unary(gelu)}),
+      microsoft({"Gelu", 1, kFloats, Signature(1, 1), unary(chosen_gelu)}),
       microsoft({"QuickGelu", 1, kFloats, Signature(1, 1, "alpha"), lower_quick_gelu}),
   };
 }

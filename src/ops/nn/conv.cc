@@ -6,7 +6,6 @@
 #include "ops/lowering/composition.h"
 #include "ops/lowering/node_builder.h"
 #include "ops/lowering/operator.h"
-#include "ops/lowering/scalar_functions.h"
 #include "ops/nn/sliding_window.h"
 
 namespace pumice::ops {
@@ -23,34 +22,6 @@ Outputs lower_nhwc_conv(Call& op) {
       c.add("Conv", {c.channels_first(c.input(0), rank), c.channels_first(c.input(1), rank), c.input(2)},
             op.node().attributes);
   return c.finish({c.channels_last(y, rank)});
-}
-
-// A depthwise causal convolution in one dimension, which carries the last inputs from one run to the next.
-Outputs lower_causal_conv_with_state(Call& op) {
-  const Value& x = op.input(0);
-  const Value& weight = op.input(1);
-  require_rank(x, 3, "the input");
-  require_rank(weight, 3, "the weights");
-  require_shape(op, weight, {x.shape[1], 1, weight.shape[2]}, "the weights");
-  op.require(op.at_most(1, weight.shape[2]), "the kernel is empty");
-  const Shape state{x.shape[0], x.shape[1], weight.shape[2] - 1};
-  if (op.has_input(2)) require_shape(op, op.input(2), {x.shape[1]}, "the bias");
-  if (op.has_input(3)) require_shape(op, op.input(3), state, "past_state");
-  const std::string activation = op.text("activation", "none");
-  op.require(activation == "none" || activation == "silu" || activation == "swish", "activation '{}' is unknown",
-             activation);
-  // Reads the concatenation of the past state and the input, along time.
-  const auto sample = [&](const Index& i, const Dim& time) {
-    return branch(below(time, state[2]), op.has_input(3) ? op.input(3)({i[0], i[1], time}) : 0,
-                  x({i[0], i[1], time - state[2]}));
-  };
-
-  NodeBuilder node(op);
-  const Index i = node.keep(x.shape);
-  const Dim tap = node.reduce(weight.shape[2]);
-  const Expr y = node.sum(sample(i, i[2] + tap) * weight({i[1], 0, tap})) + (op.has_input(2) ? op.input(2)({i[1]}) : 0);
-  return std::vector{node.store(x.type, i, activation == "none" ? y : y * sigmoid(y)),
-                     op.map(x.type, state, [&](const Index& at) { return sample(at, x.shape[2] + at[2]); })};
 }
 
 }  // namespace
@@ -106,7 +77,6 @@ Value convolve(Call& op, const Value& x, const Value& weight, const std::optiona
 
 Operators conv_operators() {
   return {
-      {"CausalConvWithState", 27, kFloats, Signature(4, 2, "activation"), lower_causal_conv_with_state},
       {"Conv", 1, kFloats, Signature(3, 1, "auto_pad dilations group kernel_shape pads strides"), lower_conv},
       microsoft({"NhwcConv", 1, kFloats, Signature(3, 1, "auto_pad dilations group kernel_shape pads strides"),
                  lower_nhwc_conv}),

@@ -18,6 +18,7 @@
 #include "kernels/gemm/strategy.h"
 #include "passes/analysis.h"
 #include "passes/edits.h"
+#include "passes/norms/row_norm.h"
 #include "passes/passes.h"
 #include "passes/precision/scale_weights.h"
 #include "passes/quantized/dequantization.h"
@@ -99,14 +100,6 @@ std::optional<Expr> from_row_sums(const Expr& term, const Expr& x, const Expr& l
   return result(Contract::kRowSumOfSquares) - centre * (2 * result(Contract::kRowSum) - length * centre);
 }
 
-bool is_norm(const Node& node) {
-  const auto* reduce = node.as<Reduce>();
-  return reduce && reduce->spreads && node.loop < 0 && node.updated < 0 && node.stores_at_variables() &&
-         without_constants(node.reduced).size() == 1 &&
-         std::ranges::all_of(
-             reduce->reductions, [](const Reduction& reduction) { return reduction.combine == Op::kAdd; });
-}
-
 Narrowing narrowing_of(const Node& norm) { return {Narrowing::Kind::kNorm, norm.origins.back()}; }
 
 class NormFolder {
@@ -121,7 +114,7 @@ class NormFolder {
 
   void run() {
     for (Node& node : nodes_) {
-      if (!is_norm(node) || !is_worth_folding(node)) continue;
+      if (!is_row_norm(node) || !is_worth_folding(node)) continue;
       if (const auto widening = widenings_.find(narrowing_of(node)); widening != widenings_.end()) {
         graph_.kept_wide.push_back({widening->first.node, widening->second});
         continue;
@@ -156,7 +149,7 @@ class NormFolder {
     const auto* contract = node.as<Contract>();
     const auto is_own = [&](const Expr& load) { return consumers_[load.id()].size() == 1; };
     return contract && contract->half_operands && contract->lhs.op() == Op::kLoad && contract->lhs.id() == rows &&
-           node.loop < 0 && GemmLoops::of(node).batch == 0 && has_fixed_weight(graph_, node) &&
+           node.loop < 0 && !contract->groups && GemmLoops::of(node).batch == 0 && has_fixed_weight(graph_, node) &&
            !is_quantized_weight(graph_, contract->rhs) && std::ranges::all_of(loads_in({contract->rhs}), is_own) &&
            kernels::gemm::strategy_once_packed(profile_, node)->traits().can_sum_rows;
   }
@@ -203,18 +196,12 @@ class NormFolder {
     return std::nullopt;
   }
 
-  bool fold(Node norm, Node& product) {
-    if (!is_product_of(product, norm.output)) return false;
+  bool fold(const Node& stored, Node& product) {
+    const auto found = is_product_of(product, stored.output) ? over_loops_of(stored, product) : std::nullopt;
+    if (!found) return false;
+    const Node& norm = *found;
     Contract& contract = *product.as<Contract>();
     const GemmLoops loops = GemmLoops::of(product);
-    const Index at = contract.lhs.dims();
-    const Index along = without_constants(norm.reduced);
-    for (size_t axis = 0; axis < at.size(); ++axis) {
-      if (norm.position[axis] == along[0] ? at[axis] != loops.k : at[axis].depends_on(loops.k)) return false;
-    }
-    if (extents_of(along) != extents_of({loops.k})) return false;
-    Rewriter to_product(norm.position, at);
-    norm.rewrite(to_product);
 
     const Expr x = input_of(*norm.as<Reduce>());
     std::vector<Expr> statistics;
@@ -242,7 +229,12 @@ class NormFolder {
       total = total + of_row * (has_x ? result(Contract::kSum) * scale : add_column_sums(product, term));
     }
     product.value = replace(product.value, result(Contract::kSum), total);
-    contract = {.lhs = x, .rhs = weight, .half_operands = true, .rhs_fits_half = true, .sums_rows = true};
+    contract = {.lhs = x,
+                .rhs = weight,
+                .half_operands = true,
+                .rhs_fits_half = true,
+                .sums_rows = true,
+                .condition = contract.condition};
     // Only a norm that takes off a mean can lose digits to cancellation, so only that needs a range check.
     product.narrowings = statistics.size() > 1 ? Narrowings{narrowing_of(norm)} : Narrowings();
     product.absorb_origins(norm);
@@ -274,7 +266,7 @@ class NormFolder {
 }  // namespace
 
 void fold_norms(Graph& graph, const DeviceProfile& profile, const Widenings& widenings) {
-  if (std::ranges::none_of(graph.nodes, is_norm)) return;
+  if (std::ranges::none_of(graph.nodes, is_row_norm)) return;
   NormFolder(graph, profile, widenings).run();
   remove_dead_nodes(graph);
 }

@@ -17,6 +17,7 @@
 #include "passes/edits.h"
 #include "passes/passes.h"
 #include "passes/quantized/dequantization.h"
+#include "passes/weights/pack_codes.h"
 
 namespace pumice::passes {
 
@@ -67,7 +68,7 @@ class Interleaving {
     Expr weight = 0;
     for (auto gate = std::ssize(gates_) - 1; gate >= 0; --gate) {
       const Node& product = *gates_[gate].product;
-      weight = branch(below(place(), gate + 1), renaming(gate)(product.as<Contract>()->rhs), weight);
+      weight = choose_weight(below(place(), gate + 1), renaming(gate)(product.as<Contract>()->rhs), weight);
       node.absorb_origins(product);
       if (&product != gates_[0].product) node.narrowings = join(std::move(node.narrowings), product.narrowings);
     }
@@ -97,8 +98,8 @@ bool multiply_alike(const Node& a, const Node& b) {
 
 class GateFuser {
  public:
-  explicit GateFuser(const Graph& graph)
-      : graph_(graph), producers_(graph.producers()), consumers_(graph.consumers()) {}
+  GateFuser(const Graph& graph, const DeviceProfile& profile)
+      : graph_(graph), profile_(profile), producers_(graph.producers()), consumers_(graph.consumers()) {}
 
   std::optional<Node> fuse(const Node& reader) const {
     for (const TensorId input : reader.inputs()) {
@@ -107,7 +108,7 @@ class GateFuser {
       if (!can_interleave(product) || must_be_stored(graph_, product) || !run_together(graph_, product, reader))
         continue;
       auto fused = reader.as<Map>() ? fuse_slices(product, reader) : fuse_products(product, reader);
-      if (fused && is_compact(*fused)) return fused;
+      if (fused && is_compact(*fused) && will_be_packed(graph_, *fused, profile_)) return fused;
     }
     return std::nullopt;
   }
@@ -117,8 +118,7 @@ class GateFuser {
     const auto* contract = node.as<Contract>();
     return contract && contract->lhs.type() == DataType::kFloat32 && contract->condition.is_constant(1) &&
            std::ranges::count(parts_of({node.value}), Op::kShuffle, &Expr::op) == 0 && node.updated < 0 &&
-           !graph_.tensors[node.output].is_known() && has_fixed_weight(graph_, node) &&
-           !is_quantized_weight(graph_, contract->rhs);
+           !graph_.tensors[node.output].is_known() && !contract->groups && will_be_packed(graph_, node, profile_);
   }
 
   // The model's own rounding stays, since the reader may compare the value.
@@ -183,6 +183,8 @@ class GateFuser {
 
   std::optional<Node> fuse_products(const Node& product, const Node& reader) const {
     if (!can_interleave(reader) || !multiply_alike(product, reader)) return std::nullopt;
+    const auto is_quantized = [&](const Node& node) { return is_quantized_weight(graph_, node.as<Contract>()->rhs); };
+    if (is_quantized(product) != is_quantized(reader)) return std::nullopt;
     const std::vector<Expr> loads = loads_of(reader, product.output);
     const Dim written = graph_.tensors[product.output].offset_of(product.position);
     if (loads.size() != 1 || graph_.offset_of(loads[0]) != written) return std::nullopt;
@@ -194,14 +196,15 @@ class GateFuser {
   }
 
   const Graph& graph_;
+  const DeviceProfile& profile_;
   std::vector<int> producers_;
   std::vector<std::vector<int>> consumers_;
 };
 
 }  // namespace
 
-void fuse_gates(Graph& graph) {
-  const GateFuser fuser(graph);
+void fuse_gates(Graph& graph, const DeviceProfile& profile) {
+  const GateFuser fuser(graph, profile);
   for (Node& node : graph.nodes) {
     if (auto fused = fuser.fuse(node)) node = *std::move(fused);
   }

@@ -26,7 +26,7 @@ bool is_view(const Graph& graph, const Node& node) {
   // Dequantisation counts as a view: reading codes moves fewer bytes than reading their values, and a GEMM may multiply
   // the codes themselves.
   const auto match = match_dequantization(node.value);
-  return (match && match->code.op() == Op::kLoad) ||
+  return (match && loads_in({match->code}).size() == 1) ||
          (is_quantized_weight(graph, node.value) && bit_size(graph.tensors[node.output].type) >= 16);
 }
 

@@ -94,7 +94,8 @@ class Matcher {
   static const Contract* as_float_product(const Node& node) {
     const auto* contract = node.as<Contract>();
     const bool is_simple = node.loop < 0 && node.reduced.size() == 1 && node.reduced.front() != 0;
-    return contract && contract->lhs.type() == DataType::kFloat32 && is_simple ? contract : nullptr;
+    return contract && !contract->groups && contract->lhs.type() == DataType::kFloat32 && is_simple ? contract
+                                                                                                    : nullptr;
   }
 
   // The node behind `load`, if nothing else reads it.

@@ -12,6 +12,7 @@
 #include "passes/passes.h"
 #include "passes/precision/scale_weights.h"
 #include "passes/quantized/dequantization.h"
+#include "passes/weights/pack_codes.h"
 
 namespace pumice::passes {
 
@@ -36,9 +37,9 @@ struct Sibling {
 std::optional<Sibling> as_sibling(const Graph& graph, const Node& node) {
   const auto* contract = node.as<Contract>();
   const Tensor& output = graph.tensors[node.output];
-  if (!contract || output.role != Role::kIntermediate || !is_weight(graph, contract->rhs)) return std::nullopt;
+  if (!contract || output.role != Role::kIntermediate || !has_fixed_weight(graph, node)) return std::nullopt;
   if (output.in_place || node.loop >= 0 || contract->lhs.type() != DataType::kFloat32) return std::nullopt;
-  if (is_quantized_weight(graph, contract->rhs)) return std::nullopt;
+  if (!contract->condition.is_constant(1)) return std::nullopt;
   const GemmLoops loops = GemmLoops::of(node);
   const auto columns = extent_of(loops.n).constant();
   if (loops.batch != 0 || !columns || *columns == 0 || *columns % kColumnMultiple != 0) return std::nullopt;
@@ -59,6 +60,16 @@ bool may_share_range_check(const Graph& graph, const Node& a, const Node& b) {
   const auto first = peak_of_weight(graph, a);
   const auto second = peak_of_weight(graph, b);
   return first && second && *first <= kLargestWeightRatio * *second && *second <= kLargestWeightRatio * *first;
+}
+
+// Equal for weights that can be packed as one. A quantised one that cannot be packed gets a kind of its own.
+Digest kind_of_weight(const Graph& graph, const Node& product, const DeviceProfile& profile) {
+  const Expr& weight = product.as<Contract>()->rhs;
+  if (!has_fixed_weight(graph, product) || !is_quantized_weight(graph, weight)) return {};
+  const auto match = match_dequantization(weight);
+  const auto format = match && match->scale ? packed_format(graph, product, profile) : std::nullopt;
+  if (!format) return Digest::of_all(product.output);
+  return Digest::of_all(match->code.type(), format->bits, format->block, format->zero_point.value_or(-1));
 }
 
 class Merger {
@@ -84,7 +95,7 @@ class Merger {
     for (const Sibling& sibling : siblings) {
       Rewriter shift({GemmLoops::of(*sibling.node).n}, {column - first});
       const Expr is_later = !below(column, first);
-      weight = branch(is_later, shift(sibling.node->as<Contract>()->rhs), weight);
+      weight = choose_weight(is_later, shift(sibling.node->as<Contract>()->rhs), weight);
       bias = branch(is_later, shift(sibling.bias), bias);
       slices_[sibling.node->output] = {merged.output, first, sibling.columns};
       merged.absorb_origins(*sibling.node);
@@ -127,14 +138,15 @@ class Merger {
 
 }  // namespace
 
-void merge_siblings(Graph& graph) {
+void merge_siblings(Graph& graph, const DeviceProfile& profile) {
   put_folded_nodes_first(graph);  // So that every sibling's weight exists where the first sibling stands.
   const std::vector<Node> nodes = std::exchange(graph.nodes, {});
   const auto family_of = [&](const Node& node) {
     const Tensor& output = graph.tensors[node.output];
     const GemmLoops loops = GemmLoops::of(node);
     return Digest::of_all(node.as<Contract>()->lhs.hash(), loops.m.hash(), loops.k.hash(),
-                          node.as<Contract>()->half_operands, output.type, output.storage);
+                          node.as<Contract>()->half_operands, output.type, output.storage,
+                          kind_of_weight(graph, node, profile));
   };
   std::map<Digest, std::vector<Sibling>> families;
   for (const Node& node : nodes) {

@@ -84,7 +84,12 @@ TensorId VisibleKeys::search(const Node& attention, const Expr& mask, const Inde
   const Dim own_key = fresh_variable(index, keys);
   const Expr own_mask = Rewriter(join(rows, {key}), join(slice(index, 0, rows.size()), {own_key}))(mask);
 
-  Digest identity = Digest::of_all(own_mask.hash(), keys.hash());
+  // Each layer checks the same lengths under its own name, which makes no other mask.
+  Rewriter without_names([](const Expr& part) {
+    return part.op() == Op::kCheck ? std::optional(minimum(part.operands()[0], Expr::size(part.dims()[0])))
+                                   : std::nullopt;
+  });
+  Digest identity = Digest::of_all(without_names(own_mask).hash(), keys.hash());
   for (const Dim& size : shape) identity = Digest::of_all(identity, size.hash());
   if (const auto found = searched_.find(identity); found != searched_.end()) return found->second;
 

@@ -41,7 +41,25 @@ std::optional<Dequantization> match_dequantization(const Expr& value) {
   return match;
 }
 
+Expr choose_weight(const Expr& condition, const Expr& a, const Expr& b) {
+  const auto first = match_dequantization(a);
+  const auto second = match_dequantization(b);
+  if (!first || !second || !first->scale || !second->scale || first->code.type() != second->code.type())
+    return branch(condition, a, b);
+  const auto chosen = [&](const Expr& x, const Expr& y) {
+    const DataType narrow = first->code.type();
+    const auto narrowed = [&](const Expr& value) {
+      return is_cast_from(value, narrow) ? value.operands()[0] : cast(value, narrow);
+    };
+    return cast(branch(condition, narrowed(x), narrowed(y)), DataType::kInt32);
+  };
+  const Expr centred = chosen(first->code, second->code) - chosen(first->zero_point, second->zero_point);
+  return cast(centred, DataType::kFloat32) * branch(condition, *first->scale, *second->scale);
+}
+
 int significant_bits(const Graph& graph, const Expr& code) {
+  if (code.op() == Op::kBranch)
+    return std::max(significant_bits(graph, code.operands()[1]), significant_bits(graph, code.operands()[2]));
   if (code.op() == Op::kLoad) return bit_size(graph.tensors[code.id()].type);
   for (const int bits : {2, 4}) {
     if (code.op() == Op::kBitAnd && is_unsigned(code.type()) && code.operands()[1].is_constant((1 << bits) - 1))

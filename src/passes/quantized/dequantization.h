@@ -18,6 +18,10 @@ struct Dequantization {
 };
 std::optional<Dequantization> match_dequantization(const ir::Expr& value);
 
+// branch(condition, a, b), for weights that come to lie side by side. Two quantised ones of one kind keep the form of
+// one, with the choice made for each of its parts.
+ir::Expr choose_weight(const ir::Expr& condition, const ir::Expr& a, const ir::Expr& b);
+
 // How many bits are enough for a code, signed or not as its type is: 2, 4 or 8.
 int significant_bits(const ir::Graph& graph, const ir::Expr& code);
 

@@ -76,7 +76,7 @@ void multiply_codes(Graph& graph, Node& node) {
 
 void multiply_int8s(Graph& graph) {
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (node.as<Contract>()) multiply_codes(graph, node);
+    if (node.as<Contract>() && !node.as<Contract>()->groups) multiply_codes(graph, node);
     graph.nodes.push_back(std::move(node));
   }
 }

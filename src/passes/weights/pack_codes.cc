@@ -6,13 +6,16 @@
 #include "ir/codes.h"
 #include "ir/loops.h"
 #include "ir/rewrite.h"
+#include "ir/selection.h"
 #include "kernels/gemm/gemv/gemv_kernel.h"
+#include "passes/analysis.h"
 #include "passes/quantized/dequantization.h"
 
 namespace pumice::passes {
 
 using namespace ir;
 using kernels::gemm::QuantizedLayout;
+using kernels::gemm::Strategy;
 
 namespace {
 
@@ -79,38 +82,80 @@ std::optional<Tie> tie_of(const Graph& graph, const GemmLoops& loops, const Expr
              }};
 }
 
-}  // namespace
+// The same for a table of scales with a row for each column.
+std::optional<Tie> tie_of_scales(const Graph& graph, const GemmLoops& loops, const Expr& source, const Expr& packed,
+                                 int64_t block) {
+  const auto blocks = exact_div(extent_of(loops.k), block);
+  if (source.op() != Op::kLoad || !blocks || loops.batch != 0 ||
+      graph.offset_of(source) != loops.n * *blocks + floor_div(loops.k, block) ||
+      element_count(graph.tensors[source.id()].shape) != extent_of(loops.n) * *blocks) {
+    return std::nullopt;
+  }
+  return Tie{source.id(), [=](const Dim& offset) {
+               return Rewriter({loops.n, loops.k}, {floor_div(offset, *blocks), mod(offset, *blocks) * block})(packed);
+             }};
+}
 
-std::optional<Tie> pack_codes(Graph& graph, Node& gemm, const kernels::gemm::Strategy& strategy) {
-  Contract& contract = *gemm.as<Contract>();
-  const bool is_rounded = contract.rhs.op() == Op::kRoundHalf;
-  const auto match = match_dequantization(is_rounded ? contract.rhs.operands()[0] : contract.rhs);
+std::optional<Dequantization> match_weight(const Node& gemm) {
+  const Expr& weight = gemm.as<Contract>()->rhs;
+  return match_dequantization(weight.op() == Op::kRoundHalf ? weight.operands()[0] : weight);
+}
+
+int64_t k_step_of(const Strategy& strategy) {
+  return strategy.traits().packs_for_gemv ? kernels::gemm::kGemvCodeAlignment : strategy.traits().fragment.k;
+}
+
+// Packed codes are unsigned.
+int bias_of(const Expr& code, int bits) { return is_unsigned(code.type()) ? 0 : 1 << (bits - 1); }
+
+std::optional<CodeFormat> format_for(const Graph& graph, const Node& gemm, const Strategy& strategy) {
+  const auto match = match_weight(gemm);
   const GemmLoops loops = GemmLoops::of(gemm);
-  const int64_t k_step =
-      strategy.traits().packs_for_gemv ? kernels::gemm::kGemvCodeAlignment : strategy.traits().fragment.k;
   if (!match || loops.k == 0 || element_count(extents_of({loops.n, loops.k})) == 0) return std::nullopt;
   const int bits = significant_bits(graph, match->code);
   const auto block = block_of(*match->scale + cast(match->zero_point, DataType::kFloat32), loops.k,
-                              strategy.traits().chunk_elements, k_step);
-  const auto layout = bits >= 4 && block ? strategy.quantized_layout(bits, *block) : std::nullopt;
-  if (!layout) return std::nullopt;
-  const int bias = is_unsigned(match->code.type()) ? 0 : 1 << (bits - 1);
-  const Expr zero_point = match->zero_point + bias;
-  const auto literal = zero_point.constant();
+                              strategy.traits().chunk_elements, k_step_of(strategy));
+  if (bits < 4 || !block || !strategy.quantized_layout(bits, *block)) return std::nullopt;
+
+  const auto literal = (match->zero_point + bias_of(match->code, bits)).constant();
   if (literal ? literal->integer >> bits != 0 : significant_bits(graph, match->zero_point.operands()[0]) > bits)
     return std::nullopt;
+  return CodeFormat{bits, *block, literal ? std::optional(static_cast<int>(literal->integer)) : std::nullopt};
+}
+
+}  // namespace
+
+std::optional<CodeFormat> packed_format(const Graph& graph, const Node& gemm, const DeviceProfile& profile) {
+  return format_for(graph, gemm, *kernels::gemm::strategy_once_packed(profile, gemm));
+}
+
+bool will_be_packed(const Graph& graph, const Node& gemm, const DeviceProfile& profile) {
+  return has_fixed_weight(graph, gemm) &&
+         (!is_quantized_weight(graph, gemm.as<Contract>()->rhs) || packed_format(graph, gemm, profile));
+}
+
+std::vector<Tie> pack_codes(Graph& graph, Node& gemm, const Strategy& strategy) {
+  const auto format = format_for(graph, gemm, strategy);
+  if (!format) return {};
+  const auto [bits, block, literal] = *format;
+  Contract& contract = *gemm.as<Contract>();
+  const GemmLoops loops = GemmLoops::of(gemm);
+  const auto match = match_weight(gemm);
+  const auto layout = strategy.quantized_layout(bits, block);
+  const int64_t k_step = k_step_of(strategy);
+  const int bias = bias_of(match->code, bits);
+  const Expr zero_point = match->zero_point + bias;
 
   const Expr words =
       pack_words(graph, gemm, *layout, k_step, cast(match->code, DataType::kInt32) + bias, zero_point, bits);
   const Expr code = words >> as_word(Expr::size(layout->shift_of(loops.k, bits))) & ((1 << bits) - 1);
-  const bool has_half_scales =
-      match->scale->op() == Op::kLoad && graph.tensors[match->scale->id()].storage == DataType::kFloat16;
+  const bool has_half_scales = !match->scale->constant() && is_always_half(*match->scale, gemm, graph);
   const Expr scale = pack(graph, gemm, layout->scales, *match->scale,
                           has_half_scales ? DataType::kFloat16 : DataType::kFloat32, k_step);
-  PackedCodes packed{.bits = bits, .block = *block, .codes = words.id(), .scales = scale.id()};
+  PackedCodes packed{.bits = bits, .block = block, .codes = words.id(), .scales = scale.id()};
   Expr offset = zero_point;
   if (literal) {
-    packed.zero_point = static_cast<int>(literal->integer);
+    packed.zero_point = *literal;
   } else {
     const Expr four =
         pack(graph, gemm, layout->zero_points, four_zero_points(zero_point, loops.n), DataType::kUint32, k_step);
@@ -120,7 +165,13 @@ std::optional<Tie> pack_codes(Graph& graph, Node& gemm, const kernels::gemm::Str
   contract.rhs = cast(cast(code, DataType::kInt32) - offset, DataType::kFloat32) * scale;
   contract.packed_rhs = true;
   contract.packed_codes = packed;
-  return tie_of(graph, loops, match->code, code, bits);
+
+  std::vector<Tie> ties;
+  for (const auto& tie :
+       {tie_of(graph, loops, match->code, code, bits), tie_of_scales(graph, loops, *match->scale, scale, block)}) {
+    if (tie) ties.push_back(*tie);
+  }
+  return ties;
 }
 
 }  // namespace pumice::passes

@@ -36,7 +36,7 @@ std::optional<Tie> tie_of(const Graph& graph, const Node& gemm, const Expr& sour
   return Tie{source.id(), [=](const Dim& offset) { return Rewriter().bind_flat(loops, offset)(packed); }};
 }
 
-std::optional<Tie> pack_rhs(Graph& graph, Node& gemm, const DeviceProfile& profile, bool half_precision) {
+std::vector<Tie> pack_rhs(Graph& graph, Node& gemm, const DeviceProfile& profile, bool half_precision) {
   Contract& contract = *gemm.as<Contract>();
   const auto strategy = kernels::gemm::strategy_once_packed(profile, gemm);
   if (is_quantized_weight(graph, contract.rhs)) return pack_codes(graph, gemm, *strategy);
@@ -44,7 +44,8 @@ std::optional<Tie> pack_rhs(Graph& graph, Node& gemm, const DeviceProfile& profi
   contract.packed_rhs = true;
   contract.rhs =
       pack(graph, gemm, strategy->packed_layout(), source, contract.half_operands ? DataType::kFloat16 : source.type());
-  return tie_of(graph, gemm, source, half_precision);
+  const auto tie = tie_of(graph, gemm, source, half_precision);
+  return tie ? std::vector{*tie} : std::vector<Tie>();
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ void pack_weights(Graph& graph, const DeviceProfile& profile, bool half_precisio
   std::vector<Tie> ties;
   for (Node& node : every_run) {
     if (!node.as<Contract>() || !has_fixed_weight(graph, node)) continue;
-    if (auto tie = pack_rhs(graph, node, profile, half_precision)) ties.push_back(*std::move(tie));
+    std::ranges::move(pack_rhs(graph, node, profile, half_precision), std::back_inserter(ties));
   }
   for (Node& node : every_run) redirect_tables(graph, node, ties, half_precision);
   std::ranges::move(every_run, std::back_inserter(graph.nodes));

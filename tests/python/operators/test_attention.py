@@ -24,6 +24,7 @@ from support.graphs import (
     reference,
 )
 from support.plans import dispatches_of, gemm_strategy, plan_of
+from support.quantized import codes, scales
 from support.sessions import Array
 
 TOLERANCE = (1e-5, 1e-5)
@@ -243,12 +244,32 @@ def test_decoding_with_the_cache_on_the_device(shares_buffer: bool) -> None:
 
 
 @pytest.mark.parametrize(
-    "settings", [{"k_quant_type": "PER_TENSOR"}, {"sliding_window_cache": 1, "local_window_size": 1}], ids=str
+    ("tokens", "bits", "mode"),
+    [(1, 8, "PER_TENSOR"), (3, 8, "PER_CHANNEL"), (1, 4, "PER_CHANNEL"), (3, 4, "PER_TENSOR")],
 )
-def test_other_cache_formats_are_declined(settings: dict[str, Any]) -> None:
-    g, outputs = grouped(1, [2], 1, **settings).build()
-    with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
-        on_gpu(g.model(outputs, False))
+def test_a_quantised_cache(tokens: int, bits: int, mode: str) -> None:
+    gains = [scales(*((1,) if mode == "PER_TENSOR" else (2, 1, 16)), near=2.0 ** (2 - bits), seed=i) for i in range(2)]
+    modes = {"k_quant_type": mode, "v_quant_type": mode, "kv_cache_bit_width": bits}
+    case = grouped(tokens, [4 + tokens], 4, *TABLES, None, None, None, *gains, do_rotary=1, **modes)
+    past = [codes(1, 2, 4, 2 * bits, dtype="int8" if bits == 8 else "uint8", seed=seed) for seed in range(2)]
+    case.operands = (*case.operands[:3], *past, *case.operands[5:])
+    check_once(case)
+
+
+def test_a_cache_that_is_a_sliding_window() -> None:
+    g, outputs = grouped(1, [1], 6, *TABLES, do_rotary=1, sliding_window_cache=1, local_window_size=4).build()
+    source = g.model(outputs, {name: [1, "tokens", None] for name in ("x0", "x1", "x2")})
+    sessions = on_gpu(source), on_cpu(source)
+    caches = [[np.zeros((1, 2, 6, 16), np.float32)] * 2] * 2
+    length = 0
+    for tokens in (3, 1, 1, 1, 1, 2, 1, 1):
+        length += tokens
+        inputs = {f"x{i}": normal(1, tokens, width, seed=length + 20 * i) for i, width in enumerate((64, 32, 32))}
+        inputs = g.inputs | inputs | {"x5": int32s(length - 1), "x6": np.array(length, np.int32)}
+        results = [each.run(None, inputs | {"x3": k, "x4": v}) for each, (k, v) in zip(sessions, caches, strict=True)]
+        assert_close(results[0][:1], results[1][:1], TOLERANCE)
+        # Each goes on from the other's cache, so they agree on where a position lies.
+        caches = [result[1:] for result in reversed(results)]
 
 
 def test_scores_of_an_unknown_type_are_declined() -> None:

@@ -58,20 +58,16 @@ def test_an_unknown_attribute_leaves_the_node_to_the_cpu():
     assert_matches_cpu(session, source, g.inputs)
 
 
-CACHE = [whole(1, 1, 8), whole(1, 1, 8), whole(1, 1, 8), None, None, whole(1, dtype="int32"), whole(dtype="int32")]
 PROJECTION = [whole(1, 2, 4, dtype="uint8"), whole(4, 12, dtype="uint8"), whole(12), 1.0, 1.0]
 
 
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
-        (
-            microsoft("GroupQueryAttention", *CACHE, *[None] * 5, 1.0, num_heads=1, kv_num_heads=1, outputs=3),
-            "quantised",
-        ),
+        (microsoft("CausalConvWithState", whole(1, 2, 3, 3), whole(2, 1, 2, 2), ndim=2, outputs=2), "ndim = 1"),
         (microsoft("QAttention", *PROJECTION, num_heads=1, past_present_share_buffer=1), "past_present_share_buffer"),
     ],
-    ids=["k_scale", "past_present_share_buffer"],
+    ids=["ndim", "past_present_share_buffer"],
 )
 def test_what_is_known_but_not_implemented_is_declined(case, reason):
     g, outputs = case.build()

@@ -10,13 +10,15 @@
 #pragma parameter int RUN          // Values of lhs that are fetched at a time.
 #pragma parameter int STEPS
 #pragma parameter int LEVELS  // Of the tree in add_up_sums.
-#pragma parameter size BATCH, TILES_N, ALL_QUADS
+#pragma parameter size TILES_N, ALL_QUADS
+
+#include "kernels/gemm/gemv/statistics.glsl"
+#include "kernels/gemm/groups.glsl"
 
 layout(local_size_x = THREADS) in;
 
 const int K_THREADS = THREADS / QUADS;
 
-index_t batch;
 vec4 sums[ROWS];
 shared vec4 partial_sums[ROWS][K_THREADS][QUADS];
 
@@ -53,8 +55,8 @@ void add_up_sums(int k_thread, int quad) {
 }
 
 void main() {
-  batch = quotient(group_index(), TILES_N);
-  if (batch >= BATCH) return;
+  if (!find_own_entry(quotient(group_index(), TILES_N), 0)) return;
+  find_statistics();
   // K_LANES neighbouring lanes take neighbouring steps, so that they read neighbouring memory.
   const uint thread = uint(thread_index());
   const int own_quad = int(thread / K_LANES % QUADS);

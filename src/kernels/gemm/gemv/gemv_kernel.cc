@@ -7,7 +7,8 @@
 #include <bit>
 
 #include "base/numbers.h"
-#include "kernels/codegen/operand.h"
+#include "kernels/gemm/gemv/statistics.h"
+#include "kernels/gemm/groups.h"
 
 namespace pumice::kernels::gemm {
 
@@ -37,6 +38,8 @@ class GemvKernel : public Kernel {
         contract_(*target.node.as<Contract>()),
         loops_(GemmLoops::of(target.node)),
         extents_(loops_.extents()),
+        batch_(GemmLoops::typical_extents(target.node).batch),
+        statistics_(target.node),
         chunk_(strategy.traits().chunk_elements),
         step_(contract_.packed_codes ? codes_in_chunk(contract_.packed_codes->bits) : chunk_) {}
 
@@ -91,13 +94,14 @@ class GemvKernel : public Kernel {
                    {"ROWS", rows},
                    {"QUADS", quads},
                    {"RUN", run},
-                   {"BATCH", batch.extent()},
                    {"TILES_N", n.blocks()},
                    {"ALL_QUADS", ceil_div(n.extent(), kQuad)},
                    {"LEVELS", std::bit_width(static_cast<unsigned>(threads / quads)) / 2},
                    {"STEPS", steps()}});
-    Holes holes{{"fetch_lhs", write_lhs(shader, batch, m, run)},
+    Holes holes{{"fetch_lhs", statistics_.write_lhs(shader, Statistics::As::kFloats, rows, run, steps() * step_ / run)},
                 {"finish", write_epilogue(shader, contract_.result(), kQuad, std::array{batch, m, n})}};
+    holes.merge(statistics_.write(shader, rows, threads));
+    holes.merge(write_groups(shader));
     if (codes) {
       define_codes(shader, *codes);
       return shader.finish("kernels/gemm/gemv/gemv_codes.glsl", holes);
@@ -122,27 +126,15 @@ class GemvKernel : public Kernel {
   }
 
   int64_t groups(const GemvVariant& variant, Evaluator& sizes) const {
-    return sizes(extents_.m) == 0 ? 0
-                                  : sizes(extents_.batch) * pumice::ceil_div(sizes(extents_.n), kQuad * variant.quads);
+    return sizes(extents_.m) == 0 ? 0 : sizes(batch_) * pumice::ceil_div(sizes(extents_.n), kQuad * variant.quads);
   }
 
   int least_threads() const { return target_.architecture().gemm.min_gemv_threads; }
   int most_threads(int rows) const {
     const DeviceProfile& profile = target_.profile;
     const int fitting = std::min({target_.architecture().gemm.max_gemv_threads, profile.max_threads,
-                                  profile.shared_bytes / (rows * kChunkBytes)});
+                                  (profile.shared_bytes - statistics_.shared_bytes(rows)) / (rows * kChunkBytes)});
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(fitting)));
-  }
-
-  // Sets the array `values` to a run of one row, which is not rounded to fp16.
-  std::string write_lhs(ShaderWriter& shader, const Axis& batch, const Axis& m, int run) const {
-    CodeWriter code(shader, run);
-    const Axis k{.name = "run", .variable = loops_.k, .is_summed = true};
-    Point point(
-        code, std::array{batch, m, k},
-        {batch.block_start(code), code.argument(m.name, m.block), code.vector_argument(k.name, steps() * step_ / run)});
-    code.assign("values", point(contract_.lhs));
-    return code.finish();
   }
 
   void define_codes(ShaderWriter& shader, const PackedCodes& codes) const {
@@ -162,6 +154,8 @@ class GemvKernel : public Kernel {
   const Contract& contract_;
   GemmLoops loops_;
   GemmLoops extents_;
+  Dim batch_;  // That the grid covers.
+  Statistics statistics_;
   int chunk_;  // The elements in a chunk of the weight, unless it is quantised.
   int step_;
 };

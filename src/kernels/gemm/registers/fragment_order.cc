@@ -5,6 +5,8 @@
 #include <ranges>
 #include <utility>
 
+#include "ir/loops.h"
+
 namespace pumice::kernels::gemm {
 
 using enum MatrixAxis;
@@ -106,9 +108,29 @@ PackedLayout FragmentOrder::packed(const AxisBits& own, int chunk_elements) cons
   return layout;
 }
 
+void FragmentOrder::define_weights(ShaderWriter& shader) const {
+  const ir::Contract& contract = *shader.node().as<ir::Contract>();
+  const std::optional<ir::PackedCodes>& codes = contract.packed_codes;
+  const auto address = [](ir::TensorId id) { return Parameter{.kind = Parameter::Kind::kAddress, .tensor = id}; };
+  const ir::GemmLoops sizes = ir::GemmLoops::of(shader.node()).extents();
+  const ir::Dim steps = ceil_div(sizes.k, fragment_.k);
+  shader.define({{"PACKED", address(codes ? codes->codes : contract.rhs.id())},
+                 {"PANELS", ceil_div(sizes.n, fragment_.n)},
+                 {"K_STEPS", steps},
+                 {"CODE_BITS", codes ? codes->bits : 0}});
+  if (!codes) return;
+  shader.define({{"SCALES", address(codes->scales)},
+                 {"BLOCKS", ceil_div(steps * fragment_.k, codes->block)},
+                 {"BLOCK", codes->block},
+                 {"HALF_SCALES", shader.graph().tensors[codes->scales].storage == ir::DataType::kFloat16},
+                 {"ZERO_POINT", codes->zero_point}});
+  if (codes->zero_points >= 0) shader.define({{"ZERO_POINTS", address(codes->zero_points)}});
+}
+
 void FragmentOrder::define(ShaderWriter& shader) const {
   const auto& [left, right, sums] = mma_.layout;
   mma_.define(shader);
+  define_weights(shader);
   shader.define({{"CHUNK", chunk_elements_},
                  {"PANEL", fragment_.n},
                  {"TAKES_CHUNKS", takes_chunks()},

@@ -49,12 +49,13 @@ class FragmentOrder {
   // The same for words of `word_codes` neighbours along K.
   PackedLayout by_words(int word_codes) const;
 
-  // Defines the parameters of mma.glsl, and those of the order.
+  // Defines the parameters of packed_weights.glsl and of what it includes.
   void define(ShaderWriter& shader) const;
 
  private:
   FragmentOrder(Mma mma, int chunk_elements);
   bool is_usable() const;
+  void define_weights(ShaderWriter& shader) const;
   AxisBits own_weights() const;
   PackedLayout packed(const AxisBits& own, int chunk_elements) const;
 

@@ -1,4 +1,8 @@
 // fp16 GEMM in registers, with a weight of halves or of 4-bit or 8-bit codes.
+#include <algorithm>
+
+#include "ir/loops.h"
+#include "kernels/gemm/gemv/mma_gemv_kernel.h"
 #include "kernels/gemm/registers/register_gemm.h"
 
 namespace pumice::kernels::gemm {
@@ -28,6 +32,13 @@ class HalfMma : public RegisterGemm {
                            .scales = {{kN, panel}, {kK, block}, {kN, 1, panel}},
                            .zero_points = {{kN, panel}, {kK, block}, {kN, 4, panel / 4}},
                            .shift_of = shift_of};
+  }
+
+  Gemv make_gemv(const Target& target) const override {
+    const bool is_empty = ir::GemmLoops::of(target.node).extents().k == 0;
+    if (!order().takes_chunks() || target.node.as<ir::Contract>()->sums_rows || is_empty) return {};
+    return {make_mma_gemv_kernel(target, order()),
+            std::min<int64_t>(target.architecture().gemm.max_mma_gemv_rows, traits().fragment.m)};
   }
 
  private:

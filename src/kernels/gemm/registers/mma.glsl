@@ -7,12 +7,6 @@ Ready ready(uvec4 chunk) { return chunk; }
 void put(Place place, Ready chunk) { tiles[swizzled(place)] = chunk; }
 Ready get(Place place, int rows_down) { return tiles[swizzled(place) + rows_down * LHS_PITCH]; }
 
-Left left_at(uvec4 chunks[4], int number) {
-  uint words[LEFT_WORDS];
-  UNROLL for (int i = 0; i < LEFT_WORDS; ++i) words[i] = WORD_OF(chunks, number * LEFT_WORDS + i);
-  return left_of(words);
-}
-
 #if TAKES_CHUNKS
 void multiply_slab(uvec4 columns[FRAGMENTS_N][4], Ready rows[OWN_ROWS * SLAB_CHUNKS], int slab) {
   const int SLAB_DEPTH = DEPTH / SLABS, ROW_WORDS = RIGHT_DEPTH / 2;

@@ -3,10 +3,8 @@
 // A lane takes whole chunks of a row of lhs as they lie in memory, and the weight is packed to match. Both then reach
 // the matrix units by 16-byte loads and nothing else. fragment_order.h explains how, for any layout.
 #include "kernels/gemm/registers/register_tiles.glsl"
-#include "kernels/gemm/registers/packed_weights.glsl"
 
 #pragma parameter int EXCHANGED_VECTORS  // That each thread hands to the other slices of sliced-K at a time.
-#pragma parameter text SUM_OF_COLUMN     // Of a lane's column `i`: which row of its sums, counted through a fragment.
 
 // A K step is multiplied in slabs, each the least that is both whole chunks and whole instructions.
 const int SLAB_CHUNKS = max(RIGHT_DEPTH / CHUNK, 1);
@@ -94,7 +92,7 @@ void unpack_sums() {
 
 // `row` and `column` count those that this lane has in the subtile.
 float sum_at(int row, int column) {
-  const int i = column % LANE_COLUMNS, sum_row = column - i + SUM_OF_COLUMN;
+  const int sum_row = sum_row_of(column);
   return elements[row / SUM_COLUMNS][sum_row / SUM_ROWS][sum_row % SUM_ROWS * SUM_COLUMNS + row % SUM_COLUMNS];
 }
 

@@ -2,8 +2,10 @@
 //
 // `Packed` is that part as it is loaded, and `operands_of` decodes it to four chunks. In fp16 those are left operands,
 // first by their place along the panel and then along K. In fp32 each is of one column.
-#include "kernels/gemm/registers/register_tiles.glsl"
+#include "kernels/gemm/registers/fragments.glsl"
 
+#pragma parameter address PACKED
+#pragma parameter size K_STEPS, PANELS
 #pragma parameter text WEIGHT_LANE              // Which of the PANEL lanes with different weights this is.
 #pragma parameter text WEIGHT_COLUMN, WEIGHT_K  // Where its first one lies in the fragment.
 #pragma parameter int CODE_BITS  // 4 or 8 if the weight is quantised, and otherwise 0.
@@ -12,6 +14,9 @@
 #pragma parameter optional size BLOCKS
 #pragma parameter optional int BLOCK, ZERO_POINT
 #pragma parameter optional bool HALF_SCALES
+
+#define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
+POINTER(PackedVectors, readonly, uvec4, 16)
 
 const int WEIGHT_COLUMNS = LEFT_ROWS * WIDTH;  // Of one lane.
 
@@ -66,8 +71,18 @@ Packed fetch_packed(index_t panel, index_t step) {
 // 1024 plus each of two codes, with no conversion instruction: from 1024 to 2048, the last bit of a half counts 1.
 f16vec2 above_1024(uint codes) { return unpackFloat2x16(codes | 0x64006400u); }
 
+// Pair `pair` of a word's codes, less their zero point. Codes in the upper half of a byte are left there, where they
+// count 16 each. The multiply-add that takes off the zero point then makes up for that, which saves a shift.
+f16vec2 centred_pair(uint word, int pair, f16vec2 zero_point_above_1024) {
+  const int place = pair * CODE_BITS % 8;
+  const uint mask = ((1u << CODE_BITS) - 1) * 0x10001u << place;
+  const f16vec2 codes = above_1024(word >> pair * CODE_BITS - place & mask);
+  precise f16vec2 centred = place == 0 ? codes - zero_point_above_1024
+                                       : fma(codes, f16vec2(1.0 / 16), f16vec2(960.0) - zero_point_above_1024);
+  return centred;
+}
+
 uvec4[4] operands_of(Packed packed) {
-  const uint MASK = ((1u << CODE_BITS) - 1) * 0x10001u;
   const int WORD_PAIRS = 16 / CODE_BITS;
   uvec4 halves[4];
   UNROLL for (int column = 0; column < WEIGHT_COLUMNS; ++column) {
@@ -75,7 +90,7 @@ uvec4[4] operands_of(Packed packed) {
     const f16vec2 zero_point = above_1024(bitfieldExtract(packed.zero_points, 8 * of_four, 8) * 0x10001u);
     UNROLL for (int pair = 0; pair < 16 / WEIGHT_COLUMNS; ++pair) {
       const uint word = WORD_OF(packed.codes, pair / WORD_PAIRS * WEIGHT_COLUMNS + column);
-      precise f16vec2 centred = above_1024(word >> pair % WORD_PAIRS * CODE_BITS & MASK) - zero_point;
+      const f16vec2 centred = centred_pair(word, pair % WORD_PAIRS, zero_point);
 #if HALF_SCALES
       const uint scaled = packFloat2x16(centred * unpackFloat2x16(packed.scales[of_four >> 1])[of_four & 1]);
 #else

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "kernels/gemm/groups.h"
 #include "kernels/gemm/own_vectors.h"
 
 namespace pumice::kernels::gemm {
@@ -119,7 +120,6 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   const Axes axes = define_grid(shader, *this, variant);
   define_main_loop(shader, variant, axes);
   order_.define(shader);
-  define_weights(shader, axes);
   const MatrixShape fragment = traits().fragment;
   shader.define({{"SHARES_LHS", tile.shares_lhs},
                  {"OWN_VECTORS", own_vectors(tile)},
@@ -147,26 +147,8 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   Holes holes = write_own_vectors(shader, variant, axes);
   const std::string_view skeleton = prepare(shader, tile, axes, holes);
   holes["fetch_lhs"] = write_fetch(shader, contract.lhs, traits().chunk_elements, fetchers, axes.batch, rows, k, run);
+  holes.merge(write_groups(shader));
   return shader.finish(skeleton, holes);
-}
-
-void RegisterGemm::define_weights(ShaderWriter& shader, const Axes& axes) const {
-  const Contract& contract = *shader.node().as<Contract>();
-  const std::optional<PackedCodes>& codes = contract.packed_codes;
-  const auto address = [](TensorId id) { return Parameter{.kind = Parameter::Kind::kAddress, .tensor = id}; };
-  const MatrixShape fragment = traits().fragment;
-  const Dim steps = ceil_div(axes.k.extent(), fragment.k);
-  shader.define({{"PACKED", address(codes ? codes->codes : contract.rhs.id())},
-                 {"PANELS", ceil_div(axes.n.extent(), fragment.n)},
-                 {"K_STEPS", steps},
-                 {"CODE_BITS", codes ? codes->bits : 0}});
-  if (!codes) return;
-  shader.define({{"SCALES", address(codes->scales)},
-                 {"BLOCKS", ceil_div(steps * fragment.k, codes->block)},
-                 {"BLOCK", codes->block},
-                 {"HALF_SCALES", shader.graph().tensors[codes->scales].storage == DataType::kFloat16},
-                 {"ZERO_POINT", codes->zero_point}});
-  if (codes->zero_points >= 0) shader.define({{"ZERO_POINTS", address(codes->zero_points)}});
 }
 
 // At the end of a loop's body, drivers copy the registers that are being prefetched into, and so wait for those loads.

@@ -1,29 +1,15 @@
 // The first part of a GEMM whose packed weight goes straight from global memory to the matrix units' registers: how its
 // tile is laid out, and the code that fetches lhs.
 #include "kernels/gemm/grid.glsl"
-#include "kernels/codegen/mma.glsl"
+#include "kernels/gemm/registers/packed_weights.glsl"
 
-#pragma parameter int CHUNK        // Elements in 16 bytes.
-#pragma parameter int PANEL        // The columns of a fragment.
-#pragma parameter bool TAKES_CHUNKS
-#pragma parameter int LANE_CHUNKS  // That a lane has of a K step of a row of lhs.
 #pragma parameter bool SHARES_LHS  // lhs passes through shared memory. Otherwise each subtile fetches its own rows.
-#pragma parameter size K, K_STEPS, PANELS
+#pragma parameter size K
 #pragma parameter size ROW_BLOCKS  // Along M: the tiles if SHARES_LHS, and otherwise the subtiles.
-#pragma parameter address PACKED
-#pragma parameter int ROW_LANES, ROW_RUN  // As in fragment_order.h.
 #pragma parameter int OWN_VECTORS
 #pragma parameter int LHS_PITCH, BUFFER_CHUNKS, SHARED_CHUNKS  // One array holds lhs, double-buffered, and then sums.
 
-#define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
-POINTER(PackedVectors, readonly, uvec4, 16)
-
-const int STEP_CHUNKS = 4;
-const int WIDTH = PANEL / MMA_M, DEPTH = STEP_CHUNKS * CHUNK / MMA_K;  // Of a fragment, in instructions.
-// The lanes that share a K step of a row of lhs, and the rows that they have in a fragment and in a subtile.
-const int K_LANES = STEP_CHUNKS / LANE_CHUNKS;
-const int LHS_ROW_LANES = MMA_N / RIGHT_COLUMNS;
-const int OWN_ROWS = FRAGMENTS_M * RIGHT_COLUMNS;
+const int OWN_ROWS = FRAGMENTS_M * RIGHT_COLUMNS;  // That a lane has of its subtile's lhs.
 
 const int TILE_M = MMA_N * FRAGMENTS_M * SUBTILES_M;
 const int TILE_STEPS = FRAGMENTS_K * SUBTILES_K;
@@ -55,14 +41,10 @@ const bool WHOLE_ITERATIONS = K_STEPS % (TILE_STEPS * SPLIT_K) == 0;
 
 // A thread's sums end as vectors of four columns, numbered row by row. With sliced-K, the vectors are dealt out to the
 // slices in turn, and each slice adds up and stores its own.
-const int LANE_COLUMNS = SUM_ROWS * WIDTH;  // Of a fragment.
 const int ROW_VECTORS = FRAGMENTS_N * LANE_COLUMNS / 4;
 const int ROW_GROUPS = FRAGMENTS_M * SUM_COLUMNS / ROW_RUN;
 const int VECTORS = ROW_GROUPS * ROW_RUN * ROW_VECTORS;
 vec4 own[OWN_VECTORS];
-#define row_lane SUM_N_LANE
-#define column_lane SUM_M_LANE
-
 // The place of one of those vectors, within the tile. `column_of` counts vectors.
 int row_of(int number) {
   const int group = min(number / (ROW_RUN * ROW_VECTORS), ROW_GROUPS - 1);

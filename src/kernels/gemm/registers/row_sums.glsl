@@ -2,7 +2,6 @@
 // fetches a chunk adds it up, so the lanes that fetch a K step have between them the sums of a part of a row.
 #pragma parameter bool SUMS_ROWS
 #pragma parameter int ROW_PARTS
-#pragma parameter int K_LANE_MASK  // The bits in which those lanes differ, without SHARES_LHS.
 
 #if SUMS_ROWS
 shared vec2 row_parts[ROW_PARTS][TILE_M];

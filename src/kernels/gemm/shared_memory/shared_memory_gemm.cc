@@ -7,6 +7,7 @@
 
 #include "ir/strides.h"
 #include "kernels/gemm/grid.h"
+#include "kernels/gemm/groups.h"
 #include "kernels/gemm/own_vectors.h"
 
 namespace pumice::kernels::gemm {
@@ -163,6 +164,7 @@ Shader SharedMemoryGemm::write(const Target& target, const GemmVariant& variant,
                                   table_of(variant, target.profile).max_early_loads);
   holes["fetch_lhs"] = fetch(contract.lhs, axes.m, along_k.lhs, false);
   holes["fetch_rhs"] = fetch(contract.rhs, axes.n, along_k.rhs, contract.packed_rhs);
+  holes.merge(write_groups(shader));
   return shader.finish(skeleton, holes);
 }
 
