@@ -47,6 +47,8 @@ add_library(pumice_core OBJECT ${core_sources} ${embedded_glsl} ${layers_checked
 target_include_directories(pumice_core PUBLIC src include)
 target_link_libraries(pumice_core PUBLIC pumice::dependencies)
 target_precompile_headers(pumice_core PRIVATE cmake/precompiled.h)
+# Only this file of the core has the version, so that a new one rebuilds little.
+set_source_files_properties(src/engine/session_setup.cc PROPERTIES COMPILE_DEFINITIONS PUMICE_VERSION="${PROJECT_VERSION}")
 
 add_library(onnxruntime_ep_pumice SHARED ${ep_sources} $<TARGET_OBJECTS:pumice_core>)
 target_include_directories(onnxruntime_ep_pumice SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})

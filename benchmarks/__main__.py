@@ -22,6 +22,7 @@ VERBS = {
     "quantized": ("suites.quantized", "compare quantised models with their originals"),
     "operators": ("suites.operators", "time single operators"),
     "decoding": ("suites.decoding", "time language models, token by token"),
+    "recorded": ("suites.recorded", "time a workload in an application's own command buffer"),
     "soak": ("suites.soak", "run from many threads, and watch for wrong results and leaks"),
     "scaling": ("suites.scaling", "check that compiling grows no faster than the graph"),
     "record": ("tools.record", "record the runs that five applications make, for `applications`"),

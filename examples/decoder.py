@@ -20,6 +20,7 @@ class Builder:
     weight: Callable[[str, tuple[int, ...]], Array]  # By its name in the checkpoint, and its shape.
     dtype: str = "float32"
     four_bits: bool = False
+    batch: int | str = 1
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: dict[str, Array] = field(default_factory=dict)
     caches: dict[str, list[int | str]] = field(default_factory=dict)
@@ -65,22 +66,32 @@ class Builder:
     def attend(self, parts: Sequence[str], heads: int, key_heads: int, depth: int, angles: Sequence[str] = ()) -> str:
         """`parts` are the queries, keys and values, and `angles` the cosines and sines of a rotary embedding."""
         pasts = [f"past.{len(self.caches) + i}" for i in range(2)]
-        self.caches |= {name: [1, key_heads, "capacity", depth] for name in pasts}
+        self.caches |= {name: [self.batch, key_heads, "capacity", depth] for name in pasts}
         outputs = [f"attention{len(self.nodes)}", *(name.replace("past", "present") for name in pasts)]
         settings = {"num_heads": heads, "kv_num_heads": key_heads, "do_rotary": int(bool(angles))}
         return self.add("GroupQueryAttention", *parts, *pasts, "last", "bound", *angles, outputs=outputs, **settings)
+
+    def feed_forward(self, x: str, name: str, width: int, inner: int) -> str:
+        gate, up = (self.linear(x, f"{name}.{part}_proj.weight", inner, width) for part in ("gate", "up"))
+        y = self.add("Mul", self.add("Mul", gate, self.add("Sigmoid", gate)), up)
+        return self.linear(y, f"{name}.down_proj.weight", width, inner)
+
+    def initializer(self, name: str, array: Array) -> onnx.TensorProto:
+        return numpy_helper.from_array(array, name)
 
     def finish(self, logits: str) -> onnx.ModelProto:
         self.add("ArgMax", logits, axis=-1, keepdims=0, outputs=["next"])
         real = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
         inputs = [
-            helper.make_tensor_value_info("tokens", onnx.TensorProto.INT64, [1, "count"]),
-            helper.make_tensor_value_info("last", onnx.TensorProto.INT32, [1]),  # The newest token's position.
-            helper.make_tensor_value_info("bound", onnx.TensorProto.INT32, []),  # Above that.
+            helper.make_tensor_value_info("tokens", onnx.TensorProto.INT64, [self.batch, "count"]),
+            helper.make_tensor_value_info(
+                "last", onnx.TensorProto.INT32, [self.batch]
+            ),  # The newest tokens' positions.
+            helper.make_tensor_value_info("bound", onnx.TensorProto.INT32, []),  # Above those.
             *(helper.make_tensor_value_info(name, real, shape) for name, shape in self.caches.items()),
         ]
         outputs = ["next", *(name.replace("past", "present") for name in self.caches)]
-        weights = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
+        weights = [self.initializer(name, array) for name, array in self.constants.items()]
         graph = helper.make_graph(
             self.nodes, "decoder", inputs, [onnx.ValueInfoProto(name=x) for x in outputs], weights
         )
@@ -108,34 +119,36 @@ def llama(b: Builder, config: Mapping[str, Any], positions: int) -> onnx.ModelPr
         y = b.attend(parts, heads, key_heads, depth, angles)
         x = b.add("Add", x, b.linear(y, f"{layer}.self_attn.o_proj.weight", width, width))
         y = normalize(x, f"{layer}.post_attention_layernorm")
-        gate, up = (b.linear(y, f"{layer}.mlp.{part}_proj.weight", inner, width) for part in ("gate", "up"))
-        y = b.add("Mul", b.add("Mul", gate, b.add("Sigmoid", gate)), up)
-        x = b.add("Add", x, b.linear(y, f"{layer}.mlp.down_proj.weight", width, inner))
+        x = b.add("Add", x, b.feed_forward(y, f"{layer}.mlp", width, inner))
     newest = normalize(b.add("Gather", x, np.array([-1]), axis=1), "model.norm")
     return b.finish(b.linear(newest, "model.embed_tokens.weight", vocabulary, width))
 
 
-def generate(session: ort.InferenceSession, prompt: Sequence[int], capacity: int, device: str = "gpu") -> Iterator[int]:
-    """Gives the likeliest next token again and again, until the cache is full."""
+def generate(session: ort.InferenceSession, prompts: Array, capacity: int, device: str = "gpu") -> Iterator[list[int]]:
+    """Gives the likeliest next token of each row of `prompts`, again and again, until the cache is full."""
+    batch, start = prompts.shape
     binding = session.io_binding()
-    newest = np.zeros((1, 1), np.int64)
+    newest = np.zeros((batch, 1), np.int64)
     binding.bind_ortvalue_output("next", ort.OrtValue.ortvalue_from_numpy(newest))  # Shares its memory.
     for cache in session.get_inputs()[3:]:
         _, heads, _, depth = cache.shape
         dtype = np.float16 if "16" in cache.type else np.float32
         # One buffer is both the past and the present, so a step writes only its own positions.
-        buffer = ort.OrtValue.ortvalue_from_shape_and_type([1, heads, capacity, depth], dtype, device, 0, 0)
+        buffer = ort.OrtValue.ortvalue_from_shape_and_type([batch, heads, capacity, depth], dtype, device, 0, 0)
         binding.bind_ortvalue_input(cache.name, buffer)
         binding.bind_ortvalue_output(cache.name.replace("past", "present"), buffer)
 
-    tokens, bound = list(prompt), 0
-    for length in range(len(prompt), capacity + 1):
-        # Steps with the same bound have the same sizes, so they replay one recording.
-        if length > bound:
-            bound = length if length == len(prompt) else min(length + -length % LENGTH_STEP, capacity)
-            binding.bind_cpu_input("bound", np.array(bound, np.int32))
-        binding.bind_cpu_input("tokens", np.array([tokens], np.int64))
-        binding.bind_cpu_input("last", np.array([length - 1], np.int32))
-        session.run_with_iobinding(binding)
-        tokens = [newest.item()]
-        yield tokens[0]
+    def steps(tokens: Array) -> Iterator[list[int]]:
+        bound = 0
+        for length in range(start, capacity + 1):
+            # Steps with the same bound have the same sizes, so they replay one recording.
+            if length > bound:
+                bound = length if length == start else min(length + -length % LENGTH_STEP, capacity)
+                binding.bind_cpu_input("bound", np.array(bound, np.int32))
+            binding.bind_cpu_input("tokens", tokens)
+            binding.bind_cpu_input("last", np.full(batch, length - 1, np.int32))
+            session.run_with_iobinding(binding)
+            tokens = newest.copy()
+            yield tokens[:, 0].tolist()
+
+    return steps(prompts.astype(np.int64))

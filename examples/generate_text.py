@@ -9,6 +9,7 @@ import itertools
 import json
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime_ep_pumice as pumice
 from decoder import Builder, generate, llama  # type: ignore[import-not-found]
@@ -48,7 +49,7 @@ def main() -> None:
 
     answer: list[int] = []
     shown = 0
-    for token in itertools.islice(generate(session, prompt, CAPACITY), arguments.tokens):
+    for (token,) in itertools.islice(generate(session, np.array([prompt]), CAPACITY), arguments.tokens):
         if token == END_OF_TURN:
             break
         answer.append(token)

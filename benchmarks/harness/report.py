@@ -44,7 +44,15 @@ def check_each(cases: Mapping[str, Callable[[], list[Figure]]]) -> bool:
             for figure in in_fresh_process(measure):
                 limit = f"{figure.limit:g}" if math.isfinite(figure.limit) else ""
                 limit += f"at least {figure.least:g}" if math.isfinite(figure.least) else ""
-                rows.append([case, figure.name, f"{figure.value:.3g}", limit, "ok" if figure.passed else "FAILED"])
+                rows.append(
+                    [
+                        case,
+                        figure.name,
+                        f"{figure.value:.3g}" if figure.value < 1000 else f"{figure.value:.0f}",
+                        limit,
+                        "ok" if figure.passed else "FAILED",
+                    ]
+                )
         except RuntimeError:
             traceback.print_exc()
             rows.append([case, "did not finish", "", "", "FAILED"])

@@ -49,6 +49,13 @@ def with_external_data(model: Path, copy: Path) -> Path:
     return copy
 
 
+def compiled(model: Path, precision: str, folder: Path) -> Path:
+    output = folder / f"{model.stem}-{precision}.onnx"
+    command = ["compile", str(model), "--output", str(output), "--precision", precision, "--option", "cache_dir="]
+    subprocess.run([sys.executable, "-m", "onnxruntime_ep_pumice", *command], stdout=subprocess.DEVNULL, check=True)
+    return output
+
+
 def start_process(provider: Provider, workload: str, model: Path, precision: str, folder: Path) -> Start:
     """Everything that the process caches goes into `folder`."""
     inputs, output, driver_cache = folder / "inputs.npz", folder / "output.npy", folder / "driver"
@@ -56,7 +63,7 @@ def start_process(provider: Provider, workload: str, model: Path, precision: str
     driver_cache.mkdir(exist_ok=True)
     environment = os.environ | dict.fromkeys(DRIVER_CACHE_VARIABLES, str(driver_cache))
     provider = replace(provider, options=provider.options | {"cache_dir": str(folder / "pumice")})
-    for file in model.parent.glob(f"{model.stem}.*"):  # With its external data, into the file cache.
+    for file in model.parent.glob(f"{model.stem}[._]*"):  # With the files beside it, into the file cache.
         file.read_bytes()
     request = {"provider": asdict(provider), "model": str(model), "precision": precision}
     command = [sys.executable, "-m", "benchmarks.harness.first_result", json.dumps(request), str(inputs), str(output)]
@@ -91,6 +98,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_workloads_argument(parser, default=["resnet50", "bert-base"])
     parser.add_argument("--precision", nargs="+", choices=ERROR_LIMITS, default=list(ERROR_LIMITS))
     parser.add_argument("--external-data", action="store_true", help="keep the weights in a file that ORT can map")
+    parser.add_argument("--compiled", action="store_true", help="give Pumice the result of `pumice compile`")
     Provider.add_arguments(parser)
 
 
@@ -104,11 +112,16 @@ def main(arguments: argparse.Namespace) -> bool:
         models = {name: files.filled_model(name) for name in outputs}
         if arguments.external_data:
             models = {name: with_external_data(file, Path(folder) / f"{name}.onnx") for name, file in models.items()}
+
+        def model_for(engine: Provider, name: str, precision: str) -> Path:
+            is_compiled = arguments.compiled and engine is not CPU
+            return compiled(models[name], precision, Path(folder)) if is_compiled else models[name]
+
         results = (
             row
             for name in outputs
             for engine, precision in cases
-            for row in measure(engine, name, models[name], precision, outputs[name])
+            for row in measure(engine, name, model_for(engine, name, precision), precision, outputs[name])
         )
         rows = print_table(HEADER, results)
     return all(row[-1] == "ok" for row in rows)

@@ -1,7 +1,7 @@
 /* Pumice's C API: running on the application's own Vulkan device, sharing buffers with it, and reading counters.
  *
- * Running a model needs none of this, only ONNX Runtime's own API. Every function may be called from any thread. Later
- * versions only add to this header. */
+ * Running a model needs none of this, only ONNX Runtime's own API, and graph.h runs graphs without that. Every function
+ * may be called from any thread. Later versions only add to this header. */
 #ifndef PUMICE_PUMICE_H
 #define PUMICE_PUMICE_H
 
@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <vulkan/vulkan_core.h>
 
-#define PUMICE_API_VERSION 1
+#define PUMICE_API_VERSION 2
 
 /* The provider's name in ONNX Runtime. */
 #define PUMICE_EP_NAME "PumiceExecutionProvider"
@@ -31,7 +31,8 @@ typedef enum PumiceResult {
   PUMICE_INVALID_ARGUMENT = 1,
   PUMICE_UNSUPPORTED = 2, /* The device lacks something that Pumice needs. */
   PUMICE_OUT_OF_MEMORY = 3,
-  PUMICE_FAILED = 4
+  PUMICE_FAILED = 4,
+  PUMICE_OVERFLOW = 5 /* Only from PumiceCheckRecording. */
 } PumiceResult;
 
 /* The PUMICE_API_VERSION of the library. */

@@ -12,7 +12,7 @@ from typing import SupportsIndex
 
 import onnxruntime as ort
 
-from . import _device_tensors, _dims, _drop_in, _fork, _host, _library, _provider
+from . import _device_tensors, _dims, _drop_in, _fork, _genai, _host, _imports, _library, _provider
 
 __all__ = ["devices", "drop_in", "get_ep_name", "get_ep_names", "get_library_path", "register", "session", "stats"]
 
@@ -93,6 +93,8 @@ def drop_in(
 ) -> None:
     """Has Pumice serve the sessions that name no provider, or DirectML's, here and in child processes.
 
+    It also serves onnxruntime-genai's models that name DirectML or WebGPU.
+
     A later call replaces the settings of an earlier one. A wrong option or a missing GPU shows when a session opens,
     as in `session`.
 
@@ -103,7 +105,12 @@ def drop_in(
     """
     policy = _drop_in.Policy.of(replace_cpu, dims or {}, options)
     os.environ.update(policy.environment())
+    _install(policy)
+
+
+def _install(policy: _drop_in.Policy) -> None:
     _drop_in.install(policy)
+    _imports.when_imported("onnxruntime_genai", _genai.patch)
 
 
 def stats() -> dict[str, int]:

@@ -29,7 +29,7 @@ _DML_OPTIONS = (*_DML_ENTRIES, *_provider.DEVICE_OPTIONS, "disable_metacommands"
 _HOST_PROVIDERS = (CPU, "AzureExecutionProvider")
 
 _log = logging.getLogger("pumice")
-_built_providers: Callable[[], list[str]] = _pybind_state.get_available_providers
+built_providers: Callable[[], list[str]] = _pybind_state.get_available_providers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Policy:
     @classmethod
     def of(cls, replace_cpu: bool, dims: Mapping[str, SupportsIndex], options: Mapping[str, object]) -> Self:
         return cls(bool(replace_cpu), _dims.checked_sizes(dims), _provider.as_settings(options))
+
+    @classmethod
+    def inherited(cls) -> Self:
+        return cls(**json.loads(os.environ[_VARIABLE]))
 
     @property
     def picks_device(self) -> bool:
@@ -59,17 +63,17 @@ class Policy:
 _policy = Policy(replace_cpu=False, dims={}, settings={})
 
 
-def install(policy: Policy) -> None:
+def policy() -> Policy:
+    return _policy
+
+
+def install(chosen: Policy) -> None:
     global _policy
     _host.require_stock_build()
-    _policy = policy
+    _policy = chosen
     _place.cache_clear()
     _patch_sessions()
     _patch_module()
-
-
-def install_inherited() -> None:
-    install(Policy(**json.loads(os.environ[_VARIABLE])))
 
 
 def overruled(settings: dict[str, str]) -> dict[str, str]:
@@ -85,11 +89,11 @@ def fix_dims(options: ort.SessionOptions, model: str | bytes) -> None:
         try:
             _dims.override(options, _dims.resolve(model, {key: size}))
         except ValueError as error:  # A program may have several models, and the dimension be another's.
-            _warn_once(f"Pumice fixes no size in {model if isinstance(model, str) else 'a model'}: {error}")
+            warn_once(f"Pumice fixes no size in {model if isinstance(model, str) else 'a model'}: {error}")
 
 
 def _available_providers() -> list[str]:
-    return [NAME, DML, *(name for name in _built_providers() if name not in (NAME, DML))]
+    return [NAME, DML, *(name for name in built_providers() if name not in (NAME, DML))]
 
 
 def _request(providers: Any, provider_options: Sequence[dict[Any, Any]] | None) -> dict[str, dict[str, str]]:
@@ -109,7 +113,7 @@ def _choose(request: Mapping[str, Mapping[str, str]], options: ort.SessionOption
         if key in _DML_OPTIONS:
             settings[key] = value
         else:  # DirectML ignores it too, and programs rely on that by passing it CUDA's options.
-            _warn_once(f"{DML} has no option {key!r}, so Pumice ignores it")
+            warn_once(f"{DML} has no option {key!r}, so Pumice ignores it")
     ours = _provider.as_settings(request.get(NAME, {}))
     is_directml_id = "device_id" not in ours and not _policy.picks_device
     return _provider.choose(overruled(settings | ours), is_directml_id)
@@ -139,11 +143,11 @@ def _with_pumice(
         names.insert(0, NAME)
     elif NAME not in names:
         if accelerators.isdisjoint(names):
-            _warn_once("This program asks for the CPU. `pumice exec --replace-cpu` runs it on Pumice all the same.")
+            warn_once("This program asks for the CPU. `pumice exec --replace-cpu` runs it on Pumice all the same.")
         return None
     if WEBGPU in names and WEBGPU in accelerators:
         later = max(NAME, WEBGPU, key=names.index)
-        _warn_once(f"The tensors of {NAME} and {WEBGPU} clash in one session, so {later} is left out.")
+        warn_once(f"The tensors of {NAME} and {WEBGPU} clash in one session, so {later} is left out.")
         names = [name for name in names if name != later]
     if options is None or _provider.allows_cpu(options):
         names.append(CPU)  # Unless it is asked for, ORT adds vaguer warnings of its own to Pumice's about fallback.
@@ -152,7 +156,7 @@ def _with_pumice(
 
 
 @functools.cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     _log.warning(message)
 
 

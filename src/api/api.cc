@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "api/counters.h"
+#include "api/errors.h"
 #include "base/error.h"
 #include "base/platform.h"
 #include "runtime/gpu.h"
@@ -18,51 +19,16 @@
 #include "vulkan/query/features.h"
 
 using namespace pumice;
+using api::catch_to_status;
+using api::given;
 
 namespace {
 
 // Found as the library loads, since the path that it was loaded by may be relative.
 const std::filesystem::path kLibraryPath = platform::library_path();
 
-// Of a fixed size, so that reporting cannot fail.
-thread_local std::array<char, 2048> last_error;
-
 // The GPU whose queue this thread has locked. That keeps it attached.
 thread_local std::shared_ptr<runtime::Gpu> locked_gpu;
-
-PumiceResult result_for(Fault fault) {
-  switch (fault) {
-    case Fault::kInvalidArgument: return PUMICE_INVALID_ARGUMENT;
-    case Fault::kUnsupported: return PUMICE_UNSUPPORTED;
-    case Fault::kOutOfMemory: return PUMICE_OUT_OF_MEMORY;
-    default: return PUMICE_FAILED;
-  }
-}
-
-PumiceResult report(PumiceResult result, std::string_view message) {
-  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
-  return result;
-}
-
-template <typename Function>
-PumiceResult catch_to_status(const Function& function) noexcept {
-  try {
-    function();
-    return PUMICE_OK;
-  } catch (const Error& error) {
-    return report(result_for(error.fault()), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(PUMICE_OUT_OF_MEMORY, "Pumice ran out of host memory");
-  } catch (const std::exception& error) {
-    return report(PUMICE_FAILED, error.what());
-  }
-}
-
-template <typename Pointer>
-Pointer given(Pointer pointer, const char* name) {
-  if (pointer == nullptr) reject("{} is null", name);
-  return pointer;
-}
 
 vulkan::ExternalDevice external_device_of(const PumicePhysicalDevice* gpu) {
   given(gpu, "gpu");
@@ -95,8 +61,6 @@ struct OwnedRequirements : PumiceRequirements {
 uint32_t PumiceApiVersion() { return PUMICE_API_VERSION; }
 
 const PumicePathChar* PumiceLibraryPath() { return kLibraryPath.c_str(); }
-
-const char* PumiceLastError() { return last_error.data(); }
 
 PumiceResult PumiceGetCounter(const char* name, int64_t* value) {
   return catch_to_status([&] {

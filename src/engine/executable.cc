@@ -64,8 +64,10 @@ StageInputs place_results(runtime::SessionMemory& memory, const program::Program
 
 }  // namespace
 
-Executable::Executable(std::shared_ptr<Session> session, ops::Model model)
-    : session_(std::move(session)), partition_(session_->programs().add_partition()) {
+Executable::Executable(std::shared_ptr<Session> session, ops::Model model, ExecutableSettings settings)
+    : session_(std::move(session)),
+      partition_(session_->programs().add_partition()),
+      widener_(settings.half_precision) {
   if (model.nodes.size() > kMaxNodes) {
     fail(Fault::kUnsupported, "a graph of {} nodes is above Pumice's limit of {}", model.nodes.size(), kMaxNodes);
   }
@@ -74,7 +76,7 @@ Executable::Executable(std::shared_ptr<Session> session, ops::Model model)
     entropy_ = std::uniform_int_distribution<uint64_t>()(source);
   }
   first_stage_ = std::make_shared<const ops::Stage>(ops::first_stage(std::move(model)));
-  const std::shared_ptr<LiveProgram> live = compile_if_fixed();
+  const std::shared_ptr<LiveProgram> live = settings.compiles_only_when_asked ? nullptr : compile_if_fixed();
   if (live && !live->next_stage() && !live->program().checks_ranges &&
       std::ranges::all_of(first_stage_->inputs, &ops::Input::shape_is_enforced)) {
     // No run can need another program, so the weights need no copy on the host.
@@ -105,6 +107,33 @@ std::shared_ptr<LiveProgram> Executable::compile_if_fixed() {
     if (error.fault() != Fault::kInvalidArgument) throw;
   }
   return nullptr;
+}
+
+Executable::Match Executable::compile_for(RunFacts facts) {
+  if (entropy_) facts.shapes.emplace_back(ops::kRngStateShape.begin(), ops::kRngStateShape.end());
+  return find_or_build(*first_stage_, facts);
+}
+
+void Executable::compile_for(const std::map<std::string, int64_t>& sizes) {
+  RunFacts facts{.read_input = [](size_t) -> std::vector<std::byte> { throw NoRunYet(); }};
+  for (ops::Input input : first_stage_->inputs) {
+    if (!input.shape) return;
+    for (ops::DeclaredAxis& axis : *input.shape) {
+      const auto* name = std::get_if<std::string>(&axis);
+      if (name && sizes.contains(*name)) axis = sizes.at(*name);
+    }
+    const auto shape = input.fixed_shape();
+    if (!shape) return;
+    facts.shapes.push_back(*shape);
+  }
+  try {
+    find_or_build(*first_stage_, facts);
+  } catch (const NoRunYet&) {  // NOLINT(bugprone-empty-catch): the program depends on an input's contents.
+  }
+}
+
+std::optional<ops::RngState> Executable::next_rng_state() {
+  return entropy_ ? std::optional(ops::RngState{runs_++, *entropy_}) : std::nullopt;
 }
 
 Executable::Match Executable::build(const ops::Stage& stage, const RunFacts& facts) {
@@ -162,8 +191,8 @@ void Executable::run_until_all_fit(const ops::Stage& stage, std::span<const Argu
 void Executable::run_stages(std::span<const Argument> inputs, const OutputAllocator& allocate_output,
                             TracePoint point) {
   std::vector<Handle> outputs;  // A second attempt gets the same ones.
-  const OutputAllocator allocate_once = [&](size_t index, std::span<const int64_t> shape) {
-    if (index == outputs.size()) outputs.push_back(allocate_output(index, shape));
+  const OutputAllocator allocate_once = [&](size_t index, ir::DataType type, std::span<const int64_t> shape) {
+    if (index == outputs.size()) outputs.push_back(allocate_output(index, type, shape));
     return outputs[index];
   };
   std::shared_ptr<const ops::Stage> stage = first_stage_;
@@ -175,7 +204,9 @@ void Executable::run_stages(std::span<const Argument> inputs, const OutputAlloca
       next = live.next_stage();
       if (!next) return live.run(instance, inputs, allocate_once, point);
       StageInputs results = place_results(session_->memory(), live.program(), instance, inputs, carried.owners);
-      live.run(instance, inputs, [&](size_t i, std::span<const int64_t>) { return results.arguments[i].data; }, point);
+      live.run(
+          instance, inputs, [&](size_t i, ir::DataType, std::span<const int64_t>) { return results.arguments[i].data; },
+          point);
       carried = std::move(results);
     });
     if (!next) return;
@@ -187,7 +218,7 @@ void Executable::run_stages(std::span<const Argument> inputs, const OutputAlloca
 
 void Executable::run(std::span<const Argument> inputs, const OutputAllocator& allocate_output, TracePoint point) {
   if (!entropy_) return run_stages(inputs, allocate_output, point);
-  const ops::RngState rng_state{runs_++, *entropy_};
+  const ops::RngState rng_state = *next_rng_state();
   const Temporary on_device(session_->memory(), sizeof(rng_state));
   session_->gpu().heap().upload(on_device.handle(), std::as_bytes(std::span(&rng_state, 1)));
   std::vector<Argument> all(inputs.begin(), inputs.end());

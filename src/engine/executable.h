@@ -11,28 +11,46 @@
 
 #include "compiler/widener.h"
 #include "engine/live_program.h"
+#include "ops/rng_state.h"
 #include "ops/stage.h"
 #include "runtime/execution/range_checks.h"
 
 namespace pumice::engine {
 
+struct ExecutableSettings {
+  bool compiles_only_when_asked = false;
+  bool half_precision = false;  // Even if the session's options do not say so.
+};
+
 class Executable {
  public:
   // A model whose input shapes are all fixed is compiled here, shaders and all. Its constants may borrow their bytes
   // until this returns: only those that a later program might need are copied.
-  Executable(std::shared_ptr<Session> session, ops::Model model);
+  Executable(std::shared_ptr<Session> session, ops::Model model, ExecutableSettings settings = {});
   ~Executable();
 
   // Returns when the GPU has finished. `inputs` are in the model's order. Any number of threads may call it.
   void run(std::span<const runtime::Argument> inputs, const OutputAllocator& allocate_output, TracePoint point = {});
 
- private:
   // A program that serves a run, at that run's sizes.
   struct Match {
     std::shared_ptr<LiveProgram> program;
     std::shared_ptr<const LiveProgram::Instance> instance;
   };
 
+  // The first stage's, with no run. `facts` has no shape for the state of the random numbers.
+  Match compile_for(program::RunFacts facts);
+  // The same for inputs whose free sizes have these names. It does nothing if the model has others, or needs to read an
+  // input.
+  void compile_for(const std::map<std::string, int64_t>& sizes);
+
+  // Drops the programs that use too much fp16. False if another thread has done so since `program` was built.
+  bool widen(const LiveProgram& program, const runtime::DoesNotFitHalf& failure);
+
+  // The last input of the next run. Nothing unless the model draws random numbers.
+  std::optional<ops::RngState> next_rng_state();
+
+ private:
   // Null if only a run can decide the program.
   std::shared_ptr<LiveProgram> compile_if_fixed();
   Match build(const ops::Stage& stage, const program::RunFacts& facts);
@@ -41,8 +59,6 @@ class Executable {
   // Calls `attempt` with the stage's program, and again with wider ones for as long as some value does not fit fp16.
   void run_until_all_fit(const ops::Stage& stage, std::span<const runtime::Argument> inputs, bool& has_warned,
                          const auto& attempt);
-  // Drops the programs that use too much fp16. False if another thread has done so since `program` was built.
-  bool widen(const LiveProgram& program, const runtime::DoesNotFitHalf& failure);
   void run_stages(std::span<const runtime::Argument> inputs, const OutputAllocator& allocate_output, TracePoint point);
 
   std::shared_ptr<Session> session_;

@@ -80,24 +80,64 @@ std::shared_ptr<const LiveProgram::Instance> LiveProgram::add_instance(std::vect
 
 std::shared_ptr<const LiveProgram::Instance> LiveProgram::instance_for(const program::RunFacts& facts) {
   auto symbols = symbols_for(program(), facts);
-  if (!symbols) return nullptr;
+  return symbols ? instance_at(*std::move(symbols)) : nullptr;
+}
+
+std::shared_ptr<const LiveProgram::Instance> LiveProgram::instance_at(std::vector<int64_t> symbols) {
   {
     const std::scoped_lock lock(mutex_);
-    if (const auto* cached = instances_.find(*symbols)) return *cached;
+    if (const auto* cached = instances_.find(symbols)) return *cached;
   }
-  return passes_guards(program(), *symbols) ? add_instance(*std::move(symbols)) : nullptr;
+  return passes_guards(program(), symbols) ? add_instance(std::move(symbols)) : nullptr;
+}
+
+// A language model's sizes grow by one token in each run. Once they have taken the same step twice, they will probably
+// take it again.
+std::optional<std::vector<int64_t>> LiveProgram::predict_after(const Instance& instance) {
+  const std::vector<int64_t>& now = instance.symbols;
+  const std::scoped_lock lock(mutex_);
+  if (now == last_symbols_) return std::nullopt;
+  last_symbols_.resize(now.size());
+  std::vector<int64_t> step(now.size());
+  std::vector<int64_t> next(now.size());
+  bool is_growing = true;
+  for (size_t i = 0; i < now.size() && is_growing; ++i) {
+    if (now[i] == last_symbols_[i]) {
+      next[i] = now[i];
+      continue;
+    }
+    // Programs assume that a free size is from 1 to 2^31 - 1.
+    is_growing = last_symbols_[i] > 0 && last_symbols_[i] < now[i] && now[i] < INT32_MAX / 2;
+    step[i] = is_growing ? now[i] - last_symbols_[i] : 0;
+    next[i] = now[i] + step[i];
+  }
+  last_symbols_ = now;
+  const bool is_steady = is_growing && step == last_step_;
+  last_step_ = std::move(step);
+  return is_steady ? std::optional(next) : std::nullopt;
 }
 
 void LiveProgram::run(const Instance& instance, std::span<const runtime::Argument> inputs,
                       const OutputAllocator& allocate_result, const TracePoint& point) {
   std::vector<runtime::Handle> results(program().results.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!program().results[i].passed_input) results[i] = allocate_result(i, instance.loaded.results[i].shape);
+    if (!program().results[i].passed_input)
+      results[i] = allocate_result(i, program().results[i].type, instance.loaded.results[i].shape);
   }
   if (const auto options = point.options())
     return run_traced(options->trial ? *on_trial(instance, options->trial) : instance, inputs, results, point,
                       *options);
-  loaded_.run(instance.loaded, inputs, results);
+  const auto predicted = predict_after(instance);
+  std::shared_ptr<const Instance> next;
+  const auto plan_next = [&]() noexcept -> const runtime::LoadedPlan* {
+    try {
+      next = instance_at(*predicted);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a run at those sizes would report it.
+    }
+    return next ? &next->loaded : nullptr;
+  };
+  loaded_.run(instance.loaded, inputs, results, {},
+              predicted ? plan_next : std::function<const runtime::LoadedPlan*()>());
   if (compiles_ahead_) compile_ahead(instance);
 }
 

@@ -20,7 +20,7 @@
 namespace pumice::engine {
 
 // Gives the memory for the output `index`. It is called once for each output of a run.
-using OutputAllocator = std::function<runtime::Handle(size_t index, std::span<const int64_t> shape)>;
+using OutputAllocator = std::function<runtime::Handle(size_t index, ir::DataType type, std::span<const int64_t> shape)>;
 
 // Thread-safe.
 class LiveProgram {
@@ -44,6 +44,7 @@ class LiveProgram {
   void run(const Instance& instance, std::span<const runtime::Argument> inputs, const OutputAllocator& allocate_result,
            const TracePoint& point);
 
+  const runtime::LoadedProgram& loaded() const { return loaded_; }
   const program::Program& program() const { return compiled_.program; }
   // The stage that takes its results. Null if they are the model's outputs.
   const std::shared_ptr<const ops::Stage>& next_stage() const { return compiled_.next_stage; }
@@ -54,6 +55,8 @@ class LiveProgram {
   compiler::ShaderSink shader_loader();
   std::shared_ptr<const Instance> add_instance(std::vector<int64_t> symbols);
   void compile_ahead(const Instance& instance);
+  std::optional<std::vector<int64_t>> predict_after(const Instance& instance);
+  std::shared_ptr<const Instance> instance_at(std::vector<int64_t> symbols);
   std::vector<program::Plan> plan_each_variant(const Instance& instance, size_t most);
   std::shared_ptr<const Instance> on_trial(const Instance& usual, const std::shared_ptr<const TuningTable>& table);
   void run_traced(const Instance& instance, std::span<const runtime::Argument> inputs,
@@ -67,6 +70,8 @@ class LiveProgram {
 
   std::mutex mutex_;
   LruCache<std::vector<int64_t>, std::shared_ptr<const Instance>> instances_;  // By their symbols.
+  // Of the latest run, and how far those were from the ones before.
+  std::vector<int64_t> last_symbols_, last_step_;
   // A trial is run many times over, to time it.
   struct {
     std::shared_ptr<const TuningTable> table;

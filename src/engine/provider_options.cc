@@ -96,6 +96,30 @@ std::optional<std::filesystem::path> parse_directory(const Setting& setting) {
   return platform::full_path(std::u8string(text.begin(), text.end()));
 }
 
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    if (const auto part = trimmed(text.substr(start, end - start)); !part.empty()) parts.push_back(part);
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::vector<std::map<std::string, int64_t>> parse_size_sets(const Setting& setting) {
+  std::vector<std::map<std::string, int64_t>> sets;
+  for (const std::string_view set : split(setting.value, ';')) {
+    sets.emplace_back();
+    for (const std::string_view entry : split(set, ',')) {
+      const std::vector<std::string_view> sides = split(entry, '=');
+      const auto size = sides.size() == 2 ? to_number<int32_t>(sides[1]) : std::nullopt;
+      if (!size || *size < 0) reject_value(setting, "sets of sizes such as batch=1,length=128;batch=8,length=512");
+      sets.back()[std::string(sides[0])] = *size;
+    }
+  }
+  return sets;
+}
+
 Preference parse_preference(const Setting& setting) {
   using enum Preference;
   return parse_choice<Preference>(
@@ -112,6 +136,7 @@ void check_switch(const Setting& setting, ProviderOptions& /*options*/) { parse_
 
 constexpr auto kKeys = std::to_array<Key>({
     {"cache_dir", [](auto& setting, auto& options) { options.session.cache_dir = parse_directory(setting); }},
+    {"compile_for", [](auto& setting, auto& options) { options.compile_for = parse_size_sets(setting); }},
     {"device_filter",
      [](auto& setting, auto& options) {
        options.device.hardware_only = parse_choice<bool>(setting, {{"gpu", true}, {"any", false}});
@@ -131,6 +156,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"precision",
      [](auto& setting, auto& options) {
        options.session.half_precision = parse_choice<bool>(setting, {{"fp32", false}, {"fp16", true}});
+       options.gives_precision = true;
      }},
 });
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -23,6 +24,9 @@ struct DeviceRequest {
 struct ProviderOptions {
   DeviceRequest device;
   Options session;
+  bool gives_precision = false;  // Otherwise a compiled model has its own.
+  // The sets of free sizes, by their names, for which a session compiles as it opens.
+  std::vector<std::map<std::string, int64_t>> compile_for;
 };
 
 struct Setting {

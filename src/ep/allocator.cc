@@ -28,6 +28,10 @@ Owned<OrtMemoryInfo> make_memory_info(size_t adapter_index) {
                                                   OrtDeviceMemoryType_DEFAULT, kAlignment, OrtDeviceAllocator));
 }
 
+size_t memory_id_of(const OrtMemoryInfo* memory) {
+  return adapter_index_of(ep_api().MemoryInfo_GetMemoryDevice(memory));
+}
+
 bool is_pumice_memory(const OrtMemoryDevice* memory) {
   return ep_api().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_GPU &&
          ep_api().MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_DEFAULT &&
@@ -44,10 +48,18 @@ std::weak_ptr<engine::Session> charge_this_thread_to(std::weak_ptr<engine::Sessi
 }
 
 Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger,
-                     const std::shared_ptr<engine::Session>& session)
+                     const std::shared_ptr<engine::Session>& session, size_t adapter, bool zeroes)
     : Allocator(memory, logger) {
+  adapter_index_ = [adapter] { return adapter; };
+  zeroes_ = zeroes;
   session_ = session;
   gpu_ = session->memory().shared_gpu();
+}
+
+Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger, std::function<size_t()> choose)
+    : Allocator(memory, logger) {
+  adapter_index_ = std::move(choose);
+  zeroes_ = true;
 }
 
 // The session trimmed the pool as it closed, but tensors that outlived it have returned their buffers since.
@@ -57,22 +69,20 @@ Allocator::~Allocator() {
 
 Allocator::Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger)
     : OrtAllocator{},
-      adapter_index_(adapter_index_of(ep_api().MemoryInfo_GetMemoryDevice(memory))),
-      info_(make_memory_info(adapter_index_)),
+      adapter_index_([id = memory_id_of(memory)] { return id; }),
+      info_(make_memory_info(memory_id_of(memory))),
       logger_(&logger) {
   version = kApiVersion;
-  Alloc = [](OrtAllocator* self, size_t bytes) { return static_cast<Allocator*>(self)->allocate(bytes); };
+  Alloc = [](OrtAllocator* self, size_t bytes) { return entered<Allocator>(self).allocate(bytes); };
   Reserve = Alloc;
-  Free = [](OrtAllocator* self, void* data) { static_cast<Allocator*>(self)->release(data); };
-  Info = [](const OrtAllocator* self) -> const OrtMemoryInfo* {
-    return static_cast<const Allocator*>(self)->info_.get();
-  };
+  Free = [](OrtAllocator* self, void* data) { entered<Allocator>(self).release(data); };
+  Info = [](const OrtAllocator* self) -> const OrtMemoryInfo* { return entered<const Allocator>(self).info_.get(); };
 }
 
 std::shared_ptr<engine::Session> Allocator::paying_session() const {
   if (auto own = session_.lock()) return own;
   const auto session = payer.lock();
-  return session && session->memory().shared_gpu() == runtime::Gpu::shared(adapter_index_) ? session : nullptr;
+  return session && session->memory().shared_gpu() == runtime::Gpu::shared(adapter_index_()) ? session : nullptr;
 }
 
 void* Allocator::allocate(size_t bytes) const noexcept {
@@ -81,8 +91,16 @@ void* Allocator::allocate(size_t bytes) const noexcept {
     vulkan::require_unforked();
     const auto size = static_cast<int64_t>(bytes);
     session = paying_session();
-    return reinterpret_cast<void*>(session ? session->memory().allocate(size)
-                                           : runtime::Gpu::shared(adapter_index_)->heap().allocate(size));
+    const auto gpu = session ? session->memory().shared_gpu() : runtime::Gpu::shared(adapter_index_());
+    const runtime::Handle handle = session ? session->memory().allocate(size) : gpu->heap().allocate(size);
+    try {
+      // What ORT allocates during a run, it also fills.
+      if (zeroes_ && payer.expired()) gpu->heap().fill_zero(handle);
+    } catch (const std::exception&) {
+      gpu->heap().free(handle);
+      throw;
+    }
+    return reinterpret_cast<void*>(handle);
   } catch (const std::exception& error) {
     latest_failure = std::current_exception();
     // In a session, the run reports it.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "engine/session.h"
@@ -11,6 +12,9 @@ namespace pumice::ep {
 
 // How ORT names the memory of `vulkan::adapters()[adapter_index]`.
 Owned<OrtMemoryInfo> make_memory_info(size_t adapter_index);
+
+// What make_memory_info was given.
+size_t memory_id_of(const OrtMemoryInfo* memory);
 
 bool is_pumice_memory(const OrtMemoryDevice* memory);
 
@@ -23,12 +27,16 @@ bool is_pumice_memory(const OrtMemoryDevice* memory);
 // session that was charged before.
 std::weak_ptr<engine::Session> charge_this_thread_to(std::weak_ptr<engine::Session> session) noexcept;
 
-class Allocator : public OrtAllocator {
+class Allocator : public OrtAllocator, public Hosted {
  public:
   // For tensors outside any ORT session. ORT makes one at registration, so it leaves the device alone until asked.
   Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger);
-  // For one session's tensors. It lives as long as any of them, which may be longer than the session.
-  Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger, const std::shared_ptr<engine::Session>& session);
+  // For a stand-in's, which are zeroed, and are on the adapter that `choose` gives when they are allocated.
+  Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger, std::function<size_t()> choose);
+  // For one session's tensors. It lives as long as any of them, which may be longer than the session. With `zeroes`,
+  // those that are allocated outside a run start as zeros.
+  Allocator(const OrtMemoryInfo* memory, const OrtLogger& logger, const std::shared_ptr<engine::Session>& session,
+            size_t adapter, bool zeroes);
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
   ~Allocator();
@@ -38,7 +46,8 @@ class Allocator : public OrtAllocator {
   void* allocate(size_t bytes) const noexcept;
   void release(void* data) const noexcept;
 
-  size_t adapter_index_;
+  std::function<size_t()> adapter_index_;
+  bool zeroes_ = false;
   Owned<OrtMemoryInfo> info_;
   const OrtLogger* logger_;
   std::weak_ptr<engine::Session> session_;

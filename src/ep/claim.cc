@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "engine/partition.h"
+#include "ep/ep_context.h"
 #include "ep/execution/if_kernel.h"
 #include "ep/import/import_node.h"
 #include "ep/ort_graph.h"
@@ -66,7 +67,7 @@ void collect_host_reads(const OrtNode* node, const DeviceProfile& profile,
   }
 }
 
-enum class Placement : uint8_t { kPartition, kIfKernel, kHostKernel, kElsewhere };
+enum class Placement : uint8_t { kPartition, kContext, kIfKernel, kHostKernel, kElsewhere };
 
 // Puts each node in a partition if it can be, unless one of its tensors must be in host memory.
 class Placer {
@@ -76,7 +77,9 @@ class Placer {
     for (size_t i = 0; const OrtNode* node : nodes_) {
       const bool is_whole = host_can_fuse_if() || bodies_of(node).empty();
       const Placement best = is_whole ? Placement::kPartition : Placement::kIfKernel;
-      placements_.push_back(can_claim(node, profile) ? best : Placement::kElsewhere);
+      placements_.push_back(!can_claim(node, profile) ? Placement::kElsewhere
+                            : is_own_context(node)    ? Placement::kContext
+                                                      : best);
       collect_host_reads(node, profile, read_on_host_in_bodies_);
       for (const OrtValueInfo* value : all_inputs_of(node)) readers_[name_of(value)].push_back(i);
       for (const OrtValueInfo* value : outputs_of(node)) {
@@ -88,6 +91,7 @@ class Placer {
 
   Claim place(SharedInitializers& shared) && {
     for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (placements_[i] == Placement::kContext) continue;
       if (placements_[i] != Placement::kPartition) need_inputs_on_host(nodes_[i]);
       // A partition fetches its shared constants as it compiles. ORT supplies any other only to a reader on the host.
       for (const OrtValueInfo* value : all_inputs_of(nodes_[i])) {
@@ -148,7 +152,7 @@ class Placer {
   }
 
   void move_to_host(size_t i) {
-    if (placements_[i] == Placement::kHostKernel || placements_[i] == Placement::kElsewhere) return;
+    if (placements_[i] != Placement::kPartition && placements_[i] != Placement::kIfKernel) return;
     const bool stays_on_gpu = host_kernels_.add(nodes_[i], parent_of(graph_) != nullptr);
     placements_[i] = stays_on_gpu ? Placement::kHostKernel : Placement::kElsewhere;
     if (stays_on_gpu) return;
@@ -161,7 +165,9 @@ class Placer {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       engine::Vertex& vertex =
           vertices.emplace_back(engine::Vertex{.supported = placements_[i] == Placement::kPartition});
-      if (!vertex.supported && placements_[i] != Placement::kElsewhere) result_.single_nodes.push_back(nodes_[i]);
+      if (placements_[i] == Placement::kContext) result_.partitions.push_back({nodes_[i]});
+      if (placements_[i] == Placement::kIfKernel || placements_[i] == Placement::kHostKernel)
+        result_.single_nodes.push_back(nodes_[i]);
       for (const OrtValueInfo* value : all_inputs_of(nodes_[i])) {
         if (const auto producer = producers_.find(name_of(value)); producer != producers_.end()) {
           vertex.producers.push_back(producer->second);
@@ -191,6 +197,7 @@ class Placer {
 
 std::optional<std::string> reason_to_decline(const OrtNode* node, const DeviceProfile& profile) {
   try {
+    if (is_own_context(node)) return std::nullopt;
     if (auto reason = reason_in_bodies(node, profile)) return reason;
     const std::vector<ir::DataType> types = types_of(node);
     return ops::reason_to_decline(import_node(node), types, profile);

@@ -51,15 +51,19 @@ void copy_tensor(const OrtValue* source, OrtValue* target, DownloadBatch& batch)
   TensorHeap::owner_of(to).copy(to, handle_of(source), static_cast<int64_t>(bytes));
 }
 
-bool ORT_API_CALL can_copy(const OrtDataTransferImpl* /*self*/, const OrtMemoryDevice* from,
+struct DataTransfer : OrtDataTransferImpl, Hosted {};
+
+bool ORT_API_CALL can_copy(const OrtDataTransferImpl* self, const OrtMemoryDevice* from,
                            const OrtMemoryDevice* to) noexcept {
+  entered<const DataTransfer>(self);
   ++offers;
   if (is_pumice_memory(from)) return is_pumice_memory(to) || is_host(to);
   return is_host(from) && is_pumice_memory(to);
 }
 
-OrtStatus* ORT_API_CALL copy_tensors(OrtDataTransferImpl* /*self*/, const OrtValue** sources, OrtValue** targets,
+OrtStatus* ORT_API_CALL copy_tensors(OrtDataTransferImpl* self, const OrtValue** sources, OrtValue** targets,
                                      OrtSyncStream** /*streams*/, size_t count) noexcept {
+  entered<DataTransfer>(self);
   return catch_to_status([&] {
     vulkan::require_unforked();
     DownloadBatch batch;
@@ -70,12 +74,12 @@ OrtStatus* ORT_API_CALL copy_tensors(OrtDataTransferImpl* /*self*/, const OrtVal
 
 }  // namespace
 
-OrtDataTransferImpl* data_transfer() {
-  static OrtDataTransferImpl transfer{.ort_version_supported = kApiVersion,
-                                      .Release = [](OrtDataTransferImpl*) noexcept {},
-                                      .CanCopy = can_copy,
-                                      .CopyTensors = copy_tensors};
-  return &transfer;
+OrtDataTransferImpl* make_data_transfer() {
+  return new DataTransfer{
+      {.ort_version_supported = kApiVersion,
+       .Release = [](OrtDataTransferImpl* self) noexcept { delete static_cast<DataTransfer*>(self); },
+       .CanCopy = can_copy,
+       .CopyTensors = copy_tensors}};
 }
 
 uint64_t copies_offered() { return offers; }

@@ -7,8 +7,8 @@
 
 namespace pumice::ep {
 
-// It has no state, so one serves every caller, and releasing it does nothing.
-OrtDataTransferImpl* data_transfer();
+// ORT releases it.
+OrtDataTransferImpl* make_data_transfer();
 
 // How often ORT has asked, on this thread, whether it can make a copy. ORT asks the libraries in the order of their
 // registration, so it never gets here if another that claims the same memory came first.

@@ -3,7 +3,6 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "ep/debug_entries.h"
 #include "ep/factory.h"
 #include "ep/ort.h"
 
@@ -20,13 +19,12 @@ PUMICE_EXPORT OrtStatus* CreateEpFactories(const char* registered_name, const Or
   if (!ep::connect(*base)) return base->GetApi(1)->CreateStatus(ORT_FAIL, "Pumice needs ONNX Runtime 1.24 or later");
   return ep::catch_to_status([&] {
     ensure(capacity > 0, "ONNX Runtime has room for a factory");
-    const bool is_virtual = registered_name != nullptr && std::string_view(registered_name) == ep::kVirtualLibraryName;
-    factories[0] = std::make_unique<ep::Factory>(*logger, is_virtual).release();
+    factories[0] = std::make_unique<ep::Factory>(*logger, registered_name != nullptr ? registered_name : "").release();
     *count = 1;
   });
 }
 
 PUMICE_EXPORT OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
-  delete static_cast<ep::Factory*>(factory);
+  delete &ep::entered<ep::Factory>(factory);
   return nullptr;
 }

@@ -10,6 +10,7 @@
 #include "base/platform.h"
 #include "engine/device_choice.h"
 #include "engine/provider_options.h"
+#include "engine/session_setup.h"
 #include "engine/tuning.h"
 #include "ep/allocator.h"
 #include "ep/data_transfer.h"
@@ -23,8 +24,6 @@
 
 namespace pumice::ep {
 namespace {
-
-constexpr const char* kVendor = "Pumice";
 
 // Leaves out the empty values.
 Owned<OrtKeyValuePairs> make_pairs(std::initializer_list<std::pair<const char*, std::string>> entries) {
@@ -56,17 +55,29 @@ Owned<OrtKeyValuePairs> make_metadata(const vulkan::Adapter& adapter) {
 }
 
 // Provider options arrive among the session's configuration entries.
-engine::ProviderOptions read_options(const OrtKeyValuePairs* entries) {
-  constexpr std::string_view kPrefix = "ep.pumiceexecutionprovider.";
+std::vector<engine::Setting> settings_in(const OrtKeyValuePairs* entries, std::string_view prefix) {
   const char* const* keys = nullptr;
   const char* const* values = nullptr;
   size_t count = 0;
   api().GetKeyValuePairs(entries, &keys, &values, &count);
-
   std::vector<engine::Setting> settings;
   for (size_t i = 0; i < count; ++i) {
     const std::string_view key = keys[i];
-    if (key.starts_with(kPrefix)) settings.push_back({key.substr(kPrefix.size()), values[i]});
+    if (key.starts_with(prefix)) settings.push_back({key.substr(prefix.size()), values[i]});
+  }
+  return settings;
+}
+
+// Each device has its own device_id as a default option, and with several ORT leaves the last one's among the user's.
+// So that one cannot be told from no choice, and the option has a second spelling, deviceId, which outranks it.
+engine::ProviderOptions read_options(std::vector<engine::Setting> settings, std::optional<size_t> left_by_ort) {
+  const auto is_second = [](const engine::Setting& setting) { return setting.key == "deviceId"; };
+  const bool has_second = std::ranges::any_of(settings, is_second);
+  std::erase_if(settings, [&](const engine::Setting& setting) {
+    return setting.key == "device_id" && (has_second || (left_by_ort && setting.value == std::to_string(*left_by_ort)));
+  });
+  for (engine::Setting& setting : settings) {
+    if (is_second(setting)) setting.key = "device_id";
   }
   return engine::parse_options(settings);
 }
@@ -75,6 +86,14 @@ engine::ProviderOptions read_options(const OrtKeyValuePairs* entries) {
 std::string entry(const OrtKeyValuePairs* entries, const char* key) {
   const char* value = api().GetKeyValue(entries, key);
   return value != nullptr ? value : "";
+}
+
+ContextSettings context_settings(const OrtKeyValuePairs* entries, const engine::ProviderOptions& options) {
+  const std::string path = entry(entries, "ep.context_file_path");
+  return {.writes = entry(entries, "ep.context_enable") == "1",
+          .embeds = entry(entries, "ep.context_embed_mode") == "1",
+          .keeps_precision = !options.gives_precision,
+          .model_path = std::u8string(path.begin(), path.end())};
 }
 
 Owned<OrtHardwareDevice> make_virtual_hardware() {
@@ -91,46 +110,59 @@ DeviceProfile described_profile(const OrtKeyValuePairs* entries) {
 
 }  // namespace
 
-Factory::Factory(const OrtLogger& logger, bool is_virtual)
-    : OrtEpFactory{}, is_virtual_(is_virtual), kernels_(Provider::make_kernel_registry()), logger_(&logger) {
-  if (is_virtual) {
+Factory::Factory(const OrtLogger& logger, std::string_view registered_name)
+    : OrtEpFactory{},
+      is_virtual_(registered_name == kVirtualLibraryName),
+      stand_in_(registered_name == kWebGpuName ? std::make_unique<StandIn>() : nullptr),
+      kernels_(Provider::make_kernel_registry()),
+      logger_(&logger) {
+  if (is_virtual_) {
     devices_.push_back({make_virtual_hardware()});
   } else {
     for (const vulkan::Adapter& adapter : vulkan::adapters())
       devices_.push_back({make_hardware(adapter), make_memory_info(devices_.size())});
+    if (stand_in_ && devices_.size() > 1) devices_.resize(1);
   }
   // With no device, ORT never asks Pumice about a model, so there is no later moment to explain.
   if (devices_.empty()) log(logger, ORT_LOGGING_LEVEL_WARNING, vulkan::why_no_adapter().c_str());
 
   ort_version_supported = kApiVersion;
-  GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
+  GetName = [](const OrtEpFactory* self) noexcept {
+    return entered<const Factory>(self).stand_in_ ? kWebGpuName : kProviderName;
+  };
   GetVendor = [](const OrtEpFactory*) noexcept { return kVendor; };
   GetVendorId = [](const OrtEpFactory*) noexcept -> uint32_t { return 0; };
   GetVersion = [](const OrtEpFactory*) noexcept -> const char* { return PUMICE_VERSION; };
   GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t, OrtEpDevice** results,
                            size_t capacity, size_t* count) noexcept {
-    return catch_to_status([&] { *count = static_cast<Factory*>(self)->list_devices({results, capacity}); });
+    return catch_to_status([&] { *count = entered<Factory>(self).list_devices({results, capacity}); });
   };
 
   CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, const OrtKeyValuePairs* const*,
                 size_t count, const OrtSessionOptions* options, const OrtLogger* session_logger,
                 OrtEp** result) noexcept {
     return catch_to_status(
-        [&] { *result = static_cast<Factory*>(self)->create_provider({hardware, count}, options, *session_logger); });
+        [&] { *result = entered<Factory>(self).create_provider({hardware, count}, options, *session_logger); });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
-    if (!vulkan::is_forked()) delete static_cast<Provider*>(provider);
+    if (!vulkan::is_forked()) delete &entered<Provider>(provider);
   };
 
   CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
                        OrtAllocator** result) noexcept {
-    return catch_to_status(
-        [&] { *result = std::make_unique<Allocator>(info, *static_cast<Factory*>(self)->logger_).release(); });
+    return catch_to_status([&] {
+      const Factory& factory = entered<Factory>(self);
+      StandIn* stand_in = factory.stand_in_.get();
+      *result = stand_in
+                    ? std::make_unique<Allocator>(info, *factory.logger_, [=] { return stand_in->adapter(); }).release()
+                    : std::make_unique<Allocator>(info, *factory.logger_).release();
+    });
   };
-  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<Allocator*>(allocator); };
+  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete &entered<Allocator>(allocator); };
 
-  CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** result) noexcept {
-    return catch_to_status([&] { *result = data_transfer(); });
+  CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** result) noexcept {
+    entered<Factory>(self);
+    return catch_to_status([&] { *result = make_data_transfer(); });
   };
   IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
 }
@@ -139,7 +171,7 @@ size_t Factory::list_devices(std::span<OrtEpDevice*> results) {
   const size_t count = std::min(devices_.size(), results.size());
   for (size_t i = 0; i < count; ++i) {
     // Python matches a user's device_id against this default option.
-    const auto options = make_pairs({{"device_id", std::to_string(i)}});
+    const auto options = make_pairs({{"device_id", stand_in_ ? "" : std::to_string(i)}});
     const auto metadata = is_virtual_ ? make_pairs({}) : make_metadata(vulkan::adapters()[i]);
     results[i] =
         get<OrtEpDevice*>(ep_api().CreateEpDevice, this, devices_[i].hardware.get(), metadata.get(), options.get());
@@ -148,23 +180,46 @@ size_t Factory::list_devices(std::span<OrtEpDevice*> results) {
   return count;
 }
 
+size_t Factory::index_of(const OrtHardwareDevice* hardware) const {
+  const auto found = std::ranges::find(devices_, hardware, [](const Device& each) { return each.hardware.get(); });
+  ensure(found != devices_.end(), "ONNX Runtime picks devices that Pumice listed");
+  return static_cast<size_t>(found - devices_.begin());
+}
+
+size_t Factory::pick_adapter(std::span<const OrtHardwareDevice* const> hardware,
+                             const engine::DeviceRequest& request) const {
+  if (stand_in_) return stand_in_->adapter(request);
+  std::set<size_t> offered;
+  for (const OrtHardwareDevice* each : hardware) offered.insert(index_of(each));
+  size_t index = *offered.begin();
+  if (offered.size() > 1) {
+    if (!host_asks_for_memory_device())
+      reject("before ONNX Runtime 1.27, a session must be given one of Pumice's devices, and not {}", offered.size());
+    if (const size_t wanted = engine::choose_device(request, vulkan::adapters()); offered.contains(wanted))
+      index = wanted;
+  }
+  engine::check_pick(index, request, vulkan::adapters());
+  return index;
+}
+
 OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardware,
                                 const OrtSessionOptions* session_options, const OrtLogger& logger) const {
-  if (hardware.size() != 1) reject("a session runs on one of Pumice's devices, but was given {}", hardware.size());
-  const auto picked = std::ranges::find(devices_, hardware[0], [](const Device& each) { return each.hardware.get(); });
-  ensure(picked != devices_.end(), "ONNX Runtime picks a device that Pumice listed");
-  const auto index = static_cast<size_t>(picked - devices_.begin());
-
   const Owned<OrtKeyValuePairs> entries(get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, session_options));
-  const engine::ProviderOptions options = read_options(entries.get());
-  Provider::Setup setup{.options = options.session};
+  if (stand_in_) StandIn::require_alone();
+  const engine::ProviderOptions options =
+      read_options(stand_in_ ? StandIn::translated(settings_in(entries.get(), "ep.webgpuexecutionprovider."))
+                             : settings_in(entries.get(), "ep.pumiceexecutionprovider."),
+                   hardware.size() > 1 ? std::optional(index_of(hardware.back())) : std::nullopt);
+  Provider::Setup setup{.options = options.session,
+                        .compile_for = options.compile_for,
+                        .context = context_settings(entries.get(), options),
+                        .zeroes_tensors = stand_in_ != nullptr};
   if (!is_virtual_) {
-    engine::check_pick(index, options.device, vulkan::adapters());
-    setup.gpu = runtime::Gpu::shared(index);
-    // A software driver runs models on the cores that compiling would take.
+    setup.adapter = pick_adapter(hardware, options.device);
+    setup.memory = devices_[stand_in_ ? 0 : setup.adapter].memory.get();
+    setup.gpu = runtime::Gpu::shared(setup.adapter);
     const std::string ahead = entry(entries.get(), kCompileAheadEntry);
-    const bool is_software = setup.gpu->device().adapter().kind == vulkan::Adapter::Kind::kSoftware;
-    setup.options.compile_ahead = ahead.empty() ? !is_software : ahead == "1";
+    setup.options.compile_ahead = ahead.empty() ? engine::compiles_ahead(*setup.gpu) : ahead == "1";
   }
   setup.profile = restricted(is_virtual_ ? described_profile(entries.get()) : setup.gpu->profile(),
                              entry(entries.get(), kRestrictionsEntry));
@@ -174,11 +229,8 @@ OrtEp* Factory::create_provider(std::span<const OrtHardwareDevice* const> hardwa
     if (tile != "0" && tile != "2" && tile != "4") reject("{} must be 0, 2 or 4, and is '{}'", kWinogradEntry, tile);
     setup.options.winograd_tile = std::stoi(tile);
   }
-  std::filesystem::path tuning_file;
-  if (setup.gpu) {
-    const std::string versions = setup.gpu->device().adapter().cache_key + " " PUMICE_VERSION;
-    tuning_file = engine::tuning_file(setup.options.cache_dir, setup.profile, versions);
-  }
+  const std::filesystem::path tuning_file =
+      setup.gpu ? engine::tuning_file_of(*setup.gpu, setup.profile, setup.options) : "";
   const std::string tuning = entry(entries.get(), kTuningEntry);
   setup.options.tuning = tuning.empty() ? engine::read_tuning(tuning_file) : engine::parse_tuning(tuning);
   if (const std::string name = entry(entries.get(), kTraceEntry); !name.empty()) {

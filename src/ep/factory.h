@@ -6,17 +6,21 @@
 #include <vector>
 
 #include "ep/ort.h"
+#include "ep/stand_in.h"
 
 namespace pumice::ep {
 
-class Factory : public OrtEpFactory {
+class Factory : public OrtEpFactory, public Hosted {
  public:
-  // A virtual factory lists only the virtual device, and never loads Vulkan. See debug_entries.h.
-  Factory(const OrtLogger& logger, bool is_virtual);
+  // The name that the library is registered by decides what it lists: the virtual device of debug_entries.h, which
+  // never loads Vulkan, the one device of stand_in.h, or else every adapter.
+  Factory(const OrtLogger& logger, std::string_view registered_name);
 
  private:
   // Returns how many it wrote.
   size_t list_devices(std::span<OrtEpDevice*> results);
+  size_t index_of(const OrtHardwareDevice* hardware) const;
+  size_t pick_adapter(std::span<const OrtHardwareDevice* const> hardware, const engine::DeviceRequest& request) const;
   OrtEp* create_provider(std::span<const OrtHardwareDevice* const> hardware, const OrtSessionOptions* session_options,
                          const OrtLogger& logger) const;
 
@@ -27,7 +31,8 @@ class Factory : public OrtEpFactory {
   };
 
   bool is_virtual_;
-  std::vector<Device> devices_;  // One for each of `vulkan::adapters()`, or else the virtual one, with no memory.
+  std::unique_ptr<StandIn> stand_in_;  // Null under Pumice's own name.
+  std::vector<Device> devices_;        // One for each of `vulkan::adapters()`, or else the virtual one, with no memory.
   Owned<OrtKernelRegistry> kernels_;
   const OrtLogger* logger_;
 };

@@ -1,5 +1,6 @@
 #include "ep/ort.h"
 
+#include <atomic>
 #include <charconv>
 #include <limits>
 #include <new>
@@ -8,11 +9,19 @@
 #include "base/error.h"
 
 namespace pumice::ep {
+
+struct Host {
+  const OrtApi* api = nullptr;
+  const OrtEpApi* ep_api = nullptr;
+  int release = std::numeric_limits<int>::max();
+  const Host* earlier = nullptr;
+};
+
 namespace {
 
-const OrtApi* host_api = nullptr;
-const OrtEpApi* host_ep_api = nullptr;
-int host_minor = std::numeric_limits<int>::max();
+// A list that only grows, and is never freed, since ORT may call back while the process exits.
+std::atomic<const Host*> latest_host = nullptr;
+thread_local const Host* thread_host = nullptr;
 
 // Never ORT_EP_FAIL: on that, Python quietly rebuilds the session on the CPU.
 OrtErrorCode code_for(Fault fault) {
@@ -25,19 +34,24 @@ OrtErrorCode code_for(Fault fault) {
 
 }  // namespace
 
-bool connect(const OrtApiBase& host) {
-  host_api = host.GetApi(kApiVersion);
-  if (host_api == nullptr) return false;
-  host_ep_api = host_api->GetEpApi();
-  const std::string_view version = host.GetVersionString();
-  if (version.starts_with("1.")) std::from_chars(version.data() + 2, std::to_address(version.end()), host_minor);
+bool connect(const OrtApiBase& base) {
+  const OrtApi* api = base.GetApi(kApiVersion);
+  if (api == nullptr) return false;
+  auto* host = new Host{.api = api, .ep_api = api->GetEpApi(), .earlier = latest_host};
+  const std::string_view version = base.GetVersionString();
+  if (version.starts_with("1.")) std::from_chars(version.data() + 2, std::to_address(version.end()), host->release);
+  while (!latest_host.compare_exchange_weak(host->earlier, host)) {
+  }
+  enter(host);
   return true;
 }
 
-int host_release() { return host_minor; }
+void enter(const Host* host) noexcept { thread_host = host; }
+const Host* current_host() noexcept { return thread_host; }
 
-const OrtApi& api() { return *host_api; }
-const OrtEpApi& ep_api() { return *host_ep_api; }
+int host_release() { return thread_host->release; }
+const OrtApi& api() { return *thread_host->api; }
+const OrtEpApi& ep_api() { return *thread_host->ep_api; }
 
 void check(OrtStatus* status) {
   if (status == nullptr) return;

@@ -12,17 +12,39 @@
 namespace pumice::ep {
 
 inline constexpr const char* kProviderName = "PumiceExecutionProvider";
+inline constexpr const char* kVendor = "Pumice";
 
 // The version of every interface that Pumice calls or implements. It is not ORT_API_VERSION, so that a build on newer
 // headers loads in the same hosts.
 inline constexpr uint32_t kApiVersion = 24;
 static_assert(ORT_API_VERSION >= kApiVersion, "Pumice needs the headers of ONNX Runtime 1.24 or later");
 
-// Call it before any other function here. The host is the ORT that loaded the plugin. False if that is too old.
-bool connect(const OrtApiBase& host);
+// An ORT that has loaded the plugin. A process may have two, as when onnxruntime-genai loads its own beside Python's.
+struct Host;
+
+// Call it before any other function here. Like `enter`, it makes that the calling thread's host. False if it is too
+// old.
+bool connect(const OrtApiBase& base);
+void enter(const Host* host) noexcept;
+const Host* current_host() noexcept;
+
+// Of the calling thread's host.
 int host_release();  // 26 for ORT 1.26.
 const OrtApi& api();
 const OrtEpApi& ep_api();
+
+// The base of an object that implements one of ORT's interfaces. It remembers the host that had it made.
+struct Hosted {
+  const Host* host = current_host();
+};
+
+// A callback begins with this, which turns its `self` into the object and enters that one's host.
+template <typename T, typename Interface>
+T& entered(Interface* self) noexcept {
+  T& object = *static_cast<T*>(self);
+  enter(object.host);
+  return object;
+}
 
 // Releases a failed status and throws its message.
 void check(OrtStatus* status);
@@ -52,6 +74,8 @@ struct Release {
   void operator()(OrtKernelRegistry* registry) const { ep_api().ReleaseKernelRegistry(registry); }
   void operator()(OrtKeyValuePairs* pairs) const { api().ReleaseKeyValuePairs(pairs); }
   void operator()(OrtMemoryInfo* info) const { api().ReleaseMemoryInfo(info); }
+  void operator()(OrtNode* node) const { api().ReleaseNode(node); }
+  void operator()(OrtOpAttr* attribute) const { api().ReleaseOpAttr(attribute); }
   void operator()(OrtRunOptions* options) const { api().ReleaseRunOptions(options); }
   void operator()(OrtSession* session) const { api().ReleaseSession(session); }
   void operator()(OrtSessionOptions* options) const { api().ReleaseSessionOptions(options); }

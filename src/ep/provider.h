@@ -7,16 +7,17 @@
 #include <string>
 
 #include "base/options.h"
+#include "ep/ep_context.h"
 #include "ep/execution/host_kernel.h"
 #include "ep/import/later_uses.h"
 #include "ep/import/shared_initializers.h"
+#include "ep/newer_api.h"
 #include "ep/session_state.h"
-#include "ep/trace/profiling_api.h"
 #include "runtime/gpu.h"
 
 namespace pumice::ep {
 
-class Provider : public ProfilingEp {
+class Provider : public NewerEp, public Hosted {
  public:
   // The kernels for nodes that are claimed outside any partition. One registry serves all sessions.
   static Owned<OrtKernelRegistry> make_kernel_registry();
@@ -27,6 +28,11 @@ class Provider : public ProfilingEp {
     DeviceProfile profile;
     Options options;
     std::shared_ptr<engine::Trace> trace;  // May be null.
+    std::vector<std::map<std::string, int64_t>> compile_for;
+    ContextSettings context;
+    size_t adapter = 0;
+    const OrtMemoryInfo* memory = nullptr;  // Its tensors'. Null on the virtual device.
+    bool zeroes_tensors = false;
   };
 
   // `process_logger` is for the session's allocator, which may outlive the session and its `logger`.
@@ -35,11 +41,18 @@ class Provider : public ProfilingEp {
 
  private:
   void get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
-  void compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results);
+  void compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std::span<OrtNodeComputeInfo*> results,
+               OrtNode** context_nodes);
+  OrtAllocator* make_allocator(const OrtMemoryInfo* memory) const;
 
   SessionState state_;
   SharedInitializers shared_initializers_;
   HostKernels host_kernels_;
+  ContextSettings context_;
+  size_t contexts_written_ = 0;
+  size_t adapter_;
+  const OrtMemoryInfo* memory_;
+  bool zeroes_tensors_;
   const OrtKernelRegistry* kernels_;
   const OrtLogger* process_logger_;
   // These two describe the graph that ORT offered last, whose partitions it compiles next.

@@ -16,7 +16,8 @@ struct SessionState {
   Options options;
   std::shared_ptr<engine::Session> session;  // Null on the virtual device.
   FallbackReport report;
-  std::shared_ptr<engine::Trace> trace;  // Null unless the session's configuration asks for one.
+  std::shared_ptr<engine::Trace> trace;                     // Null unless the session's configuration asks for one.
+  std::vector<std::map<std::string, int64_t>> compile_for;  // As in ProviderOptions.
   Readers readers;
   Runs runs;
 };

@@ -28,6 +28,9 @@ class SessionMemory {
   const Options& options() const { return options_; }
   Budget& budget() { return budget_; }
   WeightStore& weights() { return weights_; }
+  const DeviceProfile& profile() const { return profile_; }
+  ShaderArchive& shader_archive() { return shader_archive_; }
+  ShaderTable new_shader_table() { return {gpu_->pipelines(), options_.cache_dir, shader_archive_}; }
 
   // Memory for an input or an output. The GPU's heap frees it.
   Handle allocate(int64_t bytes);
@@ -63,6 +66,7 @@ class SessionMemory {
   Budget budget_;
   std::optional<BufferPool> own_tensors_;  // Used where the options rule out the pool that all sessions share.
   WeightStore weights_;
+  ShaderArchive shader_archive_;
   std::atomic<bool> is_opening_ = true;
   std::mutex mutex_;
   std::list<Frame> idle_frames_;  // The latest first.

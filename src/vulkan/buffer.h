@@ -64,6 +64,7 @@ struct Region {
   int64_t bytes = 0;
 
   uint64_t address() const { return buffer != nullptr ? buffer->address() + offset : 0; }
+  Region part(int64_t first, int64_t count) const { return {buffer, offset + first, count}; }
 };
 
 }  // namespace pumice::vulkan

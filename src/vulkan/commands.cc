@@ -66,8 +66,13 @@ CommandBuffer::CommandBuffer(CommandPool& pool) : context_(pool.context_) {
   commands_ = {commands, Release{context_, info.commandPool}};
 }
 
+CommandBuffer::CommandBuffer(Device& device, VkCommandBuffer commands)
+    : context_(&device.context()), commands_(commands, Release{context_, nullptr}) {
+  context_->require_usable();
+}
+
 void CommandBuffer::Release::operator()(VkCommandBuffer commands) const {
-  if (!is_forked()) context->vk.vkFreeCommandBuffers(context->device, pool, 1, &commands);
+  if (pool != nullptr && !is_forked()) context->vk.vkFreeCommandBuffers(context->device, pool, 1, &commands);
 }
 
 void CommandBuffer::begin() {

@@ -49,6 +49,8 @@ class CommandPool {
 class CommandBuffer {
  public:
   explicit CommandBuffer(CommandPool& pool);
+  // The application's, which begins it, ends it and goes on owning it.
+  CommandBuffer(Device& device, VkCommandBuffer_T* commands);
 
   // Starts a recording, and discards the last one, even if it is unfinished. A finished recording may be submitted any
   // number of times, one at a time.
@@ -81,7 +83,7 @@ class CommandBuffer {
  private:
   struct Release {
     const Context* context;
-    VkCommandPool_T* pool;
+    VkCommandPool_T* pool;  // Null if the command buffer is the application's.
 
     void operator()(VkCommandBuffer_T* commands) const;
   };

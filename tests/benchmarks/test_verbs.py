@@ -6,7 +6,6 @@ The limits on times are meant for large models on a GPU, so these tests look onl
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import onnx
@@ -196,10 +195,11 @@ def test_operators(table, monkeypatch):
 def test_decoding(table, monkeypatch):
     small = {"num_hidden_layers": 1, "vocab_size": 64, "hidden_size": 32, "intermediate_size": 32}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
-    for name, model in decoding.MODELS.items():
-        monkeypatch.setitem(decoding.MODELS, name, replace(model, config=model.config | small | heads))
-    rows = table("decoding", "--context", "8", "--tokens", "2", "--dtype", "float32")
-    assert verdicts(rows, "wrong tokens") == ["ok"] * 2
+    names = ["gpt2", "olmoe-7b-4bit"]
+    for name in names:
+        monkeypatch.setitem(decoding.DECODERS, name, decoding.DECODERS[name].changed(**small, **heads))
+    rows = table("decoding", "--models", *names, "--context", "8", "--tokens", "2", "--dtype", "float32")
+    assert verdicts(rows, "shortfall of a chosen logit") == ["ok"] * 2
 
 
 def test_soak(table):

@@ -10,7 +10,7 @@ import onnxruntime as ort
 from .console import printable, write_utf8_to_pipes
 from .errors import cause
 
-_VERBS = ("devices", "run", "bench", "check", "explain", "profile", "tune", "exec", "selftest")
+_VERBS = ("devices", "run", "bench", "check", "explain", "profile", "tune", "compile", "exec", "selftest")
 
 # The status 1 is for a mismatch, as with diff.
 _FAILED = 2

@@ -26,7 +26,8 @@ def command(
 ) -> int:
     """Run an unchanged Python program on Pumice.
 
-    Pumice serves the sessions that name no provider, or DirectML's, in the program and in its child processes.
+    Pumice serves the sessions that name no provider, or DirectML's, in the program and in its child processes. It
+    also serves onnxruntime-genai's models that name DirectML or WebGPU.
     """
     _host.require_stock_build()
     policy = Policy.of(replace_cpu, dims, flags.settings(device, precision, options))

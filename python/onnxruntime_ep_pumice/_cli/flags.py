@@ -53,7 +53,7 @@ def _pairs(
     return pairs
 
 
-def _dims(_context: click.Context, _flag: click.Parameter, texts: Sequence[str]) -> dict[str, int]:
+def named_sizes(texts: Sequence[str]) -> dict[str, int]:
     # A name may hold commas, but does not begin right after a size.
     items = (item for text in texts for item in re.findall(r".*?=\s*[0-9]+\s*(?:,(?=.*=)|$)|.+", text) or [text])
     return _pairs((item.removesuffix(",") for item in items), whole_number, str.rpartition)
@@ -77,7 +77,7 @@ session = together(
         "dims",
         metavar="NAME=SIZE",
         multiple=True,
-        callback=_dims,
+        callback=lambda _context, _flag, texts: named_sizes(texts),
         help="Fix a free dimension, by name or denotation.",
     ),
     device,

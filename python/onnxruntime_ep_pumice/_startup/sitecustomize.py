@@ -1,4 +1,4 @@
-"""Installs the drop-in when a program imports onnxruntime, so that other programs pay nothing for it.
+"""Installs the drop-in when a program imports onnxruntime or genai, so that other programs pay nothing for it.
 
 Python runs this at start-up because the drop-in puts this folder on PYTHONPATH. That may be any Python 3 from 3.7,
 with or without Pumice installed.
@@ -18,11 +18,11 @@ _HERE = os.path.dirname(__file__)  # noqa: PTH120 (pathlib is slow to import)
 
 
 class _Finder:
-    """Finds onnxruntime as the other finders would, and patches it once it has run."""
+    """Finds a module as the other finders would, and patches it once it has run."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         # The package imports onnxruntime, so if a program imports it first, it is the later of the two to finish.
-        if name not in ("onnxruntime", _PACKAGE):
+        if name not in ("onnxruntime", "onnxruntime_genai", _PACKAGE):
             return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, specs), None)
@@ -43,7 +43,7 @@ class _Finder:
 
 
 def _install() -> None:
-    ort = sys.modules["onnxruntime"]
+    ort = importlib.import_module("onnxruntime")  # genai does not import it.
     version = ort.__version__
     if sys.version_info < (3, 11) or tuple(map(int, version.split(".")[:2])) < (1, 26):
         found = f"{sys.executable} is Python {sys.version.split()[0]} with onnxruntime {version}"
@@ -54,7 +54,8 @@ def _install() -> None:
     if _PACKAGE not in sys.modules:
         # By its path, since the command may be installed in another environment than the program.
         _load(PathFinder.find_spec(_PACKAGE, [os.path.dirname(os.path.dirname(_HERE))]))  # noqa: PTH120
-    sys.modules[_PACKAGE]._drop_in.install_inherited()
+    package = sys.modules[_PACKAGE]
+    package._install(package._drop_in.Policy.inherited())
 
 
 def _load(spec: ModuleSpec | None) -> None:

@@ -13,14 +13,14 @@ FusedNode::FusedNode(SessionState& state, ImportedPartition partition)
     *compute_state = nullptr;
     // ORT makes kernels after it has finished partitioning, and has uploaded the initializers that it keeps.
     return catch_to_status([&] {
+      SessionState& shared = entered<FusedNode>(self).state_;
       charge_this_thread_to({});
-      SessionState& shared = static_cast<FusedNode*>(self)->state_;
       shared.report.publish();
       if (shared.session) shared.session->memory().finish_opening();
     });
   };
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
-    return static_cast<FusedNode*>(self)->partition_->compute(context);
+    return entered<FusedNode>(self).partition_->compute(context);
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
 }

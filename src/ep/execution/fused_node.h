@@ -8,7 +8,7 @@
 
 namespace pumice::ep {
 
-class FusedNode : public OrtNodeComputeInfo {
+class FusedNode : public OrtNodeComputeInfo, public Hosted {
  public:
   // `state` outlives the node.
   FusedNode(SessionState& state, ImportedPartition partition);

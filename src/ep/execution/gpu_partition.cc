@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/error.h"
 #include "ep/allocator.h"
 #include "ep/ort_tensor.h"
 #include "runtime/execution/cancellation.h"
@@ -14,7 +15,9 @@ GpuPartition::GpuPartition(SessionState& state, ImportedPartition partition)
     : PartitionKernel(state, partition),
       is_in_body_(partition.is_in_body),
       input_ids_(state.readers.add_partition(partition.model.inputs, is_in_body_)),
-      executable_(state.session, std::move(partition.model)) {}
+      executable_(state.session, std::move(partition.model), {.half_precision = partition.half_precision}) {
+  for (const auto& sizes : state.compile_for) executable_.compile_for(sizes);
+}
 
 OrtStatus* GpuPartition::compute(OrtKernelContext* context) noexcept {
   SessionState& shared = state();
@@ -62,8 +65,11 @@ void GpuPartition::run(OrtKernelContext* context, SavedInputs* saved) {
     if (saved) data = saved->read(input_ids_[i], is_in_body_, data, static_cast<int64_t>(byte_size_of(tensor)));
   }
 
-  const auto allocate = [&](size_t index, std::span<const int64_t> shape) {
+  const auto allocate = [&](size_t index, ir::DataType type, std::span<const int64_t> shape) {
     OrtValue* output = allocate_output(context, index, shape);
+    // Only a compiled model that was tampered with can disagree.
+    if (data_type_of(header_of(output).type) != type)
+      reject("an output is {}, which its node does not declare", name_of(type));
     if (is_on_host(output)) {
       const std::span<std::byte> bytes = writable_host_bytes_of(output);
       downloads.push_back({bytes, copies.emplace_back(memory, std::ssize(bytes)).handle()});
@@ -71,7 +77,7 @@ void GpuPartition::run(OrtKernelContext* context, SavedInputs* saved) {
     }
     const runtime::Handle data = handle_of(output);
     if (saved) {
-      saved->before_write(*data_type_of(header_of(output).type), data, static_cast<int64_t>(byte_size_of(output)));
+      saved->before_write(type, data, static_cast<int64_t>(byte_size_of(output)));
     }
     return data;
   };

@@ -19,16 +19,16 @@ namespace {
 constexpr size_t kMaxInputs = 16;
 constexpr size_t kMaxOutputs = 8;
 
-class HostKernel : public OrtKernelImpl {
+class HostKernel : public OrtKernelImpl, public Hosted {
  public:
   HostKernel(SessionState& state, ImportedPartition partition)
       : OrtKernelImpl{}, partition_(PartitionKernel::make(state, std::move(partition))) {
     ort_version_supported = kApiVersion;
     Compute = [](OrtKernelImpl* self, OrtKernelContext* context) noexcept {
-      return static_cast<HostKernel*>(self)->partition_->compute(context);
+      return entered<HostKernel>(self).partition_->compute(context);
     };
     Release = [](OrtKernelImpl* self) noexcept {
-      if (!vulkan::is_forked()) delete static_cast<HostKernel*>(self);
+      if (!vulkan::is_forked()) delete &entered<HostKernel>(self);
     };
   }
 
@@ -95,7 +95,7 @@ void register_host_kernels(OrtKernelRegistry* registry, OrtKernelCreateFunc crea
       check(ep_api().KernelDefBuilder_SetOutputMemType(builder.get(), i, OrtMemTypeCPUOutput));
     }
     const Owned<OrtKernelDef> definition(get<OrtKernelDef*>(ep_api().KernelDefBuilder_Build, builder.get()));
-    check(ep_api().KernelRegistry_AddKernel(registry, definition.get(), create, nullptr));
+    check(ep_api().KernelRegistry_AddKernel(registry, definition.get(), create, const_cast<Host*>(current_host())));
   }
 }
 

@@ -14,7 +14,7 @@
 
 namespace pumice::ep {
 
-// For each of Pumice's operators. `create` should call HostKernels::create.
+// For each of Pumice's operators. `create` gets the Host as its state, and should call HostKernels::create.
 void register_host_kernels(OrtKernelRegistry* registry, OrtKernelCreateFunc create);
 
 // One session's. ORT shows a node only while it partitions, and makes the kernel later.

@@ -16,10 +16,11 @@ void register_if_kernel(OrtKernelRegistry* registry) {
   check(ep_api().KernelDefBuilder_SetInputMemType(builder.get(), 0, OrtMemTypeCPUInput));
   const Owned<OrtKernelDef> definition(get<OrtKernelDef*>(ep_api().KernelDefBuilder_Build, builder.get()));
 
-  const OrtKernelCreateFunc create = [](void*, const OrtKernelInfo* info, OrtKernelImpl** kernel) {
+  const OrtKernelCreateFunc create = [](void* host, const OrtKernelInfo* info, OrtKernelImpl** kernel) {
+    enter(static_cast<const Host*>(host));
     return ep_api().CreateIfKernel(info, kernel);
   };
-  check(ep_api().KernelRegistry_AddKernel(registry, definition.get(), create, nullptr));
+  check(ep_api().KernelRegistry_AddKernel(registry, definition.get(), create, const_cast<Host*>(current_host())));
 }
 
 }  // namespace pumice::ep

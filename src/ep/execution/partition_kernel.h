@@ -18,6 +18,7 @@ struct ImportedPartition {
   std::vector<size_t> input_slots;
   std::vector<size_t> output_slots;
   bool is_in_body = false;
+  bool half_precision = false;  // A compiled model's.
 };
 
 class PartitionKernel {

@@ -133,7 +133,10 @@ class Importer {
                                                : import_of(weight.value));
     }
     // Hashing the weights is much of the time that a large model takes to open.
-    parallel_for(imports.size(), [&](size_t i) { *weights_[i].constant = imports[i](); });
+    parallel_for(imports.size(), [&, host = current_host()](size_t i) {
+      enter(host);
+      *weights_[i].constant = imports[i]();
+    });
   }
 
   std::function<ops::ConstantPtr()> import_of(const OrtValueInfo* value) const {

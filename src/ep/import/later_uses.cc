@@ -51,7 +51,8 @@ bool cuts_input_to_whole(const OrtNode* node, size_t input) {
 
 // ORT offers a body before the graph around it, so a partition may already have taken the place of the body's nodes.
 bool hides_its_nodes(const OrtNode* node) {
-  return domain_of(node) == kProviderName || (op_of(node) != "If" && !bodies_of(node).empty());
+  return domain_of(node) == kProviderName || op_of(node) == "EPContext" ||
+         (op_of(node) != "If" && !bodies_of(node).empty());
 }
 
 class Finder {

@@ -47,15 +47,15 @@ void add_event(OrtProfilingEventsContainer* container, const program::Report::Di
 
 KernelProfiler::KernelProfiler() : OrtEpProfilerImpl{} {
   ort_version_supported = kProfilingApiVersion;
-  Release = [](OrtEpProfilerImpl* self) noexcept { delete static_cast<KernelProfiler*>(self); };
+  Release = [](OrtEpProfilerImpl* self) noexcept { delete &entered<KernelProfiler>(self); };
   StartProfiling = [](OrtEpProfilerImpl* self, int64_t nanoseconds_since_start) noexcept -> OrtStatus* {
-    auto& profiler = *static_cast<KernelProfiler*>(self);
+    auto& profiler = entered<KernelProfiler>(self);
     profiler.origin_ = Trace::Clock::now() - std::chrono::nanoseconds(nanoseconds_since_start);
     profiler.trace_->set_options(Trace::Options{.times = true});
     return nullptr;
   };
   StartEvent = [](OrtEpProfilerImpl* self, uint64_t) noexcept -> OrtStatus* {
-    watching = static_cast<KernelProfiler*>(self)->trace_;
+    watching = entered<KernelProfiler>(self).trace_;
     return nullptr;
   };
   StopEvent = [](OrtEpProfilerImpl*, uint64_t, const OrtProfilingEvent*) noexcept -> OrtStatus* {
@@ -63,7 +63,7 @@ KernelProfiler::KernelProfiler() : OrtEpProfilerImpl{} {
     return nullptr;
   };
   EndProfiling = [](OrtEpProfilerImpl* self, OrtProfilingEventsContainer* container) noexcept {
-    return catch_to_status([&] { static_cast<KernelProfiler*>(self)->report(container); });
+    return catch_to_status([&] { entered<KernelProfiler>(self).report(container); });
   };
 }
 

@@ -4,12 +4,12 @@
 #include <memory>
 
 #include "engine/trace.h"
-#include "ep/trace/profiling_api.h"
+#include "ep/newer_api.h"
 
 namespace pumice::ep {
 
 // ORT makes one for a session, or one for each profiled run, and tells it when a node starts and stops on a thread.
-class KernelProfiler : public OrtEpProfilerImpl {
+class KernelProfiler : public OrtEpProfilerImpl, public Hosted {
  public:
   KernelProfiler();
   KernelProfiler(const KernelProfiler&) = delete;

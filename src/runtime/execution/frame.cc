@@ -5,9 +5,8 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "ir/evaluate.h"
+#include "program/shader_reports.h"
 #include "runtime/execution/cancellation.h"
-#include "runtime/execution/range_checks.h"
 #include "vulkan/guard_bytes.h"
 
 namespace pumice::runtime {
@@ -17,10 +16,6 @@ using program::Plan;
 
 vulkan::Region start_of(const vulkan::Buffer& buffer, size_t bytes) {
   return {&buffer, 0, static_cast<int64_t>(bytes)};
-}
-
-int64_t range_flag_bytes(const Plan& plan) {
-  return std::ssize(plan.range_checks) * int64_t{sizeof(program::RangeFlags)};
 }
 
 // Whether its levels are so short that the GPU mostly waits for barriers, and a batch of such plans is one submission.
@@ -73,10 +68,14 @@ void Frame::make_room_for(const Plan& plan) {
   if (grow(counters_, plan.counters * int64_t{sizeof(uint32_t)})) counters_are_zero_ = false;
 }
 
+PlacedPlan Frame::placed(const Plan& plan, const Resources& resources) const {
+  const auto whole = [](const vulkan::Buffer& buffer) { return start_of(buffer, buffer.size()); };
+  return {plan, resources, whole(*arena_), whole(*counters_), whole(fault_record_)};
+}
+
 Recording Frame::record(const Plan& plan, const Resources& resources, Recording spare, vulkan::Timestamps* timestamps) {
   make_room_for(plan);
-  const PlacedPlan placed{plan, resources, *arena_, *counters_, fault_record_};
-  return runtime::record({&placed, 1}, profile_, pool_, std::move(spare), timestamps);
+  return runtime::record(std::array{placed(plan, resources)}, profile_, pool_, std::move(spare), timestamps);
 }
 
 const Recording& Frame::record_together(std::span<const PendingRun* const> runs) {
@@ -92,13 +91,23 @@ const Recording& Frame::prepare(const PlanPtr& plan, const Resources& resources)
   return recordings_.insert(plan.get(), {plan, std::move(recording)}, plan->dispatches.size()).recording;
 }
 
-void Frame::record_before(const Plan& plan, AddressTable table) {
-  // One command writes the table of addresses and clears the range flags.
-  header_.assign(plan.range_flags_offset + range_flag_bytes(plan), {});
-  std::ranges::copy(std::as_bytes(table), header_.begin());
+// The running plan is using the frame's buffers and its own recording, so this may neither grow those nor evict that.
+void Frame::record_ahead(const PlanPtr& next, const Plan& running, const Resources& resources) noexcept {
+  if (!next || next->arena_bytes > arena_->size() || next->counters * int64_t{sizeof(uint32_t)} > counters_->size() ||
+      range_flag_bytes(*next) > range_flag_bytes(running) ||
+      next->dispatches.size() + running.dispatches.size() > kCachedDispatches) {
+    return;
+  }
+  try {
+    prepare(next, resources);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the run that needs it will report the failure.
+  }
+}
+
+void Frame::record_before(const PlacedPlan& placed, AddressTable table) {
   before_.begin();
   transfers_.record_uploads(before_);
-  before_.write(start_of(*arena_, header_.size()), header_);
+  record_header(before_, placed, table);
   if (!counters_are_zero_) before_.fill_zero(start_of(*counters_, counters_->size()));
   before_.full_barrier();
   before_.end();
@@ -117,10 +126,9 @@ bool Frame::record_after(const Plan& plan) {
 }
 
 void Frame::submit(const Plan& plan, const Resources& resources, const Recording& recording, AddressTable table,
-                   Company company) {
-  record_before(plan, table);
-  const PendingRun own{
-      {plan, resources, *arena_, *counters_, fault_record_}, &before_, record_after(plan) ? &after_ : nullptr};
+                   Company company, const std::function<void()>& meanwhile) {
+  const PendingRun own{placed(plan, resources), &before_, record_after(plan) ? &after_ : nullptr};
+  record_before(own.placed, table);
 
   const program::FaultRecord no_fault;
   std::memcpy(fault_record_.mapped(), &no_fault, sizeof(no_fault));
@@ -128,15 +136,17 @@ void Frame::submit(const Plan& plan, const Resources& resources, const Recording
   counters_are_zero_ = false;  // Until the last part has run.
   throw_if_cancelled();
   if (company == Company::kAlone) {
-    execute(std::array{&own}, recording);
+    execute(std::array{&own}, recording, meanwhile);
   } else {
     batcher_.run(own, [&](auto runs) { execute(runs, runs.size() == 1 ? recording : record_together(runs)); });
   }
   counters_are_zero_ = true;
-  throw_if_failed(plan, resources);
+  check_guard_bytes(plan);
+  throw_if_failed(plan, resources, range_flags_ ? range_flags_->mapped() : nullptr, fault_record_.mapped());
 }
 
-void Frame::execute(std::span<const PendingRun* const> runs, const Recording& recording) {
+void Frame::execute(std::span<const PendingRun* const> runs, const Recording& recording,
+                    const std::function<void()>& meanwhile) {
   std::vector<const vulkan::CommandBuffer*> commands;
   for (const PendingRun* run : runs) commands.push_back(run->before);
   for (const vulkan::CommandBuffer& part : recording) {
@@ -147,28 +157,26 @@ void Frame::execute(std::span<const PendingRun* const> runs, const Recording& re
       if (&part == &recording.back() && run->after) commands.push_back(run->after);
     }
     device_.submit(commands, fence_);
+    if (meanwhile && &part == &recording.back()) meanwhile();
     fence_.wait();
     commands.clear();
   }
 }
 
-void Frame::throw_if_failed(const Plan& plan, const Resources& resources) const {
+void Frame::check_guard_bytes(const Plan& plan) const {
   for (const auto [offset, bytes] : plan.guard_bytes) {
     ensure(vulkan::is_intact({arena_->mapped() + offset, static_cast<size_t>(bytes)}),
            "the GPU writes nothing between intermediate tensors");
   }
-  // Ranges are checked before indices, since an overflow may be what made an index bad.
-  if (!plan.range_checks.empty()) {
-    const auto* flags = reinterpret_cast<const program::RangeFlags*>(range_flags_->mapped());
-    throw_unless_all_fit(plan, resources.shaders, {flags, plan.range_checks.size()});
-  }
-  program::FaultRecord fault;
-  std::memcpy(&fault, fault_record_.mapped(), sizeof(fault));
-  if (fault.site != 0) ir::reject_index(plan.sites.at(fault.site - 1), fault.index, fault.extent);
 }
 
-void Frame::run(const PlanPtr& plan, const Resources& resources, AddressTable table) {
-  submit(*plan, resources, prepare(plan, resources), table, Company{gains_from_company(*plan, profile_)});
+void Frame::run(const PlanPtr& plan, const Resources& resources, AddressTable table, const NextPlan& next) {
+  const Recording& recording = prepare(plan, resources);
+  if (next) {
+    submit(*plan, resources, recording, table, Company::kAlone, [&] { record_ahead(next(), *plan, resources); });
+  } else {
+    submit(*plan, resources, recording, table, Company{gains_from_company(*plan, profile_)});
+  }
   transfers_.finish();
 }
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -27,8 +28,9 @@ constexpr size_t kCachedDispatches = size_t{1} << 18;
 // A frame knows a plan's recording by the plan's address, so one plan must always come with the same resources.
 using PlanPtr = std::shared_ptr<const program::Plan>;
 
-// The address of each of a program's bindings in one run.
-using AddressTable = std::span<const uint64_t>;
+// Gives the plan that the next run will probably want, or null. It is called while the GPU works, when the host would
+// otherwise only wait, and must not throw.
+using NextPlan = std::function<PlanPtr()>;
 
 // A run that is ready to be submitted.
 struct PendingRun {
@@ -49,7 +51,7 @@ class Frame {
   const Recording& prepare(const PlanPtr& plan, const Resources& resources);
   // Runs the uploads, the plan and the readbacks, with one submission and one wait for each part of the recording.
   // A small plan may share those with other threads' runs. Throws DoesNotFitHalf if a range check fails.
-  void run(const PlanPtr& plan, const Resources& resources, AddressTable table);
+  void run(const PlanPtr& plan, const Resources& resources, AddressTable table, const NextPlan& next = {});
   // The same with the dispatches one at a time. Returns the microseconds from the start of the first to the end of
   // each.
   std::vector<double> run_timed(const program::Plan& plan, const Resources& resources, AddressTable table);
@@ -66,14 +68,17 @@ class Frame {
   void make_room_for(const program::Plan& plan);
   Recording record(const program::Plan& plan, const Resources& resources, Recording spare,
                    vulkan::Timestamps* timestamps);
-  void record_before(const program::Plan& plan, AddressTable table);
+  PlacedPlan placed(const program::Plan& plan, const Resources& resources) const;
+  void record_ahead(const PlanPtr& next, const program::Plan& running, const Resources& resources) noexcept;
+  void record_before(const PlacedPlan& placed, AddressTable table);
   bool record_after(const program::Plan& plan);  // False if there is nothing to read back.
   enum class Company : bool { kAlone, kWithOthers };
   void submit(const program::Plan& plan, const Resources& resources, const Recording& recording, AddressTable table,
-              Company company = Company::kAlone);
-  void execute(std::span<const PendingRun* const> runs, const Recording& recording);
+              Company company = Company::kAlone, const std::function<void()>& meanwhile = {});
+  void execute(std::span<const PendingRun* const> runs, const Recording& recording,
+               const std::function<void()>& meanwhile = {});
   const Recording& record_together(std::span<const PendingRun* const> runs);
-  void throw_if_failed(const program::Plan& plan, const Resources& resources) const;
+  void check_guard_bytes(const program::Plan& plan) const;
 
   vulkan::Device& device_;
   Batcher& batcher_;
@@ -86,7 +91,6 @@ class Frame {
   vulkan::Buffer fault_record_;
   // The host's copy of the flags. Shaders raise them in the arena, since too many threads do so to cross the bus.
   std::optional<vulkan::Buffer> range_flags_;
-  std::vector<std::byte> header_;  // What the arena starts with.
   Transfers transfers_;
   vulkan::CommandPool pool_;
   // What is submitted around a plan's recording. These differ from run to run.

@@ -24,11 +24,14 @@ class LoadedProgram::Run {
         is_in_place_(loaded.in_place &&
                      std::ranges::all_of(program_.caches, [&](const Cache& cache) { return is_in_place(cache); })) {}
 
-  RunRecord run(const Timing& timing) && {
+  RunRecord run(const Timing& timing, const std::function<const LoadedPlan*()>& next) && {
+    may_repeat_ = program_.checks_ranges || timing.is_on;
     RunRecord record{.plan = is_in_place_ ? &loaded_.in_place : &loaded_.plan};
     TensorHeap& heap = owner_.memory_.gpu().heap();
-    if (!(*record.plan)->dispatches.empty()) dispatch(timing, record);
-    for (const Detour& detour : detours_) heap.copy(detour.to, detour.through.handle(), detour.bytes);
+    if (!(*record.plan)->dispatches.empty()) dispatch(timing, next, record);
+    for (const Detour& detour : detours_) {
+      if (may_repeat_) heap.copy(detour.to, detour.through.handle(), detour.bytes);
+    }
     for (size_t i = 0; i < results_.size(); ++i) {
       if (const auto& bytes = loaded_.results[i].host_bytes; !bytes.empty()) heap.upload(results_[i], bytes);
     }
@@ -37,7 +40,7 @@ class LoadedProgram::Run {
 
  private:
   // Kernels read and write in any order. So a result that shares memory with an input is written elsewhere first, and
-  // copied to its place once the run has succeeded.
+  // copied to its place in the same submission or, if the run may have to be repeated, once it has succeeded.
   struct Detour {
     Temporary through;
     Handle to;
@@ -69,10 +72,12 @@ class LoadedProgram::Run {
     if (is_cache || count_overlapped_inputs(results_[i], bytes) == 0)
       return transfers.write(results_[i], bytes, owner_.hints_[i]);
     detours_.push_back({Temporary(owner_.memory_, bytes), results_[i], bytes});
-    return transfers.write(detours_.back().through.handle(), bytes, nullptr);
+    const vulkan::Region through = transfers.write(detours_.back().through.handle(), bytes, nullptr);
+    if (!may_repeat_) transfers.copy_afterwards(transfers.write(results_[i], bytes, owner_.hints_[i]), through);
+    return through;
   }
 
-  void dispatch(const Timing& timing, RunRecord& record) {
+  void dispatch(const Timing& timing, const std::function<const LoadedPlan*()>& next, RunRecord& record) {
     const SessionMemory::BorrowedFrame frame = owner_.memory_.borrow_frame();
     std::vector<uint64_t> table;
     table.reserve(program_.bindings.size());
@@ -84,7 +89,11 @@ class LoadedProgram::Run {
 
     const PlanPtr& plan = *record.plan;
     const Resources resources = owner_.resources();
-    if (!timing.is_on) return frame->run(plan, resources, table);
+    const auto next_plan = [&] {
+      const LoadedPlan* loaded = next();
+      return loaded == nullptr ? nullptr : is_in_place_ ? loaded->in_place : loaded->plan;
+    };
+    if (!timing.is_on) return frame->run(plan, resources, table, next ? next_plan : NextPlan());
     record.dispatch_ends = frame->run_timed(*plan, resources, table);
     if (timing.alternatives.empty()) return;
 
@@ -102,14 +111,12 @@ class LoadedProgram::Run {
   std::span<const Argument> inputs_;
   std::span<const Handle> results_;
   bool is_in_place_;  // Every cache has its input and its result in one buffer.
+  bool may_repeat_ = false;
   std::vector<Detour> detours_;
 };
 
 LoadedProgram::LoadedProgram(SessionMemory& memory, const program::Program& program)
-    : memory_(memory),
-      program_(program),
-      shaders_(memory.gpu().pipelines(), memory.options().cache_dir),
-      hints_(program.results.size()) {
+    : memory_(memory), program_(program), shaders_(memory.new_shader_table()), hints_(program.results.size()) {
   std::ranges::generate(hints_, [] { return std::make_shared<FetchHint>(); });
 }
 
@@ -128,8 +135,9 @@ LoadedPlan LoadedProgram::load_plan(program::Plan plan, std::vector<program::Siz
 void LoadedProgram::prepare(const LoadedPlan& loaded) { memory_.borrow_frame()->prepare(loaded.plan, resources()); }
 
 RunRecord LoadedProgram::run(const LoadedPlan& loaded, std::span<const Argument> inputs,
-                             std::span<const Handle> results, const Timing& timing) {
-  return Run(*this, loaded, inputs, results).run(timing);
+                             std::span<const Handle> results, const Timing& timing,
+                             const std::function<const LoadedPlan*()>& next) {
+  return Run(*this, loaded, inputs, results).run(timing, next);
 }
 
 }  // namespace pumice::runtime

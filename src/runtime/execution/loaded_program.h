@@ -57,14 +57,15 @@ class LoadedProgram {
   void prepare(const LoadedPlan& loaded);
 
   // Returns when the GPU has finished. `results` has memory for each, other than the inputs that are passed on.
-  // If this throws DoesNotFitHalf, the inputs are fit for another attempt.
+  // If this throws DoesNotFitHalf, the inputs are fit for another attempt. `next` is as a NextPlan.
   RunRecord run(const LoadedPlan& loaded, std::span<const Argument> inputs, std::span<const Handle> results,
-                const Timing& timing = {});
+                const Timing& timing = {}, const std::function<const LoadedPlan*()>& next = {});
+
+  const program::Program& program() const { return program_; }
+  Resources resources() const { return {shaders_, weights_.addresses}; }
 
  private:
   class Run;
-
-  Resources resources() const { return {shaders_, weights_.addresses}; }
 
   SessionMemory& memory_;
   const program::Program& program_;

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
+#include <functional>
 #include <span>
 #include <utility>
 
 #include "base/numbers.h"
+#include "ir/evaluate.h"
+#include "program/shader_reports.h"
+#include "runtime/execution/range_checks.h"
 
 namespace pumice::runtime {
 namespace {
@@ -17,48 +22,69 @@ using program::Word;
 // However little it does, a dispatch and its barrier take microseconds.
 constexpr double kMaxDispatchesInPart = 8192;
 
+// Gives the command buffer for a dispatch of so much work.
+using CommandSource = std::function<vulkan::CommandBuffer&(double work)>;
+
+// Cuts a recording into submissions.
+class Parts {
+ public:
+  Parts(const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare)
+      : most_work_(static_cast<double>(profile.max_submission_work)), pool_(pool), spare_(std::move(spare)) {
+    begin_part();
+  }
+
+  vulkan::CommandBuffer& with_room_for(double work) {
+    if (work == 0) return parts_.back();
+    work = std::max(work, most_work_ / kMaxDispatchesInPart);
+    if (work_in_part_ > 0 && work_in_part_ + work > most_work_) {
+      end_part();
+      begin_part();
+    }
+    work_in_part_ += work;
+    return parts_.back();
+  }
+
+  Recording finish() && {
+    end_part();
+    return std::move(parts_);
+  }
+
+ private:
+  void begin_part() {
+    if (spare_.empty()) spare_.emplace_back(pool_);
+    parts_.push_back(std::move(spare_.back()));
+    spare_.pop_back();
+    parts_.back().begin();
+    work_in_part_ = 0;
+  }
+
+  void end_part() {
+    parts_.back().full_barrier();
+    parts_.back().end();
+  }
+
+  double most_work_;
+  vulkan::CommandPool& pool_;
+  Recording spare_;
+  Recording parts_;
+  double work_in_part_ = 0;
+};
+
 class Recorder {
  public:
-  Recorder(const DeviceProfile& profile, vulkan::CommandPool& pool, Recording spare)
-      : profile_(profile), pool_(pool), spare_(std::move(spare)) {}
+  Recorder(const DeviceProfile& profile, CommandSource source) : profile_(profile), source_(std::move(source)) {}
 
-  Recording record(std::span<const PlacedPlan> plans, vulkan::Timestamps* timestamps) && {
-    begin_part();
+  void record(std::span<const PlacedPlan> plans, vulkan::Timestamps* timestamps) {
     write_spilled_parameters(plans);
     if (timestamps) {
       add_timed(plans.front(), *timestamps);
     } else {
       add_side_by_side(plans);
     }
-    end_part();
-    return std::move(parts_);
   }
 
  private:
-  vulkan::CommandBuffer& commands() { return parts_.back(); }
-
-  void begin_part() {
-    if (spare_.empty()) spare_.emplace_back(pool_);
-    parts_.push_back(std::move(spare_.back()));
-    spare_.pop_back();
-    commands().begin();
-    work_in_part_ = 0;
-  }
-
-  void end_part() {
-    commands().full_barrier();
-    commands().end();
-  }
-
-  void make_room_for(double work) {
-    const auto most = static_cast<double>(profile_.max_submission_work);
-    work = std::max(work, most / kMaxDispatchesInPart);
-    if (work_in_part_ > 0 && work_in_part_ + work > most) {
-      end_part();
-      begin_part();
-    }
-    work_in_part_ += work;
-  }
+  vulkan::CommandBuffer& commands() { return source_(0); }
 
   void add_timed(const PlacedPlan& placed, vulkan::Timestamps& timestamps) {
     commands().reset(timestamps);
@@ -99,21 +125,9 @@ class Recorder {
     return word.value;
   }
 
-  // The bytes are valid until the next call.
-  std::span<const std::byte> parameters_of(const PlacedPlan& placed, const Dispatch& dispatch) {
+  void relocate_parameters(const PlacedPlan& placed, const Dispatch& dispatch) {
     words_.clear();
     for (const Word& word : placed.plan.parameters(dispatch)) words_.push_back(relocated(placed, word));
-    return std::as_bytes(std::span(words_));
-  }
-
-  std::span<const std::byte> push_constants_of(const PlacedPlan& placed, const Dispatch& dispatch, int64_t first_row) {
-    if (dispatch.spill_offset) {
-      words_.assign(1, placed.arena.address() + *dispatch.spill_offset);
-    } else {
-      parameters_of(placed, dispatch);
-    }
-    words_.push_back(first_row);
-    return std::as_bytes(std::span(words_));
   }
 
   void write_spilled_parameters(std::span<const PlacedPlan> plans) {
@@ -121,8 +135,9 @@ class Recorder {
     for (const PlacedPlan& placed : plans) {
       for (const Dispatch& dispatch : placed.plan.dispatches) {
         if (!dispatch.spill_offset) continue;
-        const auto bytes = parameters_of(placed, dispatch);
-        commands().write({&placed.arena, *dispatch.spill_offset, std::ssize(bytes)}, bytes);
+        relocate_parameters(placed, dispatch);
+        const auto bytes = std::as_bytes(std::span(words_));
+        commands().write(placed.arena.part(*dispatch.spill_offset, std::ssize(bytes)), bytes);
         any = true;
       }
     }
@@ -139,21 +154,26 @@ class Recorder {
     const int64_t rows = std::max(ceil_div(dispatch.workgroups, profile_.max_groups), pieces);
     const int64_t columns = ceil_div(dispatch.workgroups, rows);
 
+    // The push constants are the parameters, or else their address, and then the piece's first row.
+    if (dispatch.spill_offset) {
+      words_.assign(1, placed.arena.address() + *dispatch.spill_offset);
+    } else {
+      relocate_parameters(placed, dispatch);
+    }
+    words_.emplace_back();
     for (int64_t piece = 0; piece < pieces; ++piece) {
       const int64_t first_row = rows * piece / pieces;
-      make_room_for(dispatch.work / static_cast<double>(pieces));
-      commands().begin_label(shader.label);
-      commands().dispatch(*shader.pipeline, push_constants_of(placed, dispatch, first_row), columns,
-                          rows * (piece + 1) / pieces - first_row);
-      commands().end_label();
+      words_.back() = first_row;
+      vulkan::CommandBuffer& into = source_(std::max(dispatch.work, 1.0) / static_cast<double>(pieces));
+      into.begin_label(shader.label);
+      into.dispatch(*shader.pipeline, std::as_bytes(std::span(words_)), columns,
+                    rows * (piece + 1) / pieces - first_row);
+      into.end_label();
     }
   }
 
   const DeviceProfile& profile_;
-  vulkan::CommandPool& pool_;
-  Recording spare_;
-  Recording parts_;
-  double work_in_part_ = 0;
+  CommandSource source_;
   std::vector<uint64_t> words_;
 };
 
@@ -161,7 +181,35 @@ class Recorder {
 
 Recording record(std::span<const PlacedPlan> plans, const DeviceProfile& profile, vulkan::CommandPool& pool,
                  Recording spare, vulkan::Timestamps* timestamps) {
-  return Recorder(profile, pool, std::move(spare)).record(plans, timestamps);
+  Parts parts(profile, pool, std::move(spare));
+  Recorder(profile, [&](double work) -> auto& { return parts.with_room_for(work); }).record(plans, timestamps);
+  return std::move(parts).finish();
+}
+
+void record_whole(vulkan::CommandBuffer& commands, const PlacedPlan& placed, const DeviceProfile& profile) {
+  Recorder(profile, [&](double) -> auto& { return commands; }).record({&placed, 1}, nullptr);
+}
+
+int64_t range_flag_bytes(const program::Plan& plan) {
+  return std::ssize(plan.range_checks) * int64_t{sizeof(program::RangeFlags)};
+}
+
+void record_header(vulkan::CommandBuffer& commands, const PlacedPlan& placed, AddressTable table) {
+  std::vector<std::byte> header(placed.plan.range_flags_offset + range_flag_bytes(placed.plan));
+  std::ranges::copy(std::as_bytes(table), header.begin());
+  commands.write(placed.arena, header);
+}
+
+void throw_if_failed(const program::Plan& plan, const Resources& resources, const std::byte* range_flags,
+                     const std::byte* fault_record) {
+  // Ranges are checked before indices, since an overflow may be what made an index bad.
+  if (!plan.range_checks.empty()) {
+    const auto* flags = reinterpret_cast<const program::RangeFlags*>(range_flags);
+    throw_unless_all_fit(plan, resources.shaders, {flags, plan.range_checks.size()});
+  }
+  program::FaultRecord fault;
+  std::memcpy(&fault, fault_record, sizeof(fault));
+  if (fault.site != 0) ir::reject_index(plan.sites.at(fault.site - 1), fault.index, fault.extent);
 }
 
 }  // namespace pumice::runtime

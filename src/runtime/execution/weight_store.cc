@@ -22,7 +22,7 @@ class WeightStore::Loader {
         weights_(weights),
         recipes_(recipes),
         constants_(constants),
-        shaders_(memory_.gpu().pipelines(), memory_.options().cache_dir),
+        shaders_(memory_.new_shader_table()),
         kept_{std::vector<Budget::Buffer>(weights.size()), std::vector<uint64_t>(weights.size())},
         uploader_(memory_.gpu()) {}
 

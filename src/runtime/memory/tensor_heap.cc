@@ -236,6 +236,13 @@ void TensorHeap::download(std::span<const Download> downloads) {
 
 void TensorHeap::download(std::span<std::byte> to, Handle from) { download(std::array{Download{to, from}}); }
 
+void TensorHeap::fill_zero(Handle handle) {
+  if (handle == kNoHandle) return;
+  const auto allocation = find(handle, 0);
+  copy_queue_.run(
+      [&](vulkan::CommandBuffer& commands) { commands.fill_zero(allocation->region(allocation->range())); });
+}
+
 void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
   if (bytes == 0) return;
   if (TensorHeap& source = owner_of(from); &source != this) {

@@ -65,6 +65,8 @@ class TensorHeap {
   void download(std::span<const Download> downloads);
   void download(std::span<std::byte> to, Handle from);
 
+  // For a whole allocation that nothing has used yet.
+  void fill_zero(Handle handle);
   // As memmove. `from` may belong to another heap.
   void copy(Handle to, Handle from, int64_t bytes);
 

@@ -32,7 +32,8 @@ vulkan::Region Transfers::write(Handle handle, int64_t bytes, const std::shared_
 }
 
 bool Transfers::has_downloads() const {
-  return std::ranges::any_of(outputs_, [](const Output& output) { return output.readback != nullptr; });
+  return !copies_.empty() ||
+         std::ranges::any_of(outputs_, [](const Output& output) { return output.readback != nullptr; });
 }
 
 void Transfers::record_uploads(vulkan::CommandBuffer& commands) {
@@ -43,6 +44,8 @@ void Transfers::record_uploads(vulkan::CommandBuffer& commands) {
 }
 
 void Transfers::record_downloads(vulkan::CommandBuffer& commands) {
+  for (const auto& [to, from] : copies_) commands.copy(to, from);
+  if (!copies_.empty()) commands.full_barrier();
   for (const auto& [allocation, range, hint, readback] : outputs_) {
     if (readback) commands.copy({readback.get(), 0, range.bytes()}, allocation->region(range));
   }
@@ -79,6 +82,7 @@ PooledBuffer Transfers::readback_buffer(int64_t bytes) {
 void Transfers::clear() noexcept {
   uploads_.clear();
   outputs_.clear();
+  copies_.clear();
   uploads_recorded_ = downloads_recorded_ = true;
 }
 

@@ -33,10 +33,13 @@ class Transfers {
   // leaves some of these bytes as they were must `read` them too.
   vulkan::Region write(Handle handle, int64_t bytes, const std::shared_ptr<FetchHint>& hint);
 
+  // Copies part of the run's work to an output, before that is read back.
+  void copy_afterwards(vulkan::Region output, vulkan::Region from) { copies_.emplace_back(output, from); }
+
   bool has_uploads() const { return !uploads_.empty(); }
   bool has_downloads() const;
 
-  // Copies only, with no barriers.
+  // With no barriers before or after.
   void record_uploads(vulkan::CommandBuffer& commands);
   void record_downloads(vulkan::CommandBuffer& commands);
 
@@ -65,6 +68,7 @@ class Transfers {
   TensorHeap& heap_;
   RangeMap<Upload> uploads_;  // A map, so that inputs that overlap are uploaded once.
   std::vector<Output> outputs_;
+  std::vector<std::pair<vulkan::Region, vulkan::Region>> copies_;  // To and from.
   bool uploads_recorded_ = true;
   bool downloads_recorded_ = true;
 };

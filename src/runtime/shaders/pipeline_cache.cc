@@ -25,14 +25,20 @@ std::string key_of(const vulkan::PipelineSettings& settings) {
 }
 
 vulkan::Pipeline load_or_build(vulkan::Device& device, const std::string& glsl,
-                               const vulkan::PipelineSettings& settings, const ShaderStore& store) {
+                               const vulkan::PipelineSettings& settings,
+                               const std::optional<std::filesystem::path>& cache_dir, ShaderArchive* archive) {
   const Digest key = Digest::of(fmt::format("{}\n{}\n{}\n{}", device.adapter().cache_key,
                                             vulkan::glsl_compiler_version(), key_of(settings), glsl));
-  if (auto stored = store.load(key)) return {device, stored->spirv, settings, &stored->driver_cache};
+  const auto store = cache_dir ? std::optional(ShaderStore(*cache_dir)) : std::nullopt;
+  std::optional<CompiledShader> shader = archive ? archive->find(key) : std::nullopt;
+  if (!shader && store) shader = store->load(key);
+  const bool is_new = !shader;
+  if (is_new) shader = {.spirv = compile(glsl)};
 
-  CompiledShader shader{.spirv = compile(glsl)};
-  vulkan::Pipeline pipeline(device, shader.spirv, settings, &shader.driver_cache);
-  store.save(key, shader);
+  const bool needs_driver_cache = !is_new || store || (archive && archive->collector() != 0);
+  vulkan::Pipeline pipeline(device, shader->spirv, settings, needs_driver_cache ? &shader->driver_cache : nullptr);
+  if (is_new && store) store->save(key, *shader);
+  if (archive) archive->collect(key, *shader);
   return pipeline;
 }
 
@@ -47,18 +53,19 @@ struct PipelineCache::Entry {
 
 std::shared_ptr<const vulkan::Pipeline> PipelineCache::get(const std::string& glsl,
                                                            const vulkan::PipelineSettings& settings,
-                                                           const std::optional<std::filesystem::path>& cache_dir) {
-  // The directory is in the key, so that a shader reaches it even if an ORT session without one compiled it first.
+                                                           const std::optional<std::filesystem::path>& cache_dir,
+                                                           ShaderArchive* archive) {
+  // The directory and the collector are in the key, so that a shader reaches them even if another session compiled it.
   const Digest source = Digest::of(glsl);
   const size_t directory = cache_dir ? std::filesystem::hash_value(*cache_dir) : 0;
-  const auto entry = entry_for(Digest::of(fmt::format("{} {} {}", source.hex(), key_of(settings), directory)));
+  const auto entry = entry_for(Digest::of(
+      fmt::format("{} {} {} {}", source.hex(), key_of(settings), directory, archive ? archive->collector() : 0)));
 
   const std::scoped_lock lock(entry->mutex);
   if (!entry->pipeline) {
     dump(fmt::format("shader-{:.8}.glsl", source.hex()), glsl);
-    entry->pipeline = std::make_shared<const vulkan::Pipeline>(
-        cache_dir ? load_or_build(device_, glsl, settings, ShaderStore(*cache_dir))
-                  : vulkan::Pipeline(device_, compile(glsl), settings));
+    entry->pipeline =
+        std::make_shared<const vulkan::Pipeline>(load_or_build(device_, glsl, settings, cache_dir, archive));
   }
   return entry->pipeline;
 }

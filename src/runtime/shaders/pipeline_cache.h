@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/hash.h"
+#include "runtime/shaders/shader_archive.h"
 #include "vulkan/device.h"
 #include "vulkan/pipeline.h"
 
@@ -22,10 +23,11 @@ class PipelineCache {
   explicit PipelineCache(vulkan::Device& device, size_t capacity = 4096) : device_(device), capacity_(capacity) {}
 
   // Thread-safe: requests for one source compile it once, and different sources compile in parallel. A corrupt, stale
-  // or unwritable `cache_dir` is never an error. What comes from there does not count in `shaders_compiled`.
-  // A pipeline keeps the label of its first request.
+  // or unwritable `cache_dir` is never an error. What comes from there, or from `archive`, does not count in
+  // `shaders_compiled`. A pipeline keeps the label of its first request.
   std::shared_ptr<const vulkan::Pipeline> get(const std::string& glsl, const vulkan::PipelineSettings& settings,
-                                              const std::optional<std::filesystem::path>& cache_dir);
+                                              const std::optional<std::filesystem::path>& cache_dir,
+                                              ShaderArchive* archive = nullptr);
 
  private:
   struct Entry;

@@ -25,8 +25,8 @@ struct LoadedShader {
 // Thread-safe.
 class ShaderTable {
  public:
-  ShaderTable(PipelineCache& pipelines, std::optional<std::filesystem::path> cache_dir)
-      : pipelines_(pipelines), cache_dir_(std::move(cache_dir)) {}
+  ShaderTable(PipelineCache& pipelines, std::optional<std::filesystem::path> cache_dir, ShaderArchive& archive)
+      : pipelines_(pipelines), cache_dir_(std::move(cache_dir)), archive_(archive) {}
 
   // Compiles the shader, unless the pipeline cache has it. Loading one twice is harmless.
   void load(const program::ShaderModule& module);
@@ -37,6 +37,7 @@ class ShaderTable {
  private:
   PipelineCache& pipelines_;
   std::optional<std::filesystem::path> cache_dir_;
+  ShaderArchive& archive_;
   mutable std::mutex mutex_;
   std::unordered_map<program::ShaderId, LoadedShader> shaders_;
 };

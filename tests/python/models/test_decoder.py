@@ -5,6 +5,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support.graphs import counted, normal, on_cpu, on_gpu
@@ -29,9 +30,9 @@ CAPACITY = LENGTH_STEP + 8
 def test_greedy_tokens_match_the_cpu(four_bits: bool) -> None:
     builder = Builder(lambda name, shape: normal(*shape, seed=zlib.crc32(name.encode())) / 2, four_bits=four_bits)
     source = llama(builder, CONFIG, CAPACITY).SerializeToString()
-    prompt = list(range(LENGTH_STEP - 8))
+    prompt = np.arange(LENGTH_STEP - 8)[None]
     expected = list(generate(on_cpu(source), prompt, CAPACITY, "cpu"))
-    assert len(set(expected)) > 4
+    assert len(np.unique(expected)) > 4
 
     tokens = generate(on_gpu(source), prompt, CAPACITY)
     first = list(itertools.islice(tokens, 3))

@@ -4,8 +4,12 @@ A device is written as the session config entry `pumice.debug.device` takes it: 
 or emulated, such as "no_matrix" or "emulated_mma,many_units". "default" is the real one as it is.
 """
 
+import json
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import onnxruntime as ort
 import onnxruntime_ep_pumice as pumice
@@ -77,3 +81,15 @@ def apply_current_device(options: ort.SessionOptions) -> None:
 def require_matrix_units() -> None:
     if pumice.devices()[0].ep_metadata["cooperative_matrix"] != "1":
         pytest.skip("the GPU has no matrix units")
+
+
+def second_device(folder: Path) -> dict[str, str]:
+    """The environment of a process in which a copy of lavapipe makes one more device."""
+    manifest = Path(os.environ.get("VK_DRIVER_FILES", ""))
+    if not manifest.name.startswith("lvp_icd"):
+        pytest.skip("needs lavapipe")
+    driver = json.loads(manifest.read_text())
+    library = (manifest.parent / driver["ICD"]["library_path"]).resolve()
+    driver["ICD"]["library_path"] = str(shutil.copy(library, folder / "second.so"))
+    (folder / "second.json").write_text(json.dumps(driver))
+    return {"VK_DRIVER_FILES": f"{manifest}:{folder / 'second.json'}"}

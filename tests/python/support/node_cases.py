@@ -1,8 +1,10 @@
 """ONNX's own operator cases, read from the onnx package."""
 
+import functools
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -36,6 +38,7 @@ def is_in_scope(case: OnnxCase) -> bool:
     return has_plain_tensors(case.model.graph) and not foreign and not draws
 
 
+@functools.cache
 def collect() -> list[OnnxCase]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -59,20 +62,43 @@ def as_array(value: object) -> np.ndarray:
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
+def sample() -> list[OnnxCase]:
+    """The first case of each operator that Pumice has."""
+    listed = set(re.findall(r"^\| (\w+) ", (Path(__file__).parents[3] / "docs/operators.md").read_text(), re.M))
+    firsts: dict[str, OnnxCase] = {}
+    for case in collect():
+        (only, *others) = case.model.graph.node
+        if not others and only.op_type in listed and not is_too_new(case) and case.model.opset_import[0].version >= 7:
+            firsts.setdefault(only.op_type, case)
+    return list(firsts.values())
+
+
+def arrays_of(case: OnnxCase, data_set: int = 0) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    inputs, outputs = case.data_sets[data_set]
+    feeds = {value.name: as_array(array) for value, array in zip(case.model.graph.input, inputs, strict=True)}
+    return feeds, list(map(as_array, outputs))
+
+
+def compare(case: OnnxCase, results: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+    for actual, expected in zip(results, outputs, strict=True):
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), case.name
+        if "float" not in expected.dtype.name:
+            np.testing.assert_array_equal(actual, expected, case.name)
+            continue
+        # ONNX's default of 1e-7 is less than the rounding of a sum of terms near 1 that cancel.
+        atol = max(case.atol, 4 * np.finfo(expected.dtype).eps) if expected.dtype.name[5:].isdigit() else case.atol
+        # ONNX's own runner allows bfloat16 two units in the last place.
+        rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+        np.testing.assert_allclose(
+            actual.astype(np.float64), expected.astype(np.float64), rtol, atol, err_msg=case.name
+        )
+
+
 def check(case: OnnxCase, open_session: Callable[[bytes], ort.InferenceSession]) -> None:
     session = open_session(source_of(case))
-    for inputs, outputs in case.data_sets:
-        feeds = {value.name: as_array(array) for value, array in zip(case.model.graph.input, inputs, strict=True)}
-        for actual, expected in zip(any_type.run(session, feeds), map(as_array, outputs), strict=True):
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            if "float" not in expected.dtype.name:
-                np.testing.assert_array_equal(actual, expected)
-                continue
-            # ONNX's default of 1e-7 is less than the rounding of a sum of terms near 1 that cancel.
-            atol = max(case.atol, 4 * np.finfo(expected.dtype).eps) if expected.dtype.name[5:].isdigit() else case.atol
-            # ONNX's own runner allows bfloat16 two units in the last place.
-            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-            np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol, atol)
+    for data_set in range(len(case.data_sets)):
+        feeds, expected = arrays_of(case, data_set)
+        compare(case, any_type.run(session, feeds), expected)
 
 
 def failure_of(case: OnnxCase, open_session: Callable[[bytes], ort.InferenceSession]) -> Exception | None:

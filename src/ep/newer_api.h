@@ -1,7 +1,8 @@
-// The profiling interface that ORT 1.25 added, also for a build on the headers of 1.24.
+// What Pumice uses of ORT's interfaces after 1.24, also for a build on the headers of 1.24: the profiler of 1.25, and
+// the default memory device of 1.27.
 //
 // ORT only ever appends to its structures. So their newer members lie at fixed places after those that 1.24 declares,
-// and a host of 1.25 or later has them.
+// and a host that is new enough has them.
 #pragma once
 
 #include <array>
@@ -49,6 +50,18 @@ using ProfilingEp = OrtEp;
 using ProfilingEpApi = OrtEpApi;
 #endif
 
+inline constexpr uint32_t kMemoryDeviceApiVersion = 27;
+
+#if ORT_API_VERSION < 27
+struct NewerEp : ProfilingEp {
+  std::array < void (*)(), ORT_API_VERSION<26 ? 6 : 1> other_functions;
+  ORT_API2_STATUS(GetDefaultMemoryDevice, const OrtEp* self, const OrtMemoryDevice** device);
+};
+#else
+using NewerEp = OrtEp;
+#endif
+
+inline bool host_asks_for_memory_device() { return host_release() >= static_cast<int>(kMemoryDeviceApiVersion); }
 inline bool host_can_profile() { return host_release() >= static_cast<int>(kProfilingApiVersion); }
 
 // Only if the host can profile.

@@ -1,0 +1,228 @@
+#include "ep/ep_context.h"
+
+#include <fmt/std.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/platform.h"
+#include "ep/import/import_model.h"
+#include "ep/ort_graph.h"
+#include "ops/lowering/operator.h"
+#include "ops/support.h"
+
+namespace pumice::ep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kContents = "ep_cache_context";  // The bytes, or the name of their file.
+
+struct FileBytes {
+  std::shared_ptr<std::byte[]> data;
+  size_t size = 0;
+
+  explicit FileBytes(size_t bytes) : data(new std::byte[bytes]), size(bytes) {}
+  std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
+};
+
+// Null if the node lacks it, or has it with another type.
+const OrtOpAttr* attribute_of(const OrtNode* node, const char* name, OrtOpAttrType type) {
+  const OrtOpAttr* attribute = nullptr;
+  const Owned<OrtStatus> missing(api().Node_GetAttributeByName(node, name, &attribute));
+  return !missing && attribute && get<OrtOpAttrType>(api().OpAttr_GetType, attribute) == type ? attribute : nullptr;
+}
+
+FileBytes string_attribute(const OrtNode* node, const char* name) {
+  const OrtOpAttr* attribute = attribute_of(node, name, ORT_OP_ATTR_STRING);
+  size_t size = 0;
+  // ORT tells the size by failing for lack of room.
+  const Owned<OrtStatus> too_small(attribute ? api().ReadOpAttr(attribute, ORT_OP_ATTR_STRING, nullptr, 0, &size)
+                                             : nullptr);
+  FileBytes bytes(size);
+  if (size > 0) get<size_t>(api().ReadOpAttr, attribute, ORT_OP_ATTR_STRING, bytes.data.get(), size);
+  return bytes;
+}
+
+bool is_embedded(const OrtNode* node) {
+  int64_t mode = 1;
+  if (const OrtOpAttr* attribute = attribute_of(node, "embed_mode", ORT_OP_ATTR_INT))
+    get<size_t>(api().ReadOpAttr, attribute, ORT_OP_ATTR_INT, &mode, sizeof mode);
+  return mode != 0;
+}
+
+fs::path path_of(const OrtGraph* graph) { return get<const ORTCHAR_T*>(api().Graph_GetModelPath, graph); }
+
+bool is_inside(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+FileBytes read_beside(const fs::path& model, std::string_view name) {
+  const fs::path relative(std::u8string(name.begin(), name.end()));
+  if (model.empty())
+    reject("the compiled model needs the file {}. Open it by its path, or set ep.context_file_path to that", relative);
+  const auto refuse = [&] { reject("the compiled model names the file {}, which is outside its folder", relative); };
+  if (relative.has_root_path() || name.find('\0') != std::string_view::npos || std::ranges::count(relative, "..") != 0)
+    refuse();
+
+  const fs::path folder = fs::absolute(model).parent_path();
+  const fs::path file = platform::full_path(folder / relative);
+  std::error_code error;
+  const uintmax_t size = fs::file_size(file, error);
+  if (error) reject("the compiled model needs the file {}: {}", folder / relative, error.message());
+  // A link may lead only where the model's own does, as in the cache of a model hub.
+  if (fs::is_symlink(file) || relative.has_parent_path()) {
+    const fs::path target = fs::canonical(file);
+    if (!is_inside(target, fs::canonical(folder)) && !is_inside(target, fs::weakly_canonical(model).parent_path()))
+      refuse();
+  }
+
+  FileBytes bytes(size);
+  if (!std::ifstream(file, std::ios::binary)
+           .read(reinterpret_cast<char*>(bytes.data.get()), static_cast<std::streamsize>(size)))
+    reject("{} cannot be read", folder / relative);
+  return bytes;
+}
+
+// Returns its name, in UTF-8.
+std::string write_beside(const fs::path& model, size_t number, const engine::CompiledModel& compiled) {
+  fs::path name = model.stem();
+  name += fmt::format("_pumice_{}.bin", number);
+  const fs::path path = model.parent_path() / name;
+  std::ofstream file(platform::full_path(path), std::ios::binary);
+  engine::write_compiled_model(compiled, [&](std::span<const std::byte> bytes) {
+    file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+  });
+  file.close();
+  if (!file) reject("{} cannot be written", path);
+  const std::u8string text = name.u8string();
+  return {text.begin(), text.end()};
+}
+
+std::string contents_for(const OrtGraph* graph, const engine::CompiledModel& compiled, const ContextSettings& settings,
+                         size_t number) {
+  if (settings.embeds) {
+    std::string bytes;
+    engine::write_compiled_model(compiled, [&](std::span<const std::byte> piece) {
+      if (bytes.size() + piece.size() > INT32_MAX)
+        reject("a compiled model of over 2 GiB cannot be embedded; set ep.context_embed_mode to 0");
+      bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+    });
+    return bytes;
+  }
+  fs::path model = settings.model_path;
+  if (model.empty()) {
+    // ORT's default.
+    model = path_of(graph);
+    if (model.empty())
+      reject("a compiled model with a file beside it needs a path; set ep.context_file_path, or embed it");
+    model.replace_filename(model.stem() += "_ctx.onnx");
+  }
+  return write_beside(model, number, compiled);
+}
+
+std::vector<const char*> names_of(const std::vector<const OrtValueInfo*>& values) {
+  std::vector<const char*> names;
+  for (const OrtValueInfo* value : values) names.push_back(get<const char*>(api().GetValueInfoName, value));
+  return names;
+}
+
+void require_support(const ops::Model& model, const DeviceProfile& profile) {
+  for (const ops::Node& node : model.nodes) {
+    if (const auto reason = ops::reason_to_decline(node, {}, profile))
+      fail(Fault::kUnsupported, "the compiled model has a {}: {}", describe(node), *reason);
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* body = std::get_if<ops::ModelPtr>(&attribute)) require_support(**body, profile);
+    }
+  }
+}
+
+}  // namespace
+
+bool is_own_context(const OrtNode* node) {
+  return op_of(node) == "EPContext" && domain_of(node) == ops::kMicrosoftDomain &&
+         string_attribute(node, "source").text() == kProviderName;
+}
+
+std::set<ir::DataType> types_in(const OrtGraph* graph) {
+  std::set<ir::DataType> types;
+  for (const OrtNode* node : nodes_of(graph)) {
+    for (const OrtValueInfo* value : ir::join(inputs_of(node), outputs_of(node))) {
+      if (value != nullptr) types.insert(type_of(value));
+    }
+    for (const Body& body : bodies_of(node)) types.merge(types_in(body.graph));
+  }
+  return types;
+}
+
+Owned<OrtNode> write_context(const OrtGraph* graph, const OrtNode* fused_node, const engine::CompiledModel& compiled,
+                             const ContextSettings& settings, size_t number) {
+  const std::string name(name_of(fused_node));
+  std::vector<Owned<OrtOpAttr>> owned;
+  const auto add = [&](const char* key, const void* data, size_t count, OrtOpAttrType type) {
+    owned.emplace_back(get<OrtOpAttr*>(api().CreateOpAttr, key, data, static_cast<int>(count), type));
+  };
+  const auto add_text = [&](const char* key, std::string_view text) {
+    add(key, text.data(), text.size(), ORT_OP_ATTR_STRING);
+  };
+  const int64_t mode = settings.embeds ? 1 : 0;
+  add_text(kContents, contents_for(graph, compiled, settings, number));
+  add("embed_mode", &mode, 1, ORT_OP_ATTR_INT);
+  add_text("source", kProviderName);
+  add_text("partition_name", name);
+  add_text("ep_sdk_version", PUMICE_VERSION);
+
+  // The node takes the attributes over, and sets their pointers to null.
+  std::vector<OrtOpAttr*> attributes;
+  for (Owned<OrtOpAttr>& attribute : owned) attributes.push_back(attribute.release());
+  const std::vector<const char*> inputs = names_of(inputs_of(fused_node));
+  const std::vector<const char*> outputs = names_of(outputs_of(fused_node));
+  return Owned<OrtNode>(get<OrtNode*>(api().GetModelEditorApi()->CreateNode, "EPContext", "com.microsoft", name.c_str(),
+                                      inputs.data(), inputs.size(), outputs.data(), outputs.size(), attributes.data(),
+                                      attributes.size()));
+}
+
+LoadedContext read_context(const OrtGraph* graph, const OrtNode* fused_node, const ContextSettings& settings,
+                           const std::set<std::string, std::less<>>& model_inputs, const DeviceProfile& profile) {
+  const OrtNode* node = nodes_of(graph).front();
+  FileBytes bytes = string_attribute(node, kContents);
+  if (!is_embedded(node))
+    bytes = read_beside(path_of(graph).empty() ? settings.model_path : path_of(graph), bytes.text());
+  auto [model, types, half_precision, shaders] = engine::read_compiled_model({bytes.data.get(), bytes.size});
+  for (const ir::DataType type : types) {
+    if (const auto reason = ops::reason_to_decline(type, profile))
+      fail(Fault::kUnsupported, "{}, which the compiled model has", *reason);
+  }
+  require_support(model, profile);
+
+  // The stored inputs and outputs are in the node's order. ORT may order the fused node's otherwise.
+  const std::vector<const OrtValueInfo*> inputs = inputs_of(node);
+  const std::vector<const OrtValueInfo*> outputs = outputs_of(node);
+  const auto mismatch = [] {
+    reject("the compiled model is damaged: its inputs and outputs are not those of its EPContext node");
+  };
+  const auto slot_of = [&](const OrtValueInfo* value, const std::vector<const OrtValueInfo*>& values) {
+    if (value == nullptr) mismatch();
+    return std::ranges::find(values, name_of(value), [](const OrtValueInfo* other) { return name_of(other); }) -
+           values.begin();
+  };
+  if (inputs.size() != model.inputs.size() || outputs.size() != model.outputs.size()) mismatch();
+
+  ImportedPartition partition{.half_precision = half_precision && settings.keeps_precision && profile.float16};
+  const std::vector<const OrtValueInfo*> fused_inputs = inputs_of(fused_node);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    partition.input_slots.push_back(slot_of(inputs[i], fused_inputs));
+    if (partition.input_slots.back() == fused_inputs.size() || type_of(inputs[i]) != model.inputs[i].type) mismatch();
+    model.inputs[i].shape = declared_shape(tensor_info_of(inputs[i]));
+    model.inputs[i].shape_is_enforced = model_inputs.contains(name_of(inputs[i]));
+  }
+  const std::vector<std::string> stored = std::exchange(model.outputs, {});
+  for (const OrtValueInfo* output : outputs_of(fused_node)) {
+    partition.output_slots.push_back(model.outputs.size());
+    model.outputs.push_back(stored.at(slot_of(output, outputs)));
+  }
+  partition.model = std::move(model);
+  return {bytes.data, std::move(partition), std::move(shaders)};
+}
+
+}  // namespace pumice::ep

@@ -1,0 +1,1 @@
+"""The graph API through ctypes, for the tests and the benchmarks."""
