@@ -47,7 +47,14 @@ LAYERS = {
         => (y) { n = RMSNormalization(x, wn)  g = MatMul(n, wg)  u = MatMul(n, wu)  s = Sigmoid(g)  a = Mul(g, s)
         y = Mul(a, u) }""",
     "llama_4_bits": four_bits("m2048", 4096, 4096),
-    "llama_decoding_4_bits": four_bits("m1", 4096, 4096),
+    "llama_decoding_4_bits": """(float16[1, 4096] x, float16[4096] wn, uint8[2048, 128, 16] w, float16[2048, 128] ws)
+        => (y) { n = RMSNormalization(x, wn)
+        p = com.microsoft.MatMulNBits<K = 4096, N = 2048, bits = 4, block_size = 32>(n, w, ws)
+        g, u = Split<axis = 1, num_outputs = 2>(p)  s = Sigmoid(g)  a = Mul(g, s)  y = Mul(a, u) }""",
+    "llama_decoding_batch_8": four_bits("m8", 4096, 4096),
+    "experts_4_bits": """(float16[m64, 512] x, float16[m64, 8] logits, uint8[8, 512, 256] w, float16[8, 512, 16] ws,
+        uint8[8, 512, 128] wd, float16[8, 512, 8] wds) => (y) { y = com.microsoft.QMoE<k = 2, block_size = 32,
+        activation_type = "swiglu", swiglu_fusion = 1>(x, logits, w, ws, , wd, wds) }""",
     "resnet_stem_batch_32": """(float[b32, 3, 224, 224] x, float[64, 3, 7, 7] w, float[64] wb) => (y) {
         c = Conv<pads = [3, 3, 3, 3], strides = [2, 2]>(x, w, wb)  r = Relu(c)
         y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>(r) }""",

@@ -26,13 +26,16 @@ from tools.mesa_drivers.gpus import GPUS
 
 
 def outcomes_on(gpu, precision, models, cache):
-    """Yields the device and an outcome for each model. They share a process, unless one of them ends it."""
+    """Yields the device and an outcome for each model. They share a process, unless one of them fails."""
     left = list(models)
     while left:
         try:
             records = compile_on(gpu, *left, "-k", f" {precision} ", "--cache-dir", cache)
             device = next(records)
-            for outcome in records:
+            for is_later, outcome in enumerate(records):
+                # A shim never reuses its memory, so an error counts only in a fresh process.
+                if "error" in outcome and is_later:
+                    break
                 left.pop(0)
                 yield device, outcome
         except Crash as crash:

@@ -13,6 +13,8 @@ find_package(Vulkan REQUIRED)
 find_package(GTest CONFIG REQUIRED)
 add_executable(c_api_test c_api_test.cc)
 target_link_libraries(c_api_test PRIVATE Pumice::Pumice ort Vulkan::Vulkan GTest::gmock GTest::gtest_main)
+add_executable(graph_test graph_test.cc)
+target_link_libraries(graph_test PRIVATE Pumice::Pumice GTest::gmock GTest::gtest_main)
 
 if(WIN32)
   enable_language(C)

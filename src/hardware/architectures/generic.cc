@@ -84,6 +84,7 @@ Architecture generic() {
   table.gemm.max_unrolled_fragments = 2;
 
   table.attention.key_fragments = 2;
+  table.attention.decoding_keys_per_thread = 2;
   table.attention.simt_queries = {4, 2, 1};
   table.attention.simt_blocks = {{128, 2}, {128, 1}, {256, 1}, {256, 2}, {256, 4}};
   table.attention.simt_for_few_queries = {256, 4};

@@ -227,7 +227,7 @@ Architecture hopper() {
       .max_decoding_queries = 16,
       .decoding_queries = 4,
       .decoding_subgroups = 8,
-      .decoding_keys_per_thread = 2,
+      .decoding_keys_per_thread = 4,
       .key_blocks_per_split = 1,
       .max_key_splits = 32,
       .simt_queries = {4},

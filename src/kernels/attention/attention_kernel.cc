@@ -176,7 +176,11 @@ class AttentionKernel : public Kernel {
   Dim key_splits(const AttentionVariant& variant) const {
     const Architecture::Attention& table = target_.architecture().attention;
     const Dim query_blocks = max(extents_.batch * ceil_div(extents_.query, variant.queries), 1);
-    const Dim with_room = floor_div(table.max_resident_workgroups * target_.profile.compute_units, query_blocks);
+    // A second wave of workgroups would pay for starting and for joining all over again.
+    const int registers = Layout(target_.profile, fragment_, heads_, variant).registers * variant.threads;
+    const int resident =
+        std::clamp(target_.architecture().unit.registers / registers, 1, table.max_resident_workgroups);
+    const Dim with_room = floor_div(resident * target_.profile.compute_units, query_blocks);
     const Dim with_work = ceil_div(extents_.key, variant.split_blocks * variant.keys);
     return max(min(min(with_room, with_work), table.max_key_splits), 1);
   }

@@ -15,6 +15,7 @@ using Kind = AttentionVariant::Kind;
 
 // simt.glsl shares a head among four lanes, or twice as many.
 constexpr int kLeastQueryLanes = 4;
+constexpr int64_t kLeastUsefulSplits = 4;  // Of the keys, in flash-decoding.
 constexpr int kMostQueryLanes = 8;
 constexpr int kMostHeadSlices = 16;
 
@@ -105,6 +106,9 @@ std::optional<AttentionVariant> Tiling::for_decoding() const {
   if (problem_.queries > table_.max_decoding_queries || problem_.is_self_attention) return std::nullopt;
   AttentionVariant variant = decoding(table_.decoding_subgroups, table_.decoding_queries);
   while (variant.queries > 1 && !fits(variant)) variant = decoding(table_.decoding_subgroups, variant.queries / 2);
+  // Smaller workgroups spread a few heads over more units. The keys have no say, so a growing cache keeps its shader.
+  if (query_blocks(variant) * kLeastUsefulSplits < units_)
+    variant = decoding(table_.decoding_subgroups / 2, std::max(variant.queries / 2, 1));
   const bool has_room =
       problem_.queries <= variant.queries || query_blocks(variant) <= table_.max_resident_workgroups * units_;
   return has_room && fits(variant) ? std::optional(variant) : std::nullopt;
@@ -269,11 +273,11 @@ std::vector<AttentionVariant> Tiling::decoding_candidates() const {
   for (int queries = table_.decoding_queries; queries > 0; queries /= 2) {
     for (const int halves : {2, 1, 4}) {
       const AttentionVariant usual = decoding(table_.decoding_subgroups * halves / 2, queries);
-      for (const auto& [keys, split_blocks] : {std::pair{1, 1}, {2, 1}, {2, 8}}) {
-        AttentionVariant& variant = all.emplace_back(usual);
-        variant.keys *= keys;
-        variant.split_blocks *= split_blocks;
-      }
+      AttentionVariant shorter = usual;
+      AttentionVariant less_split = usual;
+      shorter.keys /= std::min(table_.decoding_keys_per_thread, 2);
+      less_split.split_blocks *= 4;
+      all.insert(all.end(), {usual, shorter, less_split});
     }
   }
   return all;

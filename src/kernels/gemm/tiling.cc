@@ -60,7 +60,14 @@ std::optional<GemmVariant> Tiling::smaller(const GemmVariant& variant, Sizes siz
   const double most = kClearlySmaller * registers_of(profile, strategy, variant.tile);
   std::vector<GemmVariant> all = candidates(sizes);
   std::erase_if(all, [&](const GemmVariant& other) { return registers_of(profile, strategy, other.tile) > most; });
-  if (all.empty()) return sizes == Sizes::kFree ? smaller(variant, Sizes::kFixed) : std::nullopt;
+  if (all.empty() && sizes == Sizes::kFree) return smaller(variant, Sizes::kFixed);
+  if (all.empty()) {
+    // What is left to spill is the fetching of an operand with much fused into it, and a shallower tile fetches less.
+    GemmVariant shallower = variant;
+    shallower.tile.fragments.k /= 2;
+    return shallower.tile.fragments.k > 0 && strategy.fits(profile, shallower) ? std::optional(shallower)
+                                                                               : std::nullopt;
+  }
   return std::ranges::min(all, {}, [&](const GemmVariant& other) { return estimate_time(other); });
 }
 

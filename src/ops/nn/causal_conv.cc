@@ -75,6 +75,8 @@ Outputs lower_causal_conv_with_state(Call& op) {
 }
 
 std::optional<std::string> uses_extension(const Candidate& candidate) {
+  const std::vector<std::string>& outputs = candidate.node.outputs;
+  if (outputs.size() > 2 && !outputs[2].empty()) return "Pumice captures no state updates";
   for (const auto& [name, plain] : {std::pair<const char*, int64_t>{"ndim", 1},
                                     {"input_channel_offset", 0},
                                     {"input_channels", 0},
@@ -92,7 +94,7 @@ Operators causal_conv_operators() {
   return {
       {"CausalConvWithState", 27, kFloats, Signature(4, 2, "activation"), lower_causal_conv_with_state},
       microsoft({"CausalConvWithState", 1, kFloats,
-                 Signature(4, 2,
+                 Signature(4, 3,
                            "activation channels_last dilation input_channel_offset input_channels ndim "
                            "state_channels_last state_length state_update_capacity state_window"),
                  lower_causal_conv_with_state, uses_extension}),

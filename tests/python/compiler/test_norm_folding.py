@@ -65,7 +65,7 @@ def check(g: Graph, outputs: list[str], outcome: str = "folded", is_free: bool =
     (program,) = trace.read()["programs"]
     if gemm_strategy("fp16") == "mma":
         assert (is_folded(program), growth["programs_built"] > 1) == (outcome == "folded", outcome == "restored")
-    else:
+    elif not dispatches_of(program, "gemm")[-1]["variant"].startswith("gemv"):  # That has a way of its own.
         assert not is_folded(program)
     return actual
 
@@ -91,7 +91,7 @@ def test_a_mean_far_above_the_deviation() -> None:
 
 
 def test_a_constant_row_gives_the_bias() -> None:
-    g, outputs = layer(layer_norm, 2, 256, False, offset=7)
+    g, outputs = layer(layer_norm, 5, 256, False, offset=7)
     g.inputs["x0"][:] = 0
     check(g, outputs, "restored")
 
@@ -99,10 +99,10 @@ def test_a_constant_row_gives_the_bias() -> None:
 def test_a_half_model_keeps_its_own_roundings() -> None:
     """Neighbouring halves far from 0, which only a norm of two passes tells apart."""
     g = Graph()
-    x = g.MatMul(np.ones((2, 8), np.float16), Weight(np.tile(np.float16([125, 125.0625]), (8, 16))))
+    x = g.MatMul(np.ones((5, 8), np.float16), Weight(np.tile(np.float16([125, 125.0625]), (8, 16))))
     y = g.LayerNormalization(x, Weight(np.ones(32, np.float16)))
     actual = check(g, [g.MatMul(y, Weight(np.eye(32, dtype=np.float16)))], "restored")
-    assert_close(actual, [np.tile(np.float16([-1, 1]), (2, 16))])
+    assert_close(actual, [np.tile(np.float16([-1, 1]), (5, 16))])
 
 
 def test_a_long_formula_after_the_norm() -> None:
@@ -112,7 +112,7 @@ def test_a_long_formula_after_the_norm() -> None:
             y = g.Mul(g.Add(y, y), 0.5)
         return y
 
-    check(*layer(doubled_and_halved, 3, 32, False), "left")
+    check(*layer(doubled_and_halved, 5, 32, False), "left")
 
 
 @pytest.mark.parametrize(
@@ -132,6 +132,6 @@ def test_rows_of_any_mean_and_weights_of_any_size(norm: str, mean: float, size: 
 
 def test_a_residual_that_overflows_only_once_it_is_summed() -> None:
     g = Graph(opset=23)
-    x = g.MatMul(whole(4, 64) * 4096, Weight(np.eye(64, dtype="f")))
+    x = g.MatMul(whole(5, 64) * 4096, Weight(np.eye(64, dtype="f")))
     y = rms_norm(g, g.Add(x, g.MatMul(x, Weight(np.eye(64, dtype="f") * 5))), 64)
     check(g, [g.MatMul(y, Weight(normal(64, 64) / 8))], "restored")

@@ -44,7 +44,7 @@ def test_a_device_gets_the_best_strategy_that_it_can_run(in_fp32: str, in_fp16: 
     "case",
     [
         Case("MatMul", whole(19, 24), Weight(whole(24, 9))),
-        Case("MatMul", whole(2, 2051), Weight(whole(2051, 9))),
+        Case("MatMul", whole(17, 2051), Weight(whole(2051, 9))),
         Case("Conv", whole(1, 3, 9, 7), Weight(whole(35, 3, 3, 3)), pads=[1] * 4),
     ],
     ids=str,
@@ -82,6 +82,11 @@ A, B = codes(9, 9000), codes(9000, 12, dtype="int8")
 def test_a_long_k_is_split_among_idle_units(case: Case) -> None:
     (gemm,) = dispatches_of(run_exactly(*case.build(), "fp32", case.expected), "gemm")
     assert split_k_of(gemm["variant"]) > 1
+
+
+def test_long_rows_of_tiles_are_taken_in_bands() -> None:
+    """For any tile of up to 128 by 128, the last band has fewer rows than the others."""
+    run_exactly(*Case("MatMul", whole(2, 1601, 4), whole(2, 4, 3210, seed=1)).build(), "fp32")
 
 
 @on_devices("emulated_mma,few_units")

@@ -251,13 +251,17 @@ def test_subgroups_share_a_wide_head(precision: str) -> None:
     check_variants([(each, [narrow_keys]) for each in (sliced if RUNS_ALL else sliced[-1:])])
 
 
-@pytest.mark.parametrize("bits", [4, 16])
-def test_gemv(bits: int) -> None:
-    with device_in_use("no_matrix"):
-        problem = quantized_weights(bits, 2, 45, 2101) if bits == 4 else whole_numbers("fp16", 1, 45, 2101)
+@pytest.mark.parametrize(
+    ("strategy", "bits", "rows"), [("simt", 4, 2), ("simt", 16, 1), ("mma", 4, 11), ("mma", 16, 1)]
+)
+def test_gemv(strategy: str, bits: int, rows: int) -> None:
+    with device_in_use("no_matrix" if strategy == "simt" else device_with(strategy)):
+        problem = quantized_weights(bits, rows, 45, 2101) if bits == 4 else whole_numbers("fp16", rows, 45, 2101)
         variants = [each for each in problem.variants if strategy_of(each) == "gemv"]
         assert len(variants) > 4
-        check_variants([(variant, [problem]) for variant in (variants if RUNS_ALL else variants[::2])])
+        check_variants(
+            [(variant, [problem]) for variant in (variants if RUNS_ALL else variants[:: len(variants) // 3])]
+        )
 
 
 def softmax(*shape: int) -> Problem:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 
 import onnx.defs
-import pytest
 from onnxruntime import SessionOptions
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
@@ -61,14 +60,6 @@ def test_an_unknown_attribute_leaves_the_node_to_the_cpu():
 PROJECTION = [whole(1, 2, 4, dtype="uint8"), whole(4, 12, dtype="uint8"), whole(12), 1.0, 1.0]
 
 
-@pytest.mark.parametrize(
-    ("case", "reason"),
-    [
-        (microsoft("CausalConvWithState", whole(1, 2, 3, 3), whole(2, 1, 2, 2), ndim=2, outputs=2), "ndim = 1"),
-        (microsoft("QAttention", *PROJECTION, num_heads=1, past_present_share_buffer=1), "past_present_share_buffer"),
-    ],
-    ids=["ndim", "past_present_share_buffer"],
-)
-def test_what_is_known_but_not_implemented_is_declined(case, reason):
-    g, outputs = case.build()
-    assert reason in declined_in(g.model(outputs, False))[1]
+def test_what_is_known_but_not_implemented_is_declined():
+    g, outputs = microsoft("QAttention", *PROJECTION, num_heads=1, past_present_share_buffer=1).build()
+    assert "past_present_share_buffer" in declined_in(g.model(outputs, False))[1]

@@ -54,6 +54,6 @@ def gemm_strategy(precision: str) -> str:
     if key not in _strategies:
         g = Graph()
         (_strategies[key],) = strategies_in(
-            plan_of(g, g.MatMul(whole(8, 32), Weight(whole(32, 32))), precision=precision)
+            plan_of(g, g.MatMul(whole(24, 32), Weight(whole(32, 32))), precision=precision)
         )
     return _strategies[key]

@@ -164,6 +164,16 @@ def normed_product(x: Array, first: Array, gain: Array, bias: Array, second: Arr
     return product(layer_norm(x @ first, gain, bias), second)
 
 
+def product_of_norm(x: Array, gain: Array, bias: Array, weight: Array) -> Array:
+    return product(layer_norm(x, gain, bias), weight)
+
+
+def experts(x: Array, logits: Array, first: Array, second: Array) -> Array:
+    chosen = logits.argmax(1)
+    hidden = np.maximum(np.einsum("tk,tnk->tn", x, first[chosen]), 0)
+    return np.asarray(np.einsum("tk,tnk->tn", hidden, second[chosen]))
+
+
 def quantized_product(x: Array, packed: Array, scales: Array, zero_points: Array) -> Array:
     """MatMulNBits, with codes of four or eight bits."""
     columns, blocks = scales.shape

@@ -279,10 +279,30 @@ _GEMMS = [
         "float16_arithmetic",  # Without it, operands may not be narrowed.
     ),
     Check("gemv-inputs", "gemv", "(float[2, 1031] a, float[1031, 300] b) => (y) { y = MatMul(a, b) }", answers.product),
-    # One row has tiles of its own where the weight is packed.
+    # Matrix units of unknown layout take even one row in tiles.
     *_in_both_precisions(Check("gemv-weight", f"gemv|{_GEMM}", _LONG.replace("37", "1"), answers.product)),
     *_in_both_precisions(_quantized("gemv-4-bit", f"gemv|{_GEMM}", 1, 4)),
     replace(_quantized("gemv-8-bit", "gemv", 3, 8), options=_NO_MATRIX_UNITS),
+    Check(
+        "gemv-norm",
+        f"gemv|{_GEMM}",
+        """(float[3, 200] x, float[200] wg, float[200] wb, float[200, 45] w) => (y) {
+        n = LayerNormalization(x, wg, wb)  y = MatMul(n, w) }""",
+        answers.product_of_norm,
+        answers.normal,
+        tolerance=(0, 1e-4),
+    ),
+    *_in_both_precisions(
+        Check(
+            "gemm-experts",
+            _GEMM,
+            """(float[37, 24] x, float[37, 5] logits, float[5, 40, 24] w, float[5, 24, 40] wd) => (y) {
+            y = com.microsoft.MoE<k = 1, normalize_routing_weights = 1>(x, logits, w, , wd) }""",
+            answers.experts,
+            answers.signs,
+            fills={"logits": answers.normal},
+        )
+    ),
     Check(
         "gemm-lstm",
         f"gemv|{_GEMM}",

@@ -142,7 +142,8 @@ void main() {
   [[dont_unroll]] while (first_step < end) {
     share_lhs();
     UNROLL for (int step = 0; step < STEPS; ++step) {
-      multiply_step(step, (USES_MATRICES == 0 || (K_STEPS % STEPS != 0 && step > 0)) && first_step + step >= K_STEPS);
+      const bool may_pass_end = USES_MATRICES == 0 || (K_STEPS % STEPS != 0 && step > 0);
+      multiply_step(step, may_pass_end && first_step + step >= K_STEPS);
     }
     first_step += TURN;
     if (first_step >= end) break;
