@@ -1,4 +1,4 @@
-"""Gives a decoder of examples/decoder.py the inputs, the outputs and the configuration that onnxruntime-genai expects."""
+"""Gives a decoder of examples/decoder.py the inputs, outputs and configuration that onnxruntime-genai expects."""
 
 import json
 from pathlib import Path

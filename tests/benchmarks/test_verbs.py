@@ -166,6 +166,15 @@ def test_startup(table):
     assert int(rows[1]["shaders"]) > int(rows[2]["shaders"])
 
 
+def test_a_compiled_model_starts_without_compiling(table):
+    rows = table("startup", "--workloads", "resnet50", "--precision", "fp32", "--compiled")
+    assert all(map(is_accurate, rows)) and rows[1]["shaders"] == "0"
+
+
+def test_recorded(table):
+    assert verdicts(table("recorded"), "error") == ["ok"]
+
+
 def test_shapes(table):
     rows = table("shapes", "--step", "200", "--workloads", "resnet50", "--images", "2")
     assert verdicts(rows, "worst error", "programs", "shaders") == ["ok"] * 15

@@ -147,5 +147,5 @@ class Device:
     def _make(self, kind: str, info: Any, *parent: c_void_p) -> c_void_p:
         handle = c_void_p()
         self._vk(f"Create{kind}", *parent, info, None, byref(handle))
-        self._cleanup.callback(getattr(self._loader, f"vkDestroy{kind}"), *parent, handle, None)
+        self._cleanup.callback(lambda: getattr(self._loader, f"vkDestroy{kind}")(*parent, handle, None))
         return handle

@@ -35,7 +35,7 @@ def command(job: Job, as_json: bool, runs: int | None, no_cpu: bool) -> None:
     device_bytes = stats()["device_bytes"]
     cpu_nodes = note_cpu_nodes(session)
     del session
-    cpu = None if no_cpu else _measure("the CPU", job.on_cpu, job, runs)[1]
+    cpu = None if no_cpu or job.model.is_compiled else _measure("the CPU", job.on_cpu, job, runs)[1]
     speedup = cpu and cpu["median_ms"] / pumice["median_ms"]
 
     if as_json:

@@ -61,6 +61,8 @@ class Job:
         return session(self._source(part, options), None, options, **self.settings)
 
     def on_cpu(self, part: bytes | None = None, options: ort.SessionOptions | None = None) -> ort.InferenceSession:
+        if self.model.is_compiled:
+            raise ValueError(f"the CPU provider cannot run {self.model.path}, which is compiled; give its original")
         options = options or self.options()
         options.add_provider(_provider.CPU, {})  # The drop-in leaves a provider that is chosen this way.
         return ort.InferenceSession(self._source(part, options), options, enable_fallback=False)

@@ -34,6 +34,10 @@ class Model:
         defaults = {tensor.name for tensor in self.proto.graph.initializer}
         return [value for value in self.proto.graph.input if value.name not in defaults]
 
+    @property
+    def is_compiled(self) -> bool:
+        return any(node.op_type == "EPContext" for node in self.proto.graph.node)
+
     def source(self, options: ort.SessionOptions) -> Path:
         """The path to open with `options`."""
         if self.is_ort_format:  # ORT would go by the file's extension.

@@ -22,6 +22,8 @@ constexpr int64_t kMaxIdleTensorBytes = int64_t{1} << 30;
 constexpr int64_t kMaxIdleStagingBytes = int64_t{256} << 20;
 // An upload up to this size waits in staging memory for the next run. A larger one goes through the CopyQueue at once.
 constexpr int64_t kMaxStagedUploadBytes = int64_t{2} << 20;
+// The host writes so many zeros in about the time of one submission.
+constexpr int64_t kMaxUploadedZeros = int64_t{256} << 10;
 
 // Finds the allocation that a handle points into, in any heap. Each allocation has a slot of 256 GiB in the space of
 // handles, so the slot's number is the handle's upper bits.
@@ -239,6 +241,9 @@ void TensorHeap::download(std::span<std::byte> to, Handle from) { download(std::
 void TensorHeap::fill_zero(Handle handle) {
   if (handle == kNoHandle) return;
   const auto allocation = find(handle, 0);
+  // As an upload, the zeros wait for a run that reads them, and are dropped if one overwrites them first.
+  if (const int64_t bytes = allocation->range().bytes(); bytes <= kMaxUploadedZeros)
+    return upload(handle, std::vector<std::byte>(bytes));
   copy_queue_.run(
       [&](vulkan::CommandBuffer& commands) { commands.fill_zero(allocation->region(allocation->range())); });
 }

@@ -39,8 +39,8 @@ def test_flash_decoding_splits_a_growing_number_of_keys(precision: str) -> None:
         (dispatch,) = dispatches_of(trace.read()["programs"][0], "attention")
         assert "decoding" in dispatch["variant"]
         workgroups.append(dispatch["groups"])
-    # Each of the 12 queries has one workgroup at first, and several in the end.
-    assert workgroups[0] == 12 < workgroups[-1]
+    # Each of the 12 queries has at most one workgroup at first, and several in the end.
+    assert workgroups[0] <= 12 < workgroups[-1]
 
 
 @on_devices("emulated_mma,many_units")

@@ -71,6 +71,8 @@ def test_the_command_and_the_precision_that_it_was_given(pumice) -> None:
         "half.onnx"
         in pumice("compile", "model.onnx", "-o", "out/half.onnx", "--dim", "batch=5", "--precision", "fp16").text
     )
+    assert "give its original" in pumice("check", "out/half.onnx").error
+    assert "CPU" not in pumice("bench", "out/half.onnx", "--runs", "1").text
     path = Path("out/half.onnx").absolute()
     assert shaders_compiled_by(path, 5) == 0 < shaders_compiled_by(path.parents[1] / "free.onnx", 5)
     (half,) = quietly(path).run(None, {"x": X})

@@ -64,7 +64,7 @@ def as_array(value: object) -> np.ndarray:
 
 def sample() -> list[OnnxCase]:
     """The first case of each operator that Pumice has."""
-    listed = set(re.findall(r"^\| (\w+) ", (Path(__file__).parents[3] / "docs/operators.md").read_text(), re.M))
+    listed = set(re.findall(r"^\| (\w+) ", (Path(__file__).parents[3] / "docs/operators.md").read_text("utf-8"), re.M))
     firsts: dict[str, OnnxCase] = {}
     for case in collect():
         (only, *others) = case.model.graph.node
