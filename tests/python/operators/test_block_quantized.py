@@ -49,7 +49,7 @@ class TestWeightsThatArePackedForMma:
         matmul_nbits(whole(3, 96), 7, 4, 32, "packed").check(tolerance=EXACT, free=[True], precision="fp16")
 
     def test_a_single_token(self) -> None:
-        assert strategies_in(plan_of(*matmul_nbits(whole(1, 64, dtype="float16"), 8, 4, 32).build())) == {"mma"}
+        assert strategies_in(plan_of(*matmul_nbits(whole(1, 64, dtype="float16"), 8, 4, 32).build())) == {"gemv"}
 
     @pytest.mark.parametrize(
         "operands",
