@@ -65,6 +65,9 @@ std::vector<std::filesystem::path> files_in(const std::filesystem::path& directo
 // Creates the directory if need be. True if it belongs to this user and nobody else may look inside.
 bool make_private_directory(const std::filesystem::path& path);
 
+// Maps the first `size` bytes of a file for reading. Null if it cannot, or if `size` is 0.
+std::shared_ptr<const std::byte> map_file(const std::filesystem::path& path, size_t size);
+
 inline constexpr uintmax_t kDiskLeftForOthers = uintmax_t{1} << 30;
 
 // Writes `bytes` to a temporary file that nobody else can open and that goes with the process, and maps that for

@@ -21,6 +21,16 @@ namespace pumice::platform {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+std::shared_ptr<const std::byte> map(int file, size_t size) {
+  void* mapping = mmap(nullptr, size, PROT_READ, MAP_SHARED, file, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(mapping), [size](std::byte* start) { munmap(start, size); }};
+}
+
+}  // namespace
+
 std::optional<std::string> environment_variable(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
@@ -87,10 +97,9 @@ std::shared_ptr<const std::byte> copy_to_mapped_file(std::span<const std::byte> 
   if (!has_room_for(directory, size)) return nullptr;
   const int file = open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (file < 0) return nullptr;
-  void* mapping = write_all(file, bytes) ? mmap(nullptr, size, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+  auto mapping = write_all(file, bytes) ? map(file, size) : nullptr;
   close(file);
-  if (mapping == MAP_FAILED) return nullptr;
-  return {static_cast<std::byte*>(mapping), [size](std::byte* start) { munmap(start, size); }};
+  return mapping;
 }
 
 void evict_mapped_file(std::span<const std::byte> mapping) {
@@ -103,6 +112,14 @@ std::shared_ptr<const std::byte> copy_to_mapped_file(std::span<const std::byte> 
 void evict_mapped_file(std::span<const std::byte> /*mapping*/) {}
 
 #endif
+
+std::shared_ptr<const std::byte> map_file(const fs::path& path, size_t size) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return nullptr;
+  auto mapping = map(file, size);
+  close(file);
+  return mapping;
+}
 
 void relax_cpu() {
 #if defined(__x86_64__)

@@ -124,6 +124,13 @@ ACCESS_MASK access_of_others(PACL list, PSID user) {
   return access;
 }
 
+std::shared_ptr<const std::byte> map(const std::shared_ptr<void>& file, size_t size) {
+  const Handle mapping(CreateFileMappingW(file.get(), nullptr, PAGE_READONLY, 0, 0, nullptr));
+  void* view = mapping ? MapViewOfFile(mapping.get(), FILE_MAP_READ, 0, 0, size) : nullptr;
+  if (view == nullptr) return nullptr;
+  return {static_cast<std::byte*>(view), [file](std::byte* start) { UnmapViewOfFile(start); }};
+}
+
 }  // namespace
 
 // Not by getenv, which loses what is outside the system's code page.
@@ -268,10 +275,12 @@ std::shared_ptr<const std::byte> copy_to_mapped_file(std::span<const std::byte> 
   const std::shared_ptr<void> file =
       open_file(path, GENERIC_READ | GENERIC_WRITE, /*sharing=*/0, CREATE_NEW, FILE_FLAG_DELETE_ON_CLOSE);
   if (!file || !write_all(file.get(), bytes)) return nullptr;
-  const Handle mapping(CreateFileMappingW(file.get(), nullptr, PAGE_READONLY, 0, 0, nullptr));
-  void* view = mapping ? MapViewOfFile(mapping.get(), FILE_MAP_READ, 0, 0, 0) : nullptr;
-  if (view == nullptr) return nullptr;
-  return {static_cast<std::byte*>(view), [file](std::byte* start) { UnmapViewOfFile(start); }};
+  return map(file, bytes.size());
+}
+
+std::shared_ptr<const std::byte> map_file(const fs::path& path, size_t size) {
+  const std::shared_ptr<void> file = open_file(path, GENERIC_READ, FILE_SHARE_READ, OPEN_EXISTING, 0);
+  return file && size > 0 ? map(file, size) : nullptr;
 }
 
 // Unlocking pages that are not locked takes them out of the working set.

@@ -19,10 +19,9 @@ namespace fs = std::filesystem;
 constexpr const char* kContents = "ep_cache_context";  // The bytes, or the name of their file.
 
 struct FileBytes {
-  std::shared_ptr<std::byte[]> data;
+  std::shared_ptr<const std::byte> data;
   size_t size = 0;
 
-  explicit FileBytes(size_t bytes) : data(new std::byte[bytes]), size(bytes) {}
   std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
 };
 
@@ -39,9 +38,9 @@ FileBytes string_attribute(const OrtNode* node, const char* name) {
   // ORT tells the size by failing for lack of room.
   const Owned<OrtStatus> too_small(attribute ? api().ReadOpAttr(attribute, ORT_OP_ATTR_STRING, nullptr, 0, &size)
                                              : nullptr);
-  FileBytes bytes(size);
-  if (size > 0) get<size_t>(api().ReadOpAttr, attribute, ORT_OP_ATTR_STRING, bytes.data.get(), size);
-  return bytes;
+  const std::shared_ptr<std::byte[]> bytes(new std::byte[size]);
+  if (size > 0) get<size_t>(api().ReadOpAttr, attribute, ORT_OP_ATTR_STRING, bytes.get(), size);
+  return {{bytes, bytes.get()}, size};
 }
 
 bool is_embedded(const OrtNode* node) {
@@ -77,10 +76,8 @@ FileBytes read_beside(const fs::path& model, std::string_view name) {
       refuse();
   }
 
-  FileBytes bytes(size);
-  if (!std::ifstream(file, std::ios::binary)
-           .read(reinterpret_cast<char*>(bytes.data.get()), static_cast<std::streamsize>(size)))
-    reject("{} cannot be read", folder / relative);
+  FileBytes bytes{platform::map_file(file, size), size};
+  if (!bytes.data && size > 0) reject("{} cannot be read", folder / relative);
   return bytes;
 }
 

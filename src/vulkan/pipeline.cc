@@ -75,7 +75,7 @@ Pipeline::Pipeline(Device& device, std::span<const uint32_t> spirv, const Pipeli
   pipeline_ = {pipeline, Destroy{&context}};
   context.label(VK_OBJECT_TYPE_PIPELINE, pipeline, settings.label);
   if (context.reports_spills) spills_ = spills_of(context, pipeline);
-  if (driver_cache != nullptr) *driver_cache = contents_of(context, cache.get());
+  if (driver_cache != nullptr && driver_cache->empty()) *driver_cache = contents_of(context, cache.get());
 }
 
 }  // namespace pumice::vulkan

@@ -21,8 +21,8 @@ struct PipelineSettings {
 // A pipeline has no descriptor sets. Its only arguments are push constants, up to the profile's `push_constant_bytes`.
 class Pipeline {
  public:
-  // `driver_cache`, if given, receives the driver's compiled code. Passing that in again, on an adapter with the same
-  // `cache_key`, saves compiling.
+  // `driver_cache`, if given empty, receives the driver's compiled code. Passing that in again, on an adapter with the
+  // same `cache_key`, saves compiling.
   Pipeline(Device& device, std::span<const uint32_t> spirv, const PipelineSettings& settings,
            std::vector<std::byte>* driver_cache = nullptr);
 

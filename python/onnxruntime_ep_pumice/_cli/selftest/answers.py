@@ -48,6 +48,11 @@ def normal(random: Generator, shape: Shape, _: Type) -> Array:
     return random.standard_normal(shape)
 
 
+def one_far_ahead(random: Generator, shape: Shape, _: Type) -> Array:
+    """Rows whose softmax is exactly a one and zeros."""
+    return np.asarray(200 * np.eye(shape[-1])[random.integers(shape[-1], size=shape[:-1])])
+
+
 def halves(random: Generator, shape: Shape, _: Type) -> Array:
     """Normal values that lose nothing in fp16."""
     return random.standard_normal(shape).astype(np.float16)

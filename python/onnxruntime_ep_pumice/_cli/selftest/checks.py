@@ -300,7 +300,7 @@ _GEMMS = [
             y = com.microsoft.MoE<k = 1, normalize_routing_weights = 1>(x, logits, w, , wd) }""",
             answers.experts,
             answers.signs,
-            fills={"logits": answers.normal},
+            fills={"logits": answers.one_far_ahead},
         )
     ),
     Check(
