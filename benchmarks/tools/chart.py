@@ -1,7 +1,7 @@
-"""Draws each workload's speed relative to `torch.compile`, from the file that `run --peers --json` wrote.
+"""Draws each workload's speed relative to the CUDA provider, from the files that `run --cuda --json` wrote.
 
-A bar is the time of `torch.compile` in fp16, inside a CUDA graph, divided by the engine's own. A result that failed
-its check has no bar, and its engine then has no mean for that group.
+A bar is the CUDA provider's time in fp16, divided by the engine's own. A result that failed its check has no bar, and
+its engine then has no mean for that group.
 """
 
 import argparse
@@ -12,12 +12,12 @@ from benchmarks.harness import results
 from benchmarks.harness.results import Cell
 from benchmarks.models.workloads import groups_among
 
-BASELINE = "compiled fp16"
+BASELINE = "cuda fp16"
 # A label and a colour for each column that is drawn.
 SERIES = {
     "pumice fp16": ("Pumice, fp16", "#d9541e"),
     "graph fp16": ("PyTorch CUDA graph, fp16", "#a9b4c0"),
-    "cuda fp16": ("ONNX Runtime CUDA, fp16", "#5d9c59"),
+    "compiled fp16": ("torch.compile, fp16", "#5d9c59"),
     "webgpu fp32": ("ONNX Runtime WebGPU, fp32", "#3f5873"),
 }
 # Text stays text, and the same results give the same file.
@@ -61,7 +61,7 @@ def draw(rows: dict[str, dict[str, float]], file: Path) -> None:
         tick.label1.set_fontweight("bold" if tick.label1.get_text().endswith(MEAN) else "normal")
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.margins(x=0.08)
-    axes.set_xlabel("Speed relative to torch.compile in a CUDA graph, fp16 (higher is faster)")
+    axes.set_xlabel("Speed relative to ONNX Runtime's CUDA provider, fp16 (higher is faster)")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=min(len(columns), 3), frameon=False)
@@ -69,13 +69,13 @@ def draw(rows: dict[str, dict[str, float]], file: Path) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", type=Path)
+    parser.add_argument("results", type=Path, nargs="+")
     parser.add_argument("output", type=Path, help="an .svg or .png file")
 
 
 def main(arguments: argparse.Namespace) -> bool:
-    rows = speeds_by_row(results.load(arguments.results))
+    rows = speeds_by_row([cell for file in arguments.results for cell in results.load(file)])
     if not any(rows.values()):
-        raise SystemExit(f"{arguments.results} has nothing to compare with torch.compile: run with --peers, in fp16")
+        raise SystemExit("there is nothing to compare with the CUDA provider: run with --cuda, in fp16")
     draw(rows, arguments.output)
     return True

@@ -125,9 +125,9 @@ def test_run_reports_the_fastest_set_up_of_the_cuda_provider_that_is_right(table
 
 def test_chart_takes_the_geometric_mean():
     times_ms = {
-        ("resnet50", "compiled"): 8,
+        ("resnet50", "cuda"): 8,
         ("resnet50", "pumice"): 2,
-        ("minilm", "compiled"): 1,
+        ("minilm", "cuda"): 1,
         ("minilm", "pumice"): 1,
     }
     cells = [Cell(*key, "fp16", Measurement(ms, 0, {})) for key, ms in times_ms.items()]
@@ -136,9 +136,7 @@ def test_chart_takes_the_geometric_mean():
 
 def test_chart_draws(tmp_path):
     pytest.importorskip("matplotlib")
-    cells = [
-        Cell("resnet50", engine, "fp16", Measurement(ms, 0, {})) for engine, ms in [("compiled", 8), ("pumice", 2)]
-    ]
+    cells = [Cell("resnet50", engine, "fp16", Measurement(ms, 0, {})) for engine, ms in [("cuda", 8), ("pumice", 2)]]
     results.save(cells, tmp_path / "results.json")
     assert main(["chart", str(tmp_path / "results.json"), str(tmp_path / "speed.svg")]) == 0
     assert {"resnet50", "4.00"} <= set(ElementTree.parse(tmp_path / "speed.svg").getroot().itertext())
