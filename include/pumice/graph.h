@@ -179,7 +179,8 @@ typedef struct PumiceRecording PumiceRecording;
  * their own temporary memory. The bound compute pipeline and its push constants are changed.
  *
  * Overlap. A tensor takes up all from its binding to its last element. No output overlaps an input or another output,
- * and none of them the temporary memory, except that a graph's KV caches may each be both the past and the present.
+ * and none of them the temporary memory, except that a KV cache with no strides and no offset in its layout may be
+ * both the past and the present.
  *
  * Lifetime. The buffers and the recording must live until the command buffer has finished for the last time. */
 PUMICE_API PumiceResult PumiceRecord(PumicePlan* plan, VkCommandBuffer commands, const PumiceBinding* inputs,
@@ -189,8 +190,8 @@ PUMICE_API PumiceResult PumiceRecord(PumicePlan* plan, VkCommandBuffer commands,
 /* Call it after the command buffer has finished. Unless it returns PUMICE_OK, the outputs are wrong:
  *
  *   PUMICE_INVALID_ARGUMENT  An index was out of range. The message names the node.
- *   PUMICE_OVERFLOW          With precision=fp16, a value did not fit. The inputs are as they were. Plans that are
- *                            created from now on keep that value in fp32, so create the plan again and repeat the run.
+ *   PUMICE_OVERFLOW          With precision=fp16, a value did not fit. The inputs are as they were. Create the plan
+ *                            again, with the same layouts, and repeat the run: it then keeps that value in fp32.
  */
 PUMICE_API PumiceResult PumiceCheckRecording(const PumiceRecording* recording);
 PUMICE_API void PumiceReleaseRecording(PumiceRecording* recording);

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <concepts>
 #include <iterator>
+#include <limits>
 #include <memory>
 #include <ranges>
 #include <stdexcept>
@@ -58,6 +59,18 @@ constexpr PumiceType type_of() {
     static_assert(std::unsigned_integral<T>, "give the type of these elements");
     return sizeof(T) == 1 ? PUMICE_UINT8 : sizeof(T) == 2 ? PUMICE_UINT16 : sizeof(T) == 4 ? PUMICE_UINT32 : PUMICE_UINT64;
   }
+}
+
+template <typename... T>
+bool fits_one_of(double number, PumiceType type) {
+  return ((type == type_of<T>() && number >= static_cast<double>(std::numeric_limits<T>::min()) &&
+           number < static_cast<double>(std::numeric_limits<T>::max()) + 1) || ...);
+}
+
+// Whether it is in the range of an integer type, and of the int64 that carries it there.
+inline bool fits(double number, PumiceType type) {
+  return number < 0x1p63 &&
+         fits_one_of<bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(number, type);
 }
 
 }  // namespace detail
@@ -219,6 +232,7 @@ class Graph {
   Value scalar(double number, PumiceType type) const {
     if (type == PUMICE_FLOAT64) return constant(std::vector{number}, {});
     const bool is_float = type == PUMICE_FLOAT32 || type == PUMICE_FLOAT16 || type == PUMICE_BFLOAT16;
+    if (!is_float && !detail::fits(number, type)) throw Failure(PUMICE_INVALID_ARGUMENT, "a number does not fit its tensor's type");
     const auto whole = static_cast<int64_t>(is_float ? 0 : number);
     if (!is_float && static_cast<double>(whole) != number) throw Failure(PUMICE_INVALID_ARGUMENT, "an integer tensor is given a fraction");
     const Value exact = is_float ? constant(std::vector{static_cast<float>(number)}, {}) : constant(Sizes{whole}, {});

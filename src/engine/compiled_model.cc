@@ -123,7 +123,7 @@ class Writer {
     manifest_ = manifest.dump();
   }
 
-  void write(const std::function<void(Bytes)>& sink) const {
+  Digest write(const std::function<void(Bytes)>& sink) const {
     const Header header{.manifest_bytes = manifest_.size(),
                         .data_bytes = static_cast<uint64_t>(data_bytes_),
                         .checksum = Digest::of(manifest_)};
@@ -141,6 +141,7 @@ class Writer {
       put(bytes);
       pad();
     }
+    return header.checksum;
   }
 
  private:
@@ -345,8 +346,15 @@ CompiledModel read_version_1(const Header& header, Bytes file) {
 
 }  // namespace
 
-void write_compiled_model(const CompiledModel& compiled, const std::function<void(Bytes)>& sink) {
-  Writer(compiled).write(sink);
+Digest write_compiled_model(const CompiledModel& compiled, const std::function<void(Bytes)>& sink) {
+  return Writer(compiled).write(sink);
+}
+
+// The manifest has the blocks' checksums, so its own stands for the whole.
+Digest checksum_of_compiled_model(Bytes file) {
+  Header header;
+  std::memcpy(&header, file.data(), sizeof(Header));
+  return header.checksum;
 }
 
 CompiledModel read_compiled_model(Bytes file) {

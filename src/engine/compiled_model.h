@@ -20,10 +20,13 @@ struct CompiledModel {
   runtime::CompiledShaders shaders;
 };
 
-// Hands the bytes to `sink`, a piece at a time.
-void write_compiled_model(const CompiledModel& compiled, const std::function<void(std::span<const std::byte>)>& sink);
+// Hands the bytes to `sink`, a piece at a time. Returns their checksum.
+Digest write_compiled_model(const CompiledModel& compiled, const std::function<void(std::span<const std::byte>)>& sink);
 
 // The constants borrow from `file`. It rejects a file that is damaged or of a later version, and trusts nothing in it.
 CompiledModel read_compiled_model(std::span<const std::byte> file);
+
+// As writing returned it, for a file that can be read.
+Digest checksum_of_compiled_model(std::span<const std::byte> file);
 
 }  // namespace pumice::engine

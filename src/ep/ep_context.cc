@@ -17,11 +17,19 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kContents = "ep_cache_context";  // The bytes, or the name of their file.
+constexpr const char* kChecksum = "notes";  // Ties the node to its file, which another model's could replace.
+
+// The values of those two attributes.
+struct Contents {
+  std::string bytes_or_name;
+  Digest checksum;
+};
 
 struct FileBytes {
   std::shared_ptr<const std::byte> data;
   size_t size = 0;
 
+  std::span<const std::byte> span() const { return {data.get(), size}; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
 };
 
@@ -81,31 +89,30 @@ FileBytes read_beside(const fs::path& model, std::string_view name) {
   return bytes;
 }
 
-// Returns its name, in UTF-8.
-std::string write_beside(const fs::path& model, size_t number, const engine::CompiledModel& compiled) {
-  fs::path name = model.stem();
+Contents write_beside(const fs::path& model, size_t number, const engine::CompiledModel& compiled) {
+  fs::path name = model.extension() == ".onnx" ? model.stem() : model.filename();
   name += fmt::format("_pumice_{}.bin", number);
   const fs::path path = model.parent_path() / name;
   std::ofstream file(platform::full_path(path), std::ios::binary);
-  engine::write_compiled_model(compiled, [&](std::span<const std::byte> bytes) {
+  const Digest checksum = engine::write_compiled_model(compiled, [&](std::span<const std::byte> bytes) {
     file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
   });
   file.close();
   if (!file) reject("{} cannot be written", path);
   const std::u8string text = name.u8string();
-  return {text.begin(), text.end()};
+  return {{text.begin(), text.end()}, checksum};
 }
 
-std::string contents_for(const OrtGraph* graph, const engine::CompiledModel& compiled, const ContextSettings& settings,
-                         size_t number) {
+Contents contents_for(const OrtGraph* graph, const engine::CompiledModel& compiled, const ContextSettings& settings,
+                      size_t number) {
   if (settings.embeds) {
     std::string bytes;
-    engine::write_compiled_model(compiled, [&](std::span<const std::byte> piece) {
+    const Digest checksum = engine::write_compiled_model(compiled, [&](std::span<const std::byte> piece) {
       if (bytes.size() + piece.size() > INT32_MAX)
         reject("a compiled model of over 2 GiB cannot be embedded; set ep.context_embed_mode to 0");
       bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
     });
-    return bytes;
+    return {std::move(bytes), checksum};
   }
   fs::path model = settings.model_path;
   if (model.empty()) {
@@ -152,8 +159,23 @@ std::set<ir::DataType> types_in(const OrtGraph* graph) {
   return types;
 }
 
+std::set<std::string> initializers_for_bodies(const OrtGraph* graph,
+                                              std::span<const std::vector<const OrtNode*>> partitions) {
+  std::set<const OrtNode*> fused;
+  for (const auto& nodes : partitions) fused.insert(nodes.begin(), nodes.end());
+  std::set<std::string> names;
+  for (const OrtNode* node : nodes_of(graph)) {
+    if (fused.contains(node)) continue;
+    for (const OrtValueInfo* value : implicit_inputs_of(node)) {
+      if (is_initializer(value)) names.emplace(name_of(value));
+    }
+  }
+  return names;
+}
+
 Owned<OrtNode> write_context(const OrtGraph* graph, const OrtNode* fused_node, const engine::CompiledModel& compiled,
-                             const ContextSettings& settings, size_t number) {
+                             const ContextSettings& settings, size_t number,
+                             const std::set<std::string>& kept_initializers) {
   const std::string name(name_of(fused_node));
   std::vector<Owned<OrtOpAttr>> owned;
   const auto add = [&](const char* key, const void* data, size_t count, OrtOpAttrType type) {
@@ -163,7 +185,9 @@ Owned<OrtNode> write_context(const OrtGraph* graph, const OrtNode* fused_node, c
     add(key, text.data(), text.size(), ORT_OP_ATTR_STRING);
   };
   const int64_t mode = settings.embeds ? 1 : 0;
-  add_text(kContents, contents_for(graph, compiled, settings, number));
+  const Contents contents = contents_for(graph, compiled, settings, number);
+  add_text(kContents, contents.bytes_or_name);
+  add_text(kChecksum, contents.checksum.hex());
   add("embed_mode", &mode, 1, ORT_OP_ATTR_INT);
   add_text("source", kProviderName);
   add_text("partition_name", name);
@@ -172,7 +196,10 @@ Owned<OrtNode> write_context(const OrtGraph* graph, const OrtNode* fused_node, c
   // The node takes the attributes over, and sets their pointers to null.
   std::vector<OrtOpAttr*> attributes;
   for (Owned<OrtOpAttr>& attribute : owned) attributes.push_back(attribute.release());
-  const std::vector<const char*> inputs = names_of(inputs_of(fused_node));
+  std::vector<const char*> inputs = names_of(inputs_of(fused_node));
+  for (const std::string& kept : kept_initializers) {
+    if (std::ranges::find(inputs, std::string_view(kept)) == inputs.end()) inputs.push_back(kept.c_str());
+  }
   const std::vector<const char*> outputs = names_of(outputs_of(fused_node));
   return Owned<OrtNode>(get<OrtNode*>(api().GetModelEditorApi()->CreateNode, "EPContext", "com.microsoft", name.c_str(),
                                       inputs.data(), inputs.size(), outputs.data(), outputs.size(), attributes.data(),
@@ -182,10 +209,13 @@ Owned<OrtNode> write_context(const OrtGraph* graph, const OrtNode* fused_node, c
 LoadedContext read_context(const OrtGraph* graph, const OrtNode* fused_node, const ContextSettings& settings,
                            const std::set<std::string, std::less<>>& model_inputs, const DeviceProfile& profile) {
   const OrtNode* node = nodes_of(graph).front();
-  FileBytes bytes = string_attribute(node, kContents);
-  if (!is_embedded(node))
-    bytes = read_beside(path_of(graph).empty() ? settings.model_path : path_of(graph), bytes.text());
-  auto [model, types, half_precision, shaders] = engine::read_compiled_model({bytes.data.get(), bytes.size});
+  const FileBytes contents = string_attribute(node, kContents);
+  const fs::path path = path_of(graph).empty() ? settings.model_path : path_of(graph);
+  const FileBytes bytes = is_embedded(node) ? contents : read_beside(path, contents.text());
+  auto [model, types, half_precision, shaders] = engine::read_compiled_model(bytes.span());
+  if (!is_embedded(node) &&
+      string_attribute(node, kChecksum).text() != engine::checksum_of_compiled_model(bytes.span()).hex())
+    reject("the file {} was written for another compiled model; compile this one again", contents.text());
   for (const ir::DataType type : types) {
     if (const auto reason = ops::reason_to_decline(type, profile))
       fail(Fault::kUnsupported, "{}, which the compiled model has", *reason);
@@ -203,11 +233,11 @@ LoadedContext read_context(const OrtGraph* graph, const OrtNode* fused_node, con
     return std::ranges::find(values, name_of(value), [](const OrtValueInfo* other) { return name_of(other); }) -
            values.begin();
   };
-  if (inputs.size() != model.inputs.size() || outputs.size() != model.outputs.size()) mismatch();
+  if (inputs.size() < model.inputs.size() || outputs.size() != model.outputs.size()) mismatch();
 
   ImportedPartition partition{.half_precision = half_precision && settings.keeps_precision && profile.float16};
   const std::vector<const OrtValueInfo*> fused_inputs = inputs_of(fused_node);
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
     partition.input_slots.push_back(slot_of(inputs[i], fused_inputs));
     if (partition.input_slots.back() == fused_inputs.size() || type_of(inputs[i]) != model.inputs[i].type) mismatch();
     model.inputs[i].shape = declared_shape(tensor_info_of(inputs[i]));

@@ -24,9 +24,15 @@ struct ContextSettings {
 // Whether it is an EPContext node that Pumice wrote.
 bool is_own_context(const OrtNode* node);
 
+// Those of `graph` that the bodies of nodes outside `partitions` read. ORT stores an initializer only if it is an input
+// of a node of the main graph, so an EPContext node lists these after its real inputs.
+std::set<std::string> initializers_for_bodies(const OrtGraph* graph,
+                                              std::span<const std::vector<const OrtNode*>> partitions);
+
 // Makes the node that takes the place of `fused_node`, and writes its file. `number` counts the session's partitions.
 Owned<OrtNode> write_context(const OrtGraph* graph, const OrtNode* fused_node, const engine::CompiledModel& compiled,
-                             const ContextSettings& settings, size_t number);
+                             const ContextSettings& settings, size_t number,
+                             const std::set<std::string>& kept_initializers);
 
 // The types of all the values of a partition's nodes.
 std::set<ir::DataType> types_in(const OrtGraph* graph);

@@ -148,6 +148,7 @@ void Provider::get_capability(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
     has_partitions_ = true;
   }
 
+  if (context_.writes) initializers_for_bodies_ = initializers_for_bodies(graph, partitions);
   // A compiled model may be opened in either precision.
   if ((state_.options.half_precision || context_.writes) && !partitions.empty()) later_uses_ = find_later_uses(graph);
   is_in_body_ = parent_of(graph) != nullptr;
@@ -182,7 +183,8 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, std
     nodes[i] = std::make_unique<FusedNode>(state_, std::move(source.partition));
     if (!context_.writes) continue;
     if (archive) stored.shaders = archive->take_collected();
-    contexts[i] = write_context(graphs[i], fused_nodes[i], stored, context_, contexts_written_++);
+    contexts[i] = write_context(graphs[i], fused_nodes[i], stored, context_, contexts_written_++,
+                                std::exchange(initializers_for_bodies_, {}));
   }
   for (size_t i = 0; i < nodes.size(); ++i) {
     results[i] = nodes[i].release();

@@ -50,6 +50,7 @@ class Provider : public NewerEp, public Hosted {
   HostKernels host_kernels_;
   ContextSettings context_;
   size_t contexts_written_ = 0;
+  std::set<std::string> initializers_for_bodies_;
   size_t adapter_;
   const OrtMemoryInfo* memory_;
   bool zeroes_tensors_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace pumice::ops {
 namespace {
@@ -82,10 +83,30 @@ std::string_view rules_of(std::string_view op) {
   return found == kRules.end() ? "0" : found->second;
 }
 
+std::optional<std::string> wrong_branches(const Node& node, const TypeOfValue& type_of) {
+  std::vector<std::optional<ir::DataType>> types(node.outputs.size());
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* branch = std::get_if<ModelPtr>(&attribute);
+    if (!branch) return fmt::format("its {} is not a branch", name);
+    const std::vector<std::string>& outputs = (*branch)->outputs;
+    if (outputs.size() != types.size())
+      return fmt::format("its {} has {} outputs, not {}", name, outputs.size(), types.size());
+    for (size_t i = 0; i < types.size(); ++i) {
+      const auto other = std::exchange(types[i], type_of(outputs[i]));
+      if (other && types[i] && other != types[i])
+        return fmt::format("its branches give {} and {} for output {}", name_of(*other), name_of(*types[i]), i);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-std::optional<std::string> wrong_input_type(const Node& node, std::span<const std::optional<ir::DataType>> types) {
+std::optional<std::string> wrong_input_type(const Node& node, const TypeOfValue& type_of) {
   if (!node.domain.empty()) return std::nullopt;
+  if (node.op == "If") return wrong_branches(node, type_of);
+  std::vector<std::optional<ir::DataType>> types(node.inputs.size());
+  std::ranges::transform(node.inputs, types.begin(), type_of);
   const std::string_view rules = rules_of(node.op);
   for (size_t i = 1; i < types.size(); ++i) {
     if (!types[i]) continue;

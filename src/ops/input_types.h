@@ -2,15 +2,17 @@
 // loads, so this is for graphs that are built without it. An operator's own row gives the types of its first input.
 #pragma once
 
+#include <functional>
 #include <optional>
-#include <span>
 #include <string>
 
 #include "ops/model.h"
 
 namespace pumice::ops {
 
-// `types` has an entry for each input, which is empty for one that is omitted or not known.
-std::optional<std::string> wrong_input_type(const Node& node, std::span<const std::optional<ir::DataType>> types);
+// Gives nothing for a value that is omitted or not known yet.
+using TypeOfValue = std::function<std::optional<ir::DataType>(const std::string& name)>;
+
+std::optional<std::string> wrong_input_type(const Node& node, const TypeOfValue& type_of);
 
 }  // namespace pumice::ops

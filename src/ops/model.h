@@ -33,6 +33,7 @@ struct Node {
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
   std::string part_of;  // Describes the user's node, if a lowering has replaced that by several like this one.
+  bool has_unchecked_types = false;  // The graph API added it before they were known, so its lowering checks them.
 
   bool has_input(size_t i) const { return i < inputs.size() && !inputs[i].empty(); }
 

@@ -111,17 +111,19 @@ std::vector<ir::DataType> ModelBuilder::known_types(const Node& node) const {
 }
 
 void ModelBuilder::check(const Node& node) const {
-  std::vector<std::optional<ir::DataType>> types;
+  const auto type_of = [&](const std::string& name) {
+    const auto value = inference_->describe(name);
+    return value ? std::optional(value->type) : std::nullopt;
+  };
   std::vector<std::string> texts;
   for (const std::string& name : node.inputs) {
     const auto input = inference_->describe(name);
-    types.push_back(input ? std::optional(input->type) : std::nullopt);
     texts.push_back(input          ? fmt::format("{}{}", ir::name_of(input->type), input->sizes)
                     : name.empty() ? "none"
                                    : "unknown");
   }
   std::optional<std::string> fault = reason_to_decline(node, known_types(node), device_with_every_type());
-  if (!fault) fault = wrong_input_type(node, types);
+  if (!fault) fault = wrong_input_type(node, type_of);
   if (fault) reject("{}: {}. Its inputs are {}", ops::describe(node), *fault, fmt::join(texts, ", "));
 }
 
@@ -142,6 +144,7 @@ ModelBuilder::ValueId ModelBuilder::add_node(Node node, std::span<const ValueId>
     if (error.fault() == Fault::kInternal) reject("{}. Check the types of its inputs", error.what());
     throw;
   }
+  node.has_unchecked_types = !inference_->describe(node.outputs[0]);
   model_.nodes.push_back(std::move(node));
   return first;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ops/input_types.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -63,6 +64,7 @@ bool NodeLowerer::try_to_lower(const Node& node, std::deque<NodePtr>& pending) {
   ensure(row != nullptr, "only supported nodes are lowered");
 
   try {
+    if (node.has_unchecked_types) check_types(node);
     Call call(node, inputs, graph_, symbols_, host_);
     if (node.op == "If" && !branching_.decides(node, call.input(0).id)) return false;
     Outputs outputs = row->lower(call);
@@ -80,6 +82,14 @@ bool NodeLowerer::try_to_lower(const Node& node, std::deque<NodePtr>& pending) {
     if (std::string_view(error.what()).starts_with(describe(node))) throw;
     fail(error.fault(), "{}: {}. Its inputs have shapes {}", describe(node), error.what(), shapes_of(inputs));
   }
+}
+
+void NodeLowerer::check_types(const Node& node) {
+  const auto type_of = [&](const std::string& name) {
+    const auto value = find(name);
+    return value ? std::optional(value->type) : std::nullopt;
+  };
+  if (const auto fault = wrong_input_type(node, type_of)) reject("{}", *fault);
 }
 
 std::string NodeLowerer::shapes_of(const std::vector<std::optional<Value>>& inputs) const {

@@ -44,6 +44,7 @@ class NodeLowerer {
  private:
   bool is_ready(const std::string& name) const;
   bool try_to_lower(const Node& node, std::deque<NodePtr>& pending);
+  void check_types(const Node& node);
   std::string shapes_of(const std::vector<std::optional<Value>>& inputs) const;
 
   const Model& model_;

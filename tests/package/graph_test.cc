@@ -47,6 +47,7 @@ TEST(GraphHeader, ThrowsForMistakes) {
   EXPECT_THAT([&] { matmul(x, x); }, ThrowsMessage<pumice::Failure>(HasSubstr("[2, 3], [2, 3]")));
   EXPECT_THAT([&] { x + stranger; }, ThrowsMessage<pumice::Failure>(HasSubstr("another graph")));
   EXPECT_THAT([&] { x * 0.5; }, ThrowsMessage<pumice::Failure>(HasSubstr("fraction")));
+  EXPECT_THAT([&] { x * 1e30; }, ThrowsMessage<pumice::Failure>(HasSubstr("does not fit")));
 }
 
 }  // namespace

@@ -68,6 +68,9 @@ def command(
             graph_optimization_level=ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,  # As before a session partitions.
         ).compile_to_file(str(Path(draft, output.name)))
         drafts = [file for file in sorted(Path(draft).iterdir()) if file.stat().st_size > 0]
+        for target in (output.with_name(file.name) for file in drafts):
+            if target.exists() and any(map(target.samefile, loaded.data_files)):
+                raise ValueError(f"{target} holds the weights of {loaded.path}; give the output another name")
         written = [file.replace(output.with_name(file.name)) for file in drafts]
     console.table(["File", ">Size"], [[str(file), console.size(file.stat().st_size)] for file in written])
 

@@ -38,6 +38,11 @@ class Model:
     def is_compiled(self) -> bool:
         return any(node.op_type == "EPContext" for node in self.proto.graph.node)
 
+    @property
+    def data_files(self) -> set[Path]:
+        entries = (entry for tensor in tensors_in(self.proto) for entry in tensor.external_data)
+        return {self.data_folder / entry.value for entry in entries if entry.key == "location"}
+
     def source(self, options: ort.SessionOptions) -> Path:
         """The path to open with `options`."""
         if self.is_ort_format:  # ORT would go by the file's extension.

@@ -11,7 +11,7 @@ namespace pumice::runtime {
 
 class ExternalRun {
  public:
-  // The bytes of working memory that the plan needs. Its address must be a multiple of vulkan::kBufferAlignment.
+  // The bytes of working memory that the plan needs. Its address must be a multiple of program::kTensorAlignment.
   static int64_t temporary_bytes(const LoadedPlan& loaded);
 
   // Records the run. `program` and `loaded` must live until it has finished. `reports` lends host memory.

@@ -67,6 +67,20 @@ class Operands:
         self.image, self.matrix = g.input("float32", (1, 3, 8, 8)), g.input("float32", (2, 5))
         self.weights, self.integers = g.constant(whole(4, 3, 3, 3)), g.constant(whole(2, 5, dtype="int32"))
 
+    def choose(self, then: list[int], otherwise: list[int]) -> int:
+        self.g.named |= {str(value): value for value in then + otherwise}
+        first, second = (
+            onnx.helper.make_graph([], "branch", [], [onnx.ValueInfoProto(name=str(value)) for value in values])
+            for values in (then, otherwise)
+        )
+        return self.g.node("If", self.g.constant(np.array(True)), then_branch=first, else_branch=second)
+
+    def run_on_indices(self, op: str) -> None:
+        """Their number depends on data, so their type is not known as the node is added."""
+        indices = self.g.node("NonZero", self.matrix)
+        result = self.g.node(op, self.g.node("Transpose", indices), self.integers)
+        self.g.compile(result).run([whole(1, 3, 8, 8), whole(2, 5)], [whole(200)])
+
 
 MISTAKES = {
     "operator": (lambda o: o.g.node("Convolution", o.image), r"Convolution.*float32\[1, 3, 8, 8\]"),
@@ -76,6 +90,9 @@ MISTAKES = {
     "many inputs": (lambda o: o.g.node("Relu", o.image, o.image), r"Relu.*input"),
     "first type": (lambda o: o.g.node("Sigmoid", o.integers), r"Sigmoid.*int32\[2, 5\]"),
     "mixed types": (lambda o: o.g.node("Add", o.matrix, o.integers), r"Add.*input 1 is int32, and must be float32"),
+    "late type": (lambda o: o.run_on_indices("MatMul"), r"MatMul.*input 1 is int32, and must be int64"),
+    "branch types": (lambda o: o.choose([o.integers], [o.matrix]), r"If.*float32 and int32 for output 0"),
+    "branch outputs": (lambda o: o.choose([o.matrix], []), r"If.*else_branch has 0 outputs"),
     "index type": (lambda o: o.g.node("Gather", o.image, o.matrix), r"Gather.*must be an integer"),
     "attribute": (lambda o: o.g.node("Conv", o.image, o.weights, padding=[1]), r"Conv.*'padding'"),
     "attribute kind": (lambda o: o.g.node("Conv", o.image, o.weights, group=1.0), r"Conv.*group"),

@@ -106,6 +106,44 @@ def test_a_session_that_writes_one_also_runs(tmp_path: Path) -> None:
             assert_close(session.run(None, inputs), on_cpu(source).run(None, inputs))
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_loop_reads_a_weight_from_outside_its_body(tmp_path: Path, shared: bool) -> None:
+    source = model(f"""
+        loop (float[2] x, int64 count) => (float[2] y) <float[2] v = {{4, 5}}, float[2] w = {{2, 3}}> {{
+            a = Mul(x, v)
+            b = {"Mul(a, w)" if shared else "Neg(a)"}
+            y = Loop(count, , b) <body = step (int64 i, bool go, float[2] sum) => (bool on, float[2] next) {{
+                on = Identity(go)
+                next = Add(sum, w)
+            }}>
+        }}""")
+    inputs = {"x": floats(-1, 2), "count": np.array(3)}
+    session = onnxruntime_ep_pumice.session(compile_to(tmp_path / "loop.onnx", source))
+    assert_close(session.run(None, inputs), on_cpu(source).run(None, inputs))
+
+
+def test_the_file_of_another_model_is_refused(tmp_path: Path) -> None:
+    def scaling(name: str, factor: int) -> Path:
+        text = f"scale (float[2] x) => (float[2] y) <float[1] w = {{{factor}}}> {{ y = Mul(x, w) }}"
+        return compile_to(tmp_path / name, model(text))
+
+    kept = scaling("a.onnx", 2).rename(tmp_path / "kept.onnx")
+    paths = {factor: scaling(name, factor) for factor, name in [(3, "a.onnx"), (4, "a.v1"), (5, "a.v2")]}
+    for factor, path in paths.items():
+        assert_close(quietly(path).run(None, {"x": floats(1, 2)}), [factor * floats(1, 2)])
+    with pytest.raises(Exception, match="written for another compiled model"):
+        quietly(kept)
+
+
+def test_the_command_spares_the_weights_of_its_source(pumice) -> None:
+    proto = onnx.load_from_string(model("wide (float[2] x) => (float[2] y, double[512] z) { y = Neg(x) }"))
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(512.0), "z"))
+    onnx.save(proto, "source.onnx", save_as_external_data=True, location="out.onnx.data")
+    assert "holds the weights" in pumice("compile", "source.onnx", "-o", "out.onnx").error
+    assert not Path("out.onnx").exists()
+    np.testing.assert_array_equal(np.fromfile("out.onnx.data"), np.arange(512.0))
+
+
 def test_another_gpu_compiles_what_it_needs(tmp_path: Path) -> None:
     path = compile_to(tmp_path / "a.onnx", save_layers(tmp_path / "model.onnx"), compile_for="batch=5")
     with device_in_use("no_matrix,no_subgroups,minimum_limits"):
@@ -137,8 +175,17 @@ class Stored:
         start = HEADER.pack(b"PUMICE\r\n", 1, len(manifest), len(self.data), *divmod(checksum, 2**64)) + manifest
         return start + bytes(-len(start) % 64) + self.data
 
-    def failure(self, contents: bytes) -> str | None:
+    def write(self, contents: bytes) -> None:
+        """The node is given the checksum that is in the header."""
         self.file.write_bytes(contents)
+        *_, high, low = HEADER.unpack_from(contents.ljust(HEADER.size))
+        proto = onnx.load(self.path)
+        (notes,) = (each for each in proto.graph.node[0].attribute if each.name == "notes")
+        notes.s = f"{high:016x}{low:016x}".encode()
+        onnx.save(proto, self.path)
+
+    def failure(self, contents: bytes) -> str | None:
+        self.write(contents)
         try:
             quietly(self.path)
         except Exception as error:
@@ -181,7 +228,7 @@ def test_fuzzed_manifests(stored: Stored) -> None:
         for each in parents:
             parent = parent[each]
         parent[key] = strangers[random.integers(len(strangers))]
-        stored.file.write_bytes(stored.with_manifest(json.dumps(manifest).encode()))
+        stored.write(stored.with_manifest(json.dumps(manifest).encode()))
         try:
             quietly(stored.path).run(None, {"x": X})
         except Exception as error:
