@@ -6,6 +6,7 @@ plugin is registered there as the WebGPU provider (src/ep/stand_in.h), and a mod
 
 import functools
 import json
+import os
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -34,7 +35,7 @@ def patch(genai: ModuleType) -> None:
 
     @functools.wraps(create)
     def __init__(self: Any, source: Any) -> None:
-        config = genai.Config(source) if isinstance(source, str) else source
+        config = genai.Config(source) if isinstance(source, str | bytes) else source
         is_served = isinstance(config, genai.Config) and _serve(genai, config)
         create(self, config if is_served else source)
 
@@ -56,8 +57,8 @@ def _after(owner: Any, name: str, note: Callable[..., object]) -> None:
 
 
 def _watch_configs(config_type: type) -> None:
-    def read(config: Any, folder: str) -> None:
-        file = Path(folder, "genai_config.json")
+    def read(config: Any, folder: str | bytes) -> None:
+        file = Path(os.fsdecode(folder), "genai_config.json")
         _requests[config] = _providers_in(file.read_bytes()) if file.is_file() else {}
 
     def options_of(config: Any, provider: str) -> dict[str, str]:

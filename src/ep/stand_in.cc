@@ -11,14 +11,18 @@ namespace pumice::ep {
 namespace {
 
 constexpr auto kWithoutEffect = std::to_array<std::string_view>({
+    "adapterIndex",
     "dawnBackendType",
     "defaultBufferCacheMode",
     "enableGraphCapture",
     "enableInt64",
+    "enableMatmulFp32Accumulation",
     "enablePIXCapture",
+    "enableRobustness",
     "forceCpuNodeNames",
     "maxNumPendingDispatches",
     "maxStorageBufferBindingSize",
+    "maxStorageBuffersPerShaderStage",
     "preferredLayout",
     "preserveDevice",
     "queryResolveBufferCacheMode",
@@ -61,6 +65,8 @@ std::vector<engine::Setting> StandIn::translated(std::span<const engine::Setting
     if (key == "multiRotaryCacheConcatOffset") {
       if (value != "0")
         fail(Fault::kUnsupported, "Pumice lacks WebGPU's option {}. Build the model without enable_webgpu_graph", key);
+    } else if (key == "kvCacheQuantizationBits") {
+      if (value != "0") fail(Fault::kUnsupported, "Pumice lacks WebGPU's option {}. Build the model without it", key);
     } else if (key == "powerPreference") {
       ours.push_back({"performance_preference", value == "low-power" ? "minimum_power" : "high_performance"});
     } else if (std::ranges::count(kWithoutEffect, key) == 0) {

@@ -112,7 +112,13 @@ class Sequences {
                   "position_ids must have an entry for each token");
       // For a prompt with no past, ONNX Runtime reads only position_ids[0][0], and counts up from there.
       const Expr is_prompt = op_.has_input(kQueryLengths) ? ir::truth(false) : below(longest_, tokens_ + 1);
-      row = [=](const Index& i) { return where(is_prompt, ids({0, 0}) + Expr::size(i[1]), ids({i[0], i[1]})); };
+      row = [=, this](const Index& i) {
+        // A padding token's id may be anything.
+        const Expr own = op_.has_input(kQueryLengths)
+                             ? where(below(i[1], unpadded(i[0], tokens_)), ids({i[0], i[1]}), 0)
+                             : ids({i[0], i[1]});
+        return where(is_prompt, ids({0, 0}) + Expr::size(i[1]), own);
+      };
     }
     require_rank(op_.input(kCosines), 2, "cos_cache");
     return rope_from_tables(op_, op_.input(kCosines), op_.input(kSines), 2 * op_.input(kCosines).shape[1],

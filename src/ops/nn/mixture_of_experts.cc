@@ -29,13 +29,24 @@ struct Layer {
 
 // The first layer, the second, and the one beside the first whose results its activations gate.
 enum class Place : uint8_t { kFirst, kSecond, kGated };
-using LayerReader = std::optional<Layer> (*)(Call& op, Place place);
+using LayerReader = std::optional<Layer> (*)(Call& op, Place place, const Dim& inputs);
 
-std::optional<Layer> float_layer(Call& op, Place place) {
+// Older models declare the weights as [expert, input, output], though their elements are in the usual order.
+Value in_plain_shape(Call& op, const Value& weights, const Dim& inputs, int per_element) {
+  require_rank(weights, 3, "the experts' weights");
+  const Shape& given = weights.shape;
+  const auto row = exact_div(inputs, per_element);
+  if (!row || op.equals(given[2], *row) || !op.equals(given[1], inputs)) return weights;
+  return op.map(weights.type, {given[0], given[2] * per_element, *row}, [&](const Index& i) {
+    return weights(join({i[0]}, unflatten(i[1] * *row + i[2], slice(given, 1, 3))));
+  });
+}
+
+std::optional<Layer> float_layer(Call& op, Place place, const Dim& inputs) {
   const size_t input = 2 + 2 * static_cast<size_t>(place);
   if (place == Place::kGated && !op.has_input(input)) return std::nullopt;
-  require_rank(op.input(input), 3, "the experts' weights");
-  return Layer{op.input(input).shape, op.input(input), optional_input(op, input + 1)};
+  const Value weights = in_plain_shape(op, op.input(input), inputs, 1);
+  return Layer{weights.shape, weights, optional_input(op, input + 1)};
 }
 
 Expr code_at(const Value& bytes, Index i, int bits) {
@@ -44,14 +55,17 @@ Expr code_at(const Value& bytes, Index i, int bits) {
   return bits == 8 ? bytes(i) : ir::code_in_byte(bits, bytes(i), place);
 }
 
-Layer integer_layer(Call& op, size_t number, const Value& bytes, const Value& scales) {
+Layer integer_layer(Call& op, size_t number, const Value& given, const Value& scales, const Dim& inputs) {
   const int64_t width =
       op.integer(fmt::format("fc{}_expert_weight_bits", number + 1), op.integer("expert_weight_bits", 4));
   op.require(width == 2 || width == 4 || width == 8, "the weights have {} bits, not 2, 4 or 8", width);
   const auto bits = static_cast<int>(width);
+  const Value bytes = in_plain_shape(op, given, inputs, 8 / bits);
   const Shape shape{bytes.shape[0], bytes.shape[1], bytes.shape[2] * (8 / bits)};
   // Without blocks, a scale is for a whole output, and the zero points are packed along those.
-  const int64_t block = scales.rank() == 3 ? count_attribute(op, "block_size") : 0;
+  int64_t block = 0;
+  if (scales.rank() == 3)
+    block = op.integer("block_size", 0) == 0 ? op.value_of(shape[2]) : count_attribute(op, "block_size");
   const auto of_block = [=](const Index& i) {
     return block == 0 ? slice(i, 0, 2) : Index{i[0], i[1], floor_div(i[2], block)};
   };
@@ -78,14 +92,14 @@ Layer fp4_layer(Call& op, size_t number, const Value& bytes, const Value& scales
           }};
 }
 
-std::optional<Layer> quantized_layer(Call& op, Place place) {
+std::optional<Layer> quantized_layer(Call& op, Place place, const Dim& inputs) {
   const auto number = static_cast<size_t>(place);
   const size_t input = 2 + 3 * number;
   if (place == Place::kGated && !op.has_input(input)) return std::nullopt;
   const Value& bytes = op.input(input);
   require_rank(bytes, 3, "the experts' weights");
   const std::string kind = op.text("quant_type", "int");
-  Layer layer = kind == "int" ? integer_layer(op, number, bytes, op.input(input + 1))
+  Layer layer = kind == "int" ? integer_layer(op, number, bytes, op.input(input + 1), inputs)
                               : fp4_layer(op, number, bytes, op.input(input + 1), kind == "fp4" ? 32 : 16);
   layer.bias = optional_input(op, input + 2);
   return layer;
@@ -119,15 +133,15 @@ class Mixture {
     };
     const Dim& width = x_.shape.back();
     const auto hidden = [&](Place place) -> std::optional<Value> {
-      const auto layer = read_(op_, place);
+      const auto layer = read_(op_, place, width);
       if (!layer) return std::nullopt;
       return multiply(grouping, token, width, *layer, std::identity());
     };
-    const Value activated = activate(hidden(Place::kFirst).value(), hidden(Place::kGated));
-    const Layer second = read_(op_, Place::kSecond).value();
+    const auto [activated, gains] = narrowed(activate(hidden(Place::kFirst).value(), hidden(Place::kGated)));
+    const Layer second = read_(op_, Place::kSecond, activated.shape[1]).value();
     op_.unify(second.shape[1], width, "the sizes of the experts' outputs and of the input");
-    const Value results = multiply(grouping, activated, activated.shape[1], second,
-                                   [&](const Dim& row) { return grouping.item_in(row); });
+    const Value results = multiply(
+        grouping, activated, activated.shape[1], second, [&](const Dim& row) { return grouping.item_in(row); }, gains);
 
     const Value weights = mixing_weights(choices);
     NodeBuilder node(op_);
@@ -138,9 +152,25 @@ class Mixture {
   }
 
  private:
+  struct Activations {
+    Shape shape;  // [row, unit].
+    Formula value;
+  };
+
+  // In the input's type. A row that would overflow float16 is divided by its gain, and any other has a gain of 1.
+  std::pair<Value, std::optional<Value>> narrowed(const Activations& rows) const {
+    if (x_.type != DataType::kFloat16) return {op_.map(x_.type, rows.shape, rows.value), std::nullopt};
+    constexpr double kLargest = 32768;
+    NodeBuilder node(op_);
+    const Dim row = node.keep(rows.shape[0]);
+    const Expr peak = node.combine(Op::kMax, magnitude(rows.value({row, node.reduce(rows.shape[1])})));
+    const Value gains = node.store(DataType::kFloat32, {row}, maximum(peak * (1 / kLargest), 1));
+    return {op_.map(x_.type, rows.shape, [&](const Index& i) { return rows.value(i) / gains({i[0]}); }), gains};
+  }
+
   // `rows` is over [row, input]. The result has each row's outputs at `place_of(row)`.
   Value multiply(const Grouping& grouping, const Formula& rows, const Dim& inputs, const Layer& layer,
-                 const std::function<Dim(const Dim&)>& place_of) const {
+                 const std::function<Dim(const Dim&)>& place_of, const std::optional<Value>& gains = {}) const {
     op_.unify(layer.shape[0], experts_, "the numbers of experts");
     op_.unify(layer.shape[2], inputs,
               "the sizes of a layer's inputs and of its weights (in ONNX Runtime's plain order)");
@@ -150,10 +180,10 @@ class Mixture {
     const Expr sum = node.contract(rows({row, k}), layer.weight({expert, n, k}), x_.type);
     node.group_by(groups);
     return node.store(DataType::kFloat32, {tokens_ * k_, layer.shape[1]}, {place_of(row), n},
-                      sum + (layer.bias ? (*layer.bias)({expert, n}) : 0));
+                      (gains ? sum * (*gains)({row}) : sum) + (layer.bias ? (*layer.bias)({expert, n}) : 0));
   }
 
-  Value activate(const Value& first, const std::optional<Value>& gated) const {
+  Activations activate(const Value& first, const std::optional<Value>& gated) const {
     const std::string name = op_.text("activation_type", "relu");
     const bool is_glu = name == "swiglu" || name == "geglu";
     if (gated) require_shape(op_, *gated, first.shape, "the results of fc3");
@@ -161,14 +191,15 @@ class Mixture {
     const bool is_fused = is_glu && !gated;
     const Dim units = is_fused ? divide_evenly(op_, first.shape[1], 2, "the outputs of fc1") : first.shape[1];
     const bool is_interleaved = op_.integer("swiglu_fusion", 0) != 2;
-    return op_.map(x_.type, {first.shape[0], units}, [&](const Index& i) {
+    const Formula value = [=, this](const Index& i) {
       const auto half = [&](int which) {
         return first({i[0], is_interleaved ? 2 * i[1] + which : i[1] + which * units});
       };
       const Expr gate = is_fused ? half(0) : first(i);
       const Expr linear = is_fused ? half(1) : gated ? (*gated)(i) : 1;
       return name == "swiglu" ? swiglu(gate, linear) : activation(name, gate) * linear;
-    });
+    };
+    return {{first.shape[0], units}, value};
   }
 
   Expr swiglu(const Expr& gate, const Expr& linear) const {

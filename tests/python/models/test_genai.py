@@ -77,7 +77,7 @@ def save(folder: Path, provider: str | None = None, kind: str = "dense") -> Path
     decoder = {"session_options": {"provider_options": [{provider: {}}] if provider else []}}
     if provider == "webgpu":
         decoder["session_options"]["provider_options"] = [
-            {provider: {"enableGraphCapture": "1", "validationMode": "basic"}}
+            {provider: {"enableGraphCapture": "1", "validationMode": "basic", "enableRobustness": "0"}}
         ]
     save_for_genai(DECODERS["llama-1b-4bit"].graph(builder, config, POSITIONS), config, POSITIONS, folder, **decoder)
     if kind == "hybrid":

@@ -202,6 +202,14 @@ def test_padded_tokens(case: Case, tokens: list[int]) -> None:
         )
 
 
+def test_a_padding_token_may_have_any_position() -> None:
+    ids = int64s(2, 3, 4, 5, 0, 1, -1, 99).reshape(2, 4)
+    g, outputs = grouped(4, [6, 2], 8, *TABLES, ids, *[None] * 6, int32s(4, 2), do_rotary=1).build()
+    source = g.model(outputs, True)
+    actual, expected = on_gpu(source).run(None, g.inputs)[0], reference(source, g.inputs)[0]
+    assert_close([actual[0], actual[1, :2]], [expected[0], expected[1, :2]], TOLERANCE)
+
+
 def test_normalised_queries_and_keys() -> None:
     """The CPU provider lacks the norms, so it is given their results."""
     weights = three((16,), (16,))

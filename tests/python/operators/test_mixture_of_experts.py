@@ -98,6 +98,36 @@ def test_four_bits_in_half_precision_read_only_the_chosen_experts(tokens: int) -
         assert len(dispatches_of(plan_of(*case.build()), "gemm")) == 2
 
 
+@on_devices(DEFAULT, "emulated_mma", "no_matrix")
+@pytest.mark.parametrize("tokens", [1, 37])
+def test_activations_beyond_float16(tokens: int) -> None:
+    """Every other token's gate times its linear part is 512 * 512."""
+    x = np.zeros((tokens, WIDTH), "float16")
+    x[::2, 0], x[1::2, 0] = 512, 32
+    layers = np.ones((EXPERTS, 2 * INNER, WIDTH), "float16"), np.full((EXPERTS, WIDTH, INNER), 2**-10, "float16")
+    expected = np.float16(np.float32(x[:, [0] * WIDTH]) ** 2 * INNER / 2**10)
+    operands = x, normal(tokens, EXPERTS, dtype="float16"), Weight(layers[0]), None, Weight(layers[1])
+    microsoft("MoE", *operands, k=1, normalize_routing_weights=1, **SWIGLU, expected=expected).check(free=[False])
+
+
+def test_the_shapes_of_older_models() -> None:
+    x, logits = normal(3, WIDTH), normal(3, EXPERTS)
+    first, second = Weight(normal(EXPERTS, WIDTH, INNER) / 8), Weight(normal(EXPERTS, INNER, WIDTH) / 8)
+    microsoft("MoE", x, logits, first, None, second, k=2).check(tolerance=TOLERANCE, free=[False])
+    # As inputs, since the CPU provider misreads these shapes when it packs constants.
+    first = codes(EXPERTS, WIDTH, INNER), Weight(scales(EXPERTS, 2 * INNER, near=2**-6))
+    second = codes(EXPERTS, INNER, WIDTH // 2), Weight(scales(EXPERTS, WIDTH, near=2**-6))
+    case = microsoft("QMoE", x, logits, *first, None, *second, k=2, normalize_routing_weights=1, **SWIGLU)
+    case.check(tolerance=TOLERANCE, free=[False])
+
+
+def test_one_block_for_a_row_needs_no_block_size() -> None:
+    first = Weight(codes(EXPERTS, 2 * INNER, WIDTH // 2)), Weight(scales(EXPERTS, 2 * INNER, 1, near=2**-6))
+    second = Weight(codes(EXPERTS, WIDTH, INNER // 2)), Weight(scales(EXPERTS, WIDTH, 1, near=2**-6))
+    operands = normal(3, WIDTH), normal(3, EXPERTS), *first, None, *second
+    microsoft("QMoE", *operands, k=2, normalize_routing_weights=1, **SWIGLU).check(tolerance=TOLERANCE, free=[False])
+
+
 def test_a_third_layer_and_the_sparse_mixer() -> None:
     """As Phi-3.5-MoE has them. The CPU provider lacks both."""
     x, logits = normal(5, WIDTH), 1 + normal(5, EXPERTS) / np.float32(50)
