@@ -59,20 +59,26 @@ def command(
     # A failure leaves an earlier result whole.
     output.parent.mkdir(parents=True, exist_ok=True)
     with console.working("Compiling"), tempfile.TemporaryDirectory(dir=output.parent) as draft:
-        ort.ModelCompiler(
-            session_options,
-            loaded.path,
-            embed_compiled_data_into_model=embed,
-            external_initializers_file_path=None if embed else f"{output.name}.data",
-            flags=ort.OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED,
-            graph_optimization_level=ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,  # As before a session partitions.
-        ).compile_to_file(str(Path(draft, output.name)))
+        _compile(loaded.path, Path(draft, output.name), embed, session_options)
         drafts = [file for file in sorted(Path(draft).iterdir()) if file.stat().st_size > 0]
         for target in (output.with_name(file.name) for file in drafts):
             if target.exists() and any(map(target.samefile, loaded.data_files)):
                 raise ValueError(f"{target} holds the weights of {loaded.path}; give the output another name")
         written = [file.replace(output.with_name(file.name)) for file in drafts]
     console.table(["File", ">Size"], [[str(file), console.size(file.stat().st_size)] for file in written])
+
+
+def _compile(source: Path, output: Path, embed: bool, options: ort.SessionOptions) -> None:
+    """By a session, since on Windows ORT's ModelCompiler garbles a path that is not ASCII."""
+    entries = {"enable": "1", "file_path": str(output), "embed_mode": str(int(embed))}
+    if not embed:
+        entries["model_external_initializers_file_name"] = f"{output.name}.data"
+    for key, value in entries.items():
+        options.add_session_config_entry(f"ep.context_{key}", value)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC  # The rest come after partitioning.
+    ort.InferenceSession(source, options, enable_fallback=False)
+    if not output.exists():
+        raise ValueError(f"{source} has no node that Pumice can compile; `pumice explain` says why")
 
 
 def _compile_for(interface: onnx.ModelProto, fixed: dict[_dims.Label, int], size_sets: Sequence[dict[str, int]]) -> str:

@@ -49,12 +49,12 @@ def shaders_compiled_by(path: Path, *batches: int) -> int:
 
 @pytest.mark.windows
 @pytest.mark.parametrize("embed", [False, True])
-def test_it_needs_neither_its_original_nor_its_folder(tmp_path: Path, embed: bool) -> None:
-    (tmp_path / "first").mkdir()
-    source = save_layers(tmp_path / "model.onnx")
-    compile_to(tmp_path / "first" / "modèle.onnx", source, embed, compile_for="batch=5; batch = 1")
+def test_it_needs_neither_its_original_nor_its_folder(pumice, tmp_path: Path, embed: bool) -> None:
+    source = save_layers(tmp_path / "première.onnx")
+    flags = ["--for", "batch=5", "--for", "batch = 1", *["--embed"] * embed]
+    assert "modèle.onnx" in pumice("compile", str(source), "-o", str(tmp_path / "ici" / "modèle.onnx"), *flags).text
     source.unlink()
-    folder = (tmp_path / "first").rename(tmp_path / "second")
+    folder = (tmp_path / "ici").rename(tmp_path / "là")
     assert len(list(folder.iterdir())) == (1 if embed else 2)
     for batch in (5, 33, 0):
         x = normal(batch, 4)
@@ -65,6 +65,8 @@ def test_it_needs_neither_its_original_nor_its_folder(tmp_path: Path, embed: boo
 def test_the_command_and_the_precision_that_it_was_given(pumice) -> None:
     assert "free dimensions 'batch'" in pumice("compile", save_layers(), "-o", "free.onnx").err
     assert "free dimensions, which are 'batch'" in pumice("compile", "model.onnx", "-o", "a", "--for", "bach=1").error
+    Path("cpu.onnx").write_bytes(model(f"cpu (float[2] x) => (float[2] y) {{ y = {CPU_ONLY}(x) }}"))
+    assert "no node that Pumice can compile" in pumice("compile", "cpu.onnx", "-o", "none.onnx").error
     assert "the model itself" in pumice("compile", "model.onnx", "-o", "model.onnx").error
     assert "compiled already" in pumice("compile", "free.onnx", "-o", "again.onnx", "--for", "batch=1").error
     assert (
