@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from support.systems import IS_WINDOWS
 
 SOURCE = Path(__file__).parents[2] / "layer" / "layer.cc"
 NAME = "VK_LAYER_PUMICE_test"
@@ -72,6 +71,4 @@ def layer_environment() -> dict[str, str]:
 @pytest.fixture
 def driver() -> Driver:
     """For a test that is marked `isolated`. Its process then runs under the layer."""
-    if IS_WINDOWS:
-        pytest.skip("the layer is built only for Linux")
     return Driver()

@@ -8,19 +8,33 @@ import sys
 import pytest
 
 from support.driver import layer_environment
+from support.systems import IS_WINDOWS
 
 CHILD_VARIABLE = "PUMICE_TEST_IS_ISOLATED"
+_VARIABLES = pytest.StashKey[dict[str, str]]()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Function) -> None:
+    """Leaves the fixtures to the child. Here they would meet whatever earlier tests have left behind."""
+    marker = item.get_closest_marker("isolated")
+    if marker is None or CHILD_VARIABLE in os.environ:
+        return
+    variables = marker.kwargs | {CHILD_VARIABLE: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    if "driver" in item.fixturenames:
+        if IS_WINDOWS:
+            pytest.skip("the layer is built only for Linux")
+        variables |= layer_environment()
+    item.stash[_VARIABLES] = variables
+    item.fixturenames = []
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     """Hands the test to a new pytest, whose process must also exit cleanly."""
-    marker = pyfuncitem.get_closest_marker("isolated")
-    if marker is None or CHILD_VARIABLE in os.environ:
+    variables = pyfuncitem.stash.get(_VARIABLES, None)
+    if variables is None:
         return None
-    variables = marker.kwargs | {CHILD_VARIABLE: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    if "driver" in pyfuncitem.fixturenames:
-        variables |= layer_environment()
     test = f"{pyfuncitem.path}::{pyfuncitem.name}"
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-qs", "-rs", "--tb=short", "-p", "no:cacheprovider", test],
