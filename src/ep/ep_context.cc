@@ -7,6 +7,7 @@
 
 #include "base/platform.h"
 #include "ep/import/import_model.h"
+#include "ep/import/import_node.h"
 #include "ep/ort_graph.h"
 #include "ops/lowering/operator.h"
 #include "ops/support.h"
@@ -30,32 +31,23 @@ struct FileBytes {
   size_t size = 0;
 
   std::span<const std::byte> span() const { return {data.get(), size}; }
-  std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
 };
 
-// Null if the node lacks it, or has it with another type.
-const OrtOpAttr* attribute_of(const OrtNode* node, const char* name, OrtOpAttrType type) {
+// `absent` if the node lacks it, or has it with another type.
+template <typename T>
+T attribute_or(const OrtNode* node, const char* name, OrtOpAttrType type, T absent) {
   const OrtOpAttr* attribute = nullptr;
   const Owned<OrtStatus> missing(api().Node_GetAttributeByName(node, name, &attribute));
-  return !missing && attribute && get<OrtOpAttrType>(api().OpAttr_GetType, attribute) == type ? attribute : nullptr;
+  if (missing || !attribute || get<OrtOpAttrType>(api().OpAttr_GetType, attribute) != type) return absent;
+  return std::get<T>(read_attribute(attribute, type));
 }
 
-FileBytes string_attribute(const OrtNode* node, const char* name) {
-  const OrtOpAttr* attribute = attribute_of(node, name, ORT_OP_ATTR_STRING);
-  size_t size = 0;
-  // ORT tells the size by failing for lack of room.
-  const Owned<OrtStatus> too_small(attribute ? api().ReadOpAttr(attribute, ORT_OP_ATTR_STRING, nullptr, 0, &size)
-                                             : nullptr);
-  const std::shared_ptr<std::byte[]> bytes(new std::byte[size]);
-  if (size > 0) get<size_t>(api().ReadOpAttr, attribute, ORT_OP_ATTR_STRING, bytes.get(), size);
-  return {{bytes, bytes.get()}, size};
+std::string string_attribute(const OrtNode* node, const char* name) {
+  return attribute_or<std::string>(node, name, ORT_OP_ATTR_STRING, "");
 }
 
-bool is_embedded(const OrtNode* node) {
-  int64_t mode = 1;
-  if (const OrtOpAttr* attribute = attribute_of(node, "embed_mode", ORT_OP_ATTR_INT))
-    get<size_t>(api().ReadOpAttr, attribute, ORT_OP_ATTR_INT, &mode, sizeof mode);
-  return mode != 0;
+FileBytes bytes_of(const std::shared_ptr<const std::string>& text) {
+  return {{text, reinterpret_cast<const std::byte*>(text->data())}, text->size()};
 }
 
 fs::path path_of(const OrtGraph* graph) { return get<const ORTCHAR_T*>(api().Graph_GetModelPath, graph); }
@@ -145,7 +137,7 @@ void require_support(const ops::Model& model, const DeviceProfile& profile) {
 
 bool is_own_context(const OrtNode* node) {
   return op_of(node) == "EPContext" && domain_of(node) == ops::kMicrosoftDomain &&
-         string_attribute(node, "source").text() == kProviderName;
+         string_attribute(node, "source") == kProviderName;
 }
 
 std::set<ir::DataType> types_in(const OrtGraph* graph) {
@@ -209,13 +201,13 @@ Owned<OrtNode> write_context(const OrtGraph* graph, const OrtNode* fused_node, c
 LoadedContext read_context(const OrtGraph* graph, const OrtNode* fused_node, const ContextSettings& settings,
                            const std::set<std::string, std::less<>>& model_inputs, const DeviceProfile& profile) {
   const OrtNode* node = nodes_of(graph).front();
-  const FileBytes contents = string_attribute(node, kContents);
+  const auto contents = std::make_shared<const std::string>(string_attribute(node, kContents));
+  const bool is_embedded = attribute_or<int64_t>(node, "embed_mode", ORT_OP_ATTR_INT, 1) != 0;
   const fs::path path = path_of(graph).empty() ? settings.model_path : path_of(graph);
-  const FileBytes bytes = is_embedded(node) ? contents : read_beside(path, contents.text());
+  const FileBytes bytes = is_embedded ? bytes_of(contents) : read_beside(path, *contents);
   auto [model, types, half_precision, shaders] = engine::read_compiled_model(bytes.span());
-  if (!is_embedded(node) &&
-      string_attribute(node, kChecksum).text() != engine::checksum_of_compiled_model(bytes.span()).hex())
-    reject("the file {} was written for another compiled model; compile this one again", contents.text());
+  if (!is_embedded && string_attribute(node, kChecksum) != engine::checksum_of_compiled_model(bytes.span()).hex())
+    reject("the file {} was written for another compiled model; compile this one again", *contents);
   for (const ir::DataType type : types) {
     if (const auto reason = ops::reason_to_decline(type, profile))
       fail(Fault::kUnsupported, "{}, which the compiled model has", *reason);

@@ -6,7 +6,6 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "ops/input_types.h"
 #include "ops/lowering/operator.h"
 #include "ops/node_lowerer.h"
 #include "ops/rng_state.h"
@@ -41,6 +40,7 @@ class ModelBuilder::Inference : public NodeLowerer {
       : NodeLowerer(model, {}, {}, [](size_t) -> std::vector<std::byte> { throw AwaitsDevice(); }) {}
 
   using NodeLowerer::add_input;
+  using NodeLowerer::wrong_type_in;
 
   void add(const Node& node) {
     Model alone{.nodes = {node}};
@@ -111,10 +111,6 @@ std::vector<ir::DataType> ModelBuilder::known_types(const Node& node) const {
 }
 
 void ModelBuilder::check(const Node& node) const {
-  const auto type_of = [&](const std::string& name) {
-    const auto value = inference_->describe(name);
-    return value ? std::optional(value->type) : std::nullopt;
-  };
   std::vector<std::string> texts;
   for (const std::string& name : node.inputs) {
     const auto input = inference_->describe(name);
@@ -123,7 +119,7 @@ void ModelBuilder::check(const Node& node) const {
                                    : "unknown");
   }
   std::optional<std::string> fault = reason_to_decline(node, known_types(node), device_with_every_type());
-  if (!fault) fault = wrong_input_type(node, type_of);
+  if (!fault) fault = inference_->wrong_type_in(node);
   if (fault) reject("{}: {}. Its inputs are {}", ops::describe(node), *fault, fmt::join(texts, ", "));
 }
 

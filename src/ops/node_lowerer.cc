@@ -64,7 +64,7 @@ bool NodeLowerer::try_to_lower(const Node& node, std::deque<NodePtr>& pending) {
   ensure(row != nullptr, "only supported nodes are lowered");
 
   try {
-    if (node.has_unchecked_types) check_types(node);
+    if (const auto fault = node.has_unchecked_types ? wrong_type_in(node) : std::nullopt) reject("{}", *fault);
     Call call(node, inputs, graph_, symbols_, host_);
     if (node.op == "If" && !branching_.decides(node, call.input(0).id)) return false;
     Outputs outputs = row->lower(call);
@@ -84,12 +84,11 @@ bool NodeLowerer::try_to_lower(const Node& node, std::deque<NodePtr>& pending) {
   }
 }
 
-void NodeLowerer::check_types(const Node& node) {
-  const auto type_of = [&](const std::string& name) {
+std::optional<std::string> NodeLowerer::wrong_type_in(const Node& node) {
+  return wrong_input_type(node, [&](const std::string& name) {
     const auto value = find(name);
     return value ? std::optional(value->type) : std::nullopt;
-  };
-  if (const auto fault = wrong_input_type(node, type_of)) reject("{}", *fault);
+  });
 }
 
 std::string NodeLowerer::shapes_of(const std::vector<std::optional<Value>>& inputs) const {

@@ -32,6 +32,8 @@ class NodeLowerer {
   ConstantPtr constant_named(const std::string& name) const;
   // Nothing if no node has made it yet.
   std::optional<Value> find(const std::string& name);
+  // Among the node's inputs that have been made.
+  std::optional<std::string> wrong_type_in(const Node& node);
 
   Constants constants_;  // Those that are not among the model's own.
   ir::Graph graph_;
@@ -44,7 +46,6 @@ class NodeLowerer {
  private:
   bool is_ready(const std::string& name) const;
   bool try_to_lower(const Node& node, std::deque<NodePtr>& pending);
-  void check_types(const Node& node);
   std::string shapes_of(const std::vector<std::optional<Value>>& inputs) const;
 
   const Model& model_;

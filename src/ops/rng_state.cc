@@ -9,7 +9,7 @@ constexpr const char* kInputName = "\nrng state";
 
 bool is_random(const Node& node) {
   if (!node.domain.empty()) return false;
-  if (node.op == "Dropout") return node.inputs.size() == 3 && !node.inputs[2].empty();
+  if (node.op == "Dropout") return node.has_input(2);
   return node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial";
 }
 

@@ -202,11 +202,11 @@ def test_operators(table, monkeypatch):
 def test_decoding(table, monkeypatch):
     small = {"num_hidden_layers": 1, "vocab_size": 64, "hidden_size": 32, "intermediate_size": 32}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
-    names = ["gpt2", "olmoe-7b-4bit"]
+    names = ["gpt2", "llama-1b-4bit", "olmoe-7b-4bit"]
     for name in names:
         monkeypatch.setitem(decoding.DECODERS, name, decoding.DECODERS[name].changed(**small, **heads))
     rows = table("decoding", "--models", *names, "--context", "8", "--tokens", "2", "--dtype", "float32")
-    assert verdicts(rows, "shortfall of a chosen logit") == ["ok"] * 2
+    assert verdicts(rows, "shortfall of a chosen logit") == ["ok"] * 3
 
 
 def test_soak(table):

@@ -40,8 +40,7 @@ class Model:
 
     @property
     def data_files(self) -> set[Path]:
-        entries = (entry for tensor in tensors_in(self.proto) for entry in tensor.external_data)
-        return {self.data_folder / entry.value for entry in entries if entry.key == "location"}
+        return {self.data_folder / entry.value for entry in _locations_in(self.proto)}
 
     def source(self, options: ort.SessionOptions) -> Path:
         """The path to open with `options`."""
@@ -165,12 +164,16 @@ def _external_data(model: onnx.ModelProto) -> dict[str, int]:
     return sizes
 
 
+def _locations_in(model: onnx.ModelProto) -> list[onnx.StringStringEntryProto]:
+    return [entry for tensor in tensors_in(model) for entry in tensor.external_data if entry.key == "location"]
+
+
 def _resolve_links(model: onnx.ModelProto, folder: Path) -> Path:
     """Locates the external data from the folder that really holds it, and returns that.
 
     The hub's cache is made of links, which ORT refuses to follow for a model that is opened from memory.
     """
-    entries = [entry for tensor in tensors_in(model) for entry in tensor.external_data if entry.key == "location"]
+    entries = _locations_in(model)
     files = {entry.value: (folder / entry.value).resolve() for entry in entries}
     real_folder = Path(os.path.commonpath([file.parent for file in files.values()] or [folder]))
     for entry in entries:

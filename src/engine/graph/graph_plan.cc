@@ -177,14 +177,15 @@ runtime::ExternalRun GraphPlan::record(VkCommandBuffer_T* commands, std::span<co
   runtime::SessionMemory& memory = graph_->session().memory();
   vulkan::Device& device = memory.gpu().device();
   std::deque<vulkan::Buffer> buffers;
-  const auto bind = [&](const Binding& binding, int64_t bytes, int64_t alignment, const auto& name) -> vulkan::Region {
+  const auto bind = [&](const Binding& binding, int64_t bytes, const auto& name) -> vulkan::Region {
     if (bytes == 0) return {};
     if (binding.buffer == nullptr) reject("{} has no buffer", name());
     if (binding.offset < 0 || binding.offset > kMaxBytes || binding.bytes < bytes)
       reject("{} needs {} bytes, and is given {} at offset {}", name(), bytes, binding.bytes, binding.offset);
     const vulkan::Region region{&buffers.emplace_back(device, binding.buffer, binding.offset + bytes), binding.offset,
                                 bytes};
-    if (region.address() % alignment != 0) reject("{} must be bound at a multiple of {} bytes", name(), alignment);
+    if (region.address() % kTensorAlignment != 0)
+      reject("{} must be bound at a multiple of {} bytes", name(), kTensorAlignment);
     return region;
   };
 
@@ -192,14 +193,13 @@ runtime::ExternalRun GraphPlan::record(VkCommandBuffer_T* commands, std::span<co
   const runtime::LoadedPlan& loaded = match_.instance->loaded;
   std::vector<vulkan::Region> sources(live.program().inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
-    sources[i] = bind(inputs[i], input_bytes_[i], kTensorAlignment, [=] { return fmt::format("input {}", i); });
+    sources[i] = bind(inputs[i], input_bytes_[i], [=] { return fmt::format("input {}", i); });
   std::vector<vulkan::Region> results;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const int64_t bytes = byte_count(live.program().results[i].type, loaded.results[i].shape);
-    results.push_back(bind(outputs[i], bytes, kTensorAlignment, [=] { return fmt::format("output {}", i); }));
+    results.push_back(bind(outputs[i], bytes, [=] { return fmt::format("output {}", i); }));
   }
-  const vulkan::Region all =
-      bind(temporary, temporary_bytes(), kTensorAlignment, [] { return "the temporary memory"; });
+  const vulkan::Region all = bind(temporary, temporary_bytes(), [] { return "the temporary memory"; });
 
   vulkan::CommandBuffer recorder(device, commands);
   if (const auto state = executable_->next_rng_state()) {

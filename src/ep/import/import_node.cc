@@ -38,6 +38,14 @@ std::vector<std::string> read_strings(const OrtOpAttr* attribute) {
   return strings;
 }
 
+std::vector<std::string> names_of(std::span<const OrtValueInfo* const> values) {
+  std::vector<std::string> names;
+  for (const OrtValueInfo* value : values) names.emplace_back(value != nullptr ? name_of(value) : "");
+  return names;
+}
+
+}  // namespace
+
 ops::Attribute read_attribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
   switch (type) {
     case ORT_OP_ATTR_INT: return read_scalar<int64_t>(attribute, type);
@@ -53,14 +61,6 @@ ops::Attribute read_attribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
     default: fail(Fault::kUnsupported, "it is sparse, a type or a list of tensors");
   }
 }
-
-std::vector<std::string> names_of(std::span<const OrtValueInfo* const> values) {
-  std::vector<std::string> names;
-  for (const OrtValueInfo* value : values) names.emplace_back(value != nullptr ? name_of(value) : "");
-  return names;
-}
-
-}  // namespace
 
 ops::Node import_node(const OrtNode* node) {
   ops::Node result{.name = std::string(name_of(node)),

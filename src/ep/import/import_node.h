@@ -6,6 +6,9 @@
 
 namespace pumice::ep {
 
+// Throws for a type that Pumice does not have.
+ops::Attribute read_attribute(const OrtOpAttr* attribute, OrtOpAttrType type);
+
 // All of a node but its bodies. Throws if an attribute cannot be read.
 ops::Node import_node(const OrtNode* node);
 

@@ -15,9 +15,9 @@ using Kind = AttentionVariant::Kind;
 
 // simt.glsl shares a head among four lanes, or twice as many.
 constexpr int kLeastQueryLanes = 4;
-constexpr int64_t kLeastUsefulSplits = 4;  // Of the keys, in flash-decoding.
 constexpr int kMostQueryLanes = 8;
 constexpr int kMostHeadSlices = 16;
+constexpr int64_t kLeastUsefulSplits = 4;  // Of the keys, in flash-decoding.
 
 }  // namespace
 

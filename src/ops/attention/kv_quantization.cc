@@ -1,6 +1,5 @@
 #include "ops/attention/kv_quantization.h"
 
-#include "ir/codes.h"
 #include "ops/lowering/checks.h"
 #include "ops/lowering/scalar_functions.h"
 #include "ops/quantized/affine.h"
@@ -62,10 +61,8 @@ Value KvQuantization::decode(const Value& codes) const {
   if (!scale_) return codes;
   if (code_ != DataType::kUint8)
     return op_.map(real_, codes.shape, [&](const Index& i) { return dequantized(codes(i), 0, scale_(i)); });
-  return op_.map(real_, join(slice(codes.shape, 0, 3), {2 * codes.shape[3]}), [&](const Index& i) {
-    const Expr code = ir::code_in_byte(4, codes({i[0], i[1], i[2], floor_div(i[3], 2)}), i[3]);
-    return dequantized(code, kFourBitZero, scale_(i));
-  });
+  return op_.map(real_, join(slice(codes.shape, 0, 3), {2 * codes.shape[3]}),
+                 [&](const Index& i) { return dequantized(code_at(codes, i, 4), kFourBitZero, scale_(i)); });
 }
 
 }  // namespace pumice::ops

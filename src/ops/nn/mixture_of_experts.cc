@@ -49,12 +49,6 @@ std::optional<Layer> float_layer(Call& op, Place place, const Dim& inputs) {
   return Layer{weights.shape, weights, optional_input(op, input + 1)};
 }
 
-Expr code_at(const Value& bytes, Index i, int bits) {
-  const Dim place = i.back();
-  i.back() = floor_div(place, 8 / bits);
-  return bits == 8 ? bytes(i) : ir::code_in_byte(bits, bytes(i), place);
-}
-
 Layer integer_layer(Call& op, size_t number, const Value& given, const Value& scales, const Dim& inputs) {
   const int64_t width =
       op.integer(fmt::format("fc{}_expert_weight_bits", number + 1), op.integer("expert_weight_bits", 4));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/codes.h"
 #include "ops/lowering/node_builder.h"
 #include "ops/lowering/scalar_functions.h"
 
@@ -19,6 +20,12 @@ bool is_repeated_constant(const Value& x) {
 }
 
 }  // namespace
+
+Expr code_at(const Formula& bytes, Index i, int bits) {
+  const Dim place = i.back();
+  i.back() = floor_div(place, 8 / bits);
+  return bits == 8 ? bytes(i) : ir::code_in_byte(bits, bytes(i), place);
+}
 
 Expr centered(const Expr& code, const Expr& zero_point) {
   const DataType type = is_float(code.type()) ? code.type() : DataType::kInt32;

@@ -18,6 +18,9 @@ Expr dequantized(const Expr& code, const Expr& zero_point, const Expr& scale);
 // even, and NaN becomes the lowest code.
 Expr quantized(const Expr& scaled, const Expr& zero_point, DataType type);
 
+// The code at `i`, of codes that are packed into `bytes` along the last axis. A byte's first is in its low bits.
+Expr code_at(const Formula& bytes, Index i, int bits);
+
 // Reads a scale or a zero point at an index into `shape`. A single element is per-tensor, whatever `axis` says. A
 // vector is per-axis, along `axis`. A tensor of higher rank broadcasts.
 Formula broadcast_parameter(Call& op, const Value& parameter, const Shape& shape, int64_t axis);

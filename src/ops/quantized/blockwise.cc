@@ -1,6 +1,5 @@
 // MatMulNBits and GatherBlockQuantized: the blockwise quantisation of language models' weights, with codes of 2 to 8
 // bits and a scale for each block of them. Weights are dequantised where they are used, and never stored as floats.
-#include "ir/codes.h"
 #include "ops/lowering/checks.h"
 #include "ops/lowering/node_builder.h"
 #include "ops/lowering/operator.h"
@@ -13,11 +12,6 @@ int bits_of(const Call& op) {
   const int64_t bits = op.integer("bits", 4);
   op.require(bits == 2 || bits == 4 || bits == 8, "bits is {}, not 2, 4 or 8", bits);
   return static_cast<int>(bits);
-}
-
-// Unpacks code number `place` from a row of bytes. The first code of a byte is in its low bits.
-Expr code_at(const std::function<Expr(const Dim&)>& byte, const Dim& place, int bits) {
-  return bits == 8 ? byte(place) : ir::code_in_byte(bits, byte(floor_div(place, 8 / bits)), place);
 }
 
 // Reads `x` as a tensor of `shape`. Exporters write MatMulNBits' inputs either in their documented shape or flat, so
@@ -51,11 +45,10 @@ Formula weights_of(Call& op, int64_t size_n, int64_t size_k) {
   return [=, &op](const Index& i) {
     const Dim block = op.has_input(kBlockOfRow) ? checked_position(op, op.input(kBlockOfRow)({i[1]}), blocks, "g_idx")
                                                 : floor_div(i[1], block_size);
-    const Expr code = code_at([&](const Dim& at) { return bytes({i[0], at}); }, i[1], bits);
+    const Expr code = code_at(bytes, i, bits);
     if (!zero_points) return dequantized(code, 1 << (bits - 1), scales({i[0], block}));
     if (are_packed) {
-      return dequantized(code, code_at([&](const Dim& at) { return zero_points({i[0], at}); }, block, bits),
-                         scales({i[0], block}));
+      return dequantized(code, code_at(zero_points, {i[0], block}, bits), scales({i[0], block}));
     }
     return dequantized(cast(code, DataType::kFloat32), zero_points({i[0], block}), scales({i[0], block}));
   };
@@ -94,9 +87,7 @@ Outputs lower_gather_block_quantized(Call& op) {
   // A uint8 tensor may hold several 2-bit or 4-bit codes in each element, packed along its last axis.
   const bool in_bytes = data.type == DataType::kUint8;
   const int bits = in_bytes ? bits_of(op) : 8;
-  const auto code = [&](const Value& codes, const Index& i) {
-    return code_at([&](const Dim& at) { return codes(join(slice(i, 0, i.size() - 1), {at})); }, i.back(), bits);
-  };
+  const auto code = [&](const Value& codes, const Index& i) { return code_at(codes, i, bits); };
   Shape table = data.shape;
   table.back() = table.back() * (8 / bits);
 

@@ -4,6 +4,7 @@
 #include "ops/lowering/node_builder.h"
 #include "ops/lowering/operator.h"
 #include "ops/lowering/scalar_functions.h"
+#include "ops/quantized/affine.h"
 
 namespace pumice::ops {
 namespace {
@@ -37,7 +38,7 @@ Outputs lower_fp4(Call& op) {
   const Formula scale = block_scales(op, shape, 16);
   const Expr global_scale = op.scalar(3);
   const auto weight = [&](const Index& i) {
-    const Expr code = ir::code_in_byte(4, bytes({i[0], floor_div(i[1], 2)}), i[1]);
+    const Expr code = code_at(bytes, i, 4);
     return ir::decode(DataType::kFloat4E2M1, code) * (global_scale * ir::decode(DataType::kFloat8E4M3, scale(i)));
   };
   return multiply(op, shape, weight, 5, std::identity());

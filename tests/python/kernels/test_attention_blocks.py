@@ -1,5 +1,8 @@
 """The ways in which an attention kernel divides its keys, where some threads get no key or only masked ones."""
 
+import math
+import re
+
 import numpy as np
 import pytest
 from onnxruntime_ep_pumice._trace import Record
@@ -29,7 +32,7 @@ def test_flash_decoding_splits_a_growing_number_of_keys(precision: str) -> None:
     g, output = masked_attention(2, 3, 5, 8, 24, -INF)
     source = g.model(output, {"x0": [2, 2, "keys", 8], "x2": [3, "keys"], "x3": [2, 2, "keys", 24]})
     session, trace = traced(source, gpu_only(), precision=precision)
-    workgroups = []
+    splits = []
     for keys in (5, 70, 1100, 5000):
         query, key, value = operands(3, keys, 8, 24)
         mask = hidden(3, keys)
@@ -38,9 +41,10 @@ def test_flash_decoding_splits_a_growing_number_of_keys(precision: str) -> None:
         assert_close(session.run(None, inputs), reference(source, inputs), TOLERANCES[precision])
         (dispatch,) = dispatches_of(trace.read()["programs"][0], "attention")
         assert "decoding" in dispatch["variant"]
-        workgroups.append(dispatch["groups"])
-    # Each of the 12 queries has at most one workgroup at first, and several in the end.
-    assert workgroups[0] <= 12 < workgroups[-1]
+        # Each of the 4 heads has 3 queries, which a workgroup may take together.
+        queries = int(re.search(r"queries=(\d+)", dispatch["variant"])[1])
+        splits.append(dispatch["groups"] / (4 * math.ceil(3 / queries)))
+    assert splits[0] == 1 < splits[-1]
 
 
 @on_devices("emulated_mma,many_units")

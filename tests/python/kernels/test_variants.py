@@ -259,9 +259,7 @@ def test_gemv(strategy: str, bits: int, rows: int) -> None:
         problem = quantized_weights(bits, rows, 45, 2101) if bits == 4 else whole_numbers("fp16", rows, 45, 2101)
         variants = [each for each in problem.variants if strategy_of(each) == "gemv"]
         assert len(variants) > 4
-        check_variants(
-            [(variant, [problem]) for variant in (variants if RUNS_ALL else variants[:: len(variants) // 3])]
-        )
+        check_variants([(variant, [problem]) for variant in (variants if RUNS_ALL else variants[::2])])
 
 
 def softmax(*shape: int) -> Problem:
