@@ -1,8 +1,6 @@
-// LinearAttention and GatedDeltaNet, in their recurrent form. Each head has a state matrix, `memory`, and a loop on the
-// device visits the tokens in order. A token decays the state (the gated rules), adds the outer product of its key and
-// its value, and reads the state with its query. The delta rules first subtract from the value what the state recalls
-// for that key. Yang, Kautz and Hatamizadeh, "Gated Delta Networks", arXiv:2412.06464.
+// LinearAttention and GatedDeltaNet: two spellings of the recurrence in linear_recurrence.h.
 #include "ops/attention/heads.h"
+#include "ops/attention/linear_recurrence.h"
 #include "ops/lowering/checks.h"
 #include "ops/lowering/node_builder.h"
 #include "ops/lowering/operator.h"
@@ -11,78 +9,6 @@
 
 namespace pumice::ops {
 namespace {
-
-struct Recurrence {
-  // Heads, as heads.h defines them. There is a state for each head of the values. Consecutive states may share a key,
-  // and either they share a query or consecutive queries share them.
-  Value query;
-  Value key;
-  Value value;
-  Formula past;         // Over [batch, state, key channel, value channel].
-  Formula log_decay;    // Over [batch, state, token, key channel]. Null without a gate.
-  Formula beta;         // Over [batch, state, token]. Null without the delta rule.
-  int64_t history = 0;  // How many of the last states to keep.
-};
-
-struct Recurred {
-  Value output;  // Heads.
-  Value memory;
-  Value history;  // With one more axis in front. Only if it was asked for.
-};
-
-Recurred recur(Call& op, const Recurrence& r) {
-  const Dim& batch = r.value.shape[0];
-  const Dim& states = r.value.shape[1];
-  const Dim& tokens = r.value.shape[2];
-  const Dim& head_size = r.query.shape[3];
-  const Dim outputs = op.at_most(r.query.shape[1], states) ? states : r.query.shape[1];
-  const Dim states_of_key = divide_evenly(op, states, r.key.shape[1], "the number of value heads");
-  const Dim outputs_of_state = divide_evenly(op, outputs, states, "the number of query heads");
-  const Dim outputs_of_query = divide_evenly(op, outputs, r.query.shape[1], "the number of value heads");
-  require_shape(op, r.query, {batch, r.query.shape[1], tokens, head_size}, "query");
-  require_shape(op, r.key, {batch, r.key.shape[1], tokens, head_size}, "key");
-  const float given_scale = op.real("scale", 0);
-  const Expr scale = given_scale != 0 ? given_scale : 1 / sqrt(size_as(head_size, DataType::kFloat32));
-
-  const Shape shape{batch, states, head_size, r.value.shape[3]};
-  const auto zeros = [](const Index&) { return Expr(0); };
-  Recurred result{.output = op.state(r.query.type, {batch, outputs, tokens, shape[3]}, zeros),
-                  .memory = op.state(DataType::kFloat32, shape, r.past)};
-  if (r.history > 0) result.history = op.state(DataType::kFloat32, join({r.history}, shape), zeros);
-  Value& memory = result.memory;
-  op.repeat(tokens, [&](const Dim& t) {
-    const auto key_at = [&](const Index& i) { return r.key({i[0], floor_div(i[1], states_of_key), t, i[2]}); };
-    const auto decayed = [&](const Index& i) {
-      return r.log_decay ? memory(i) * exp(r.log_decay({i[0], i[1], t, i[2]})) : memory(i);
-    };
-    Formula written = [&](const Index& i) { return r.value({i[0], i[1], t, i[2]}); };
-    if (r.beta) {
-      NodeBuilder recall(op);
-      const Index i = recall.loop_over(shape, {2});
-      const Index at{i[0], i[1], i[3]};
-      const Expr news = written(at) - recall.sum(decayed(i) * key_at(i));
-      written = recall.store(DataType::kFloat32, at, r.beta({i[0], i[1], t}) * news);
-    }
-
-    NodeBuilder write(op);
-    const Index i = write.keep(shape);
-    memory = write.update(memory, i, decayed(i) + key_at(i) * written({i[0], i[1], i[3]}));
-    if (r.history > 0) {
-      NodeBuilder keep(op);
-      const Index at = keep.keep(shape);
-      const Dim slot = t - tokens + r.history;
-      keep.only_if(!below(slot, 0));
-      result.history = keep.update(result.history, join({slot}, at), memory(at));
-    }
-
-    NodeBuilder read(op);
-    const Index j = read.loop_over({batch, outputs, head_size, shape[3]}, {2});
-    const Expr term = r.query({j[0], floor_div(j[1], outputs_of_query), t, j[2]}) *
-                      memory({j[0], floor_div(j[1], outputs_of_state), j[2], j[3]});
-    result.output = read.update(result.output, {j[0], j[1], t, j[3]}, scale * read.sum(term));
-  });
-  return result;
-}
 
 // Both operators have their decay and their beta at these inputs.
 constexpr size_t kDecay = 4;
@@ -117,7 +43,8 @@ Outputs lower_linear_attention(Call& op) {
     return result;
   };
   if (op.has_input(kDecay)) {
-    r.log_decay = [&, by_head = is_short(kDecay, states, states * head_size, "decay")](const Index& i) {
+    r.decays_by_head = is_short(kDecay, states, states * head_size, "decay");
+    r.log_decay = [&, by_head = r.decays_by_head](const Index& i) {
       return op.input(kDecay)({i[0], i[2], by_head ? i[1] : i[1] * head_size + i[3]});
     };
   }
@@ -160,7 +87,7 @@ class GatedDeltaNet {
                  .key = normalized(heads_of(kKey, heads * head_size, heads, head_size)),
                  .value = heads_of(kValue, 2 * heads * head_size, states, value_size),
                  .past = [&](const Index& i) { return state_({i[0], i[1], i[3], i[2]}); }};
-    if (op_.has_input(kDecay)) r.log_decay = log_decay();
+    if (op_.has_input(kDecay)) add_decay(r);
     if (op_.has_input(kBeta)) r.beta = beta();
     const Recurred result = recur(op_, r);
 
@@ -193,14 +120,15 @@ class GatedDeltaNet {
     return node.store(DataType::kFloat32, i, heads(i) / sqrt(node.sum(heads(i) * heads(i)) + 1e-12));
   }
 
-  Formula log_decay() const {
+  void add_decay(Recurrence& r) const {
     const Value& given = op_.input(kDecay);
     const Shape of_state{state_.shape[1], state_.shape[3]};
     const size_t rank = given.shape.size() > leading_.size() + 1 ? 2 : 1;
     require_shape(op_, given, join(leading_, slice(of_state, 0, rank)), "decay");
-    Formula raw = [=, this](const Index& i) { return given(token_major(i, slice(Index{i[1], i[3]}, 0, rank))); };
+    r.decays_by_head = rank == 1;
+    r.log_decay = [=, this](const Index& i) { return given(token_major(i, slice(Index{i[1], i[3]}, 0, rank))); };
     const std::string activation = op_.text("gate_activation", "none");
-    if (activation == "none") return raw;
+    if (activation == "none") return;
 
     const bool is_softplus = activation == "softplus" || activation == "qwen";
     op_.require(is_softplus || activation == "sigmoid" || activation == "kda", "gate_activation '{}' is unknown",
@@ -211,7 +139,8 @@ class GatedDeltaNet {
     const bool by_head = op_.equals(element_count(bias.shape), of_state[0]);
     if (!by_head)
       op_.unify(element_count(bias.shape), element_count(of_state), "the size of dt_bias and that which it must have");
-    return [=, least = op_.real("gate_lower_bound", -5)](const Index& i) {
+    r.decays_by_head &= by_head;
+    r.log_decay = [=, raw = r.log_decay, least = op_.real("gate_lower_bound", -5)](const Index& i) {
       const Expr x = raw(i) + bias(unflatten(by_head ? i[1] : i[1] * of_state[1] + i[3], bias.shape));
       const Expr rate = exp(log_rate({i[1]}));
       return is_softplus ? -rate * softplus(x) : least * sigmoid(rate * x);
