@@ -23,6 +23,7 @@ void for_each_expression(NodeType& node, Visit visit) {
       },
       [&](Like<NodeType, Reduce>& reduce) {
         for (auto& reduction : reduce.reductions) visit(reduction.term);
+        if (reduce.condition) visit(*reduce.condition);
       },
       [&](Like<NodeType, Contract>& contract) {
         for (auto* expr : {&contract.lhs, &contract.rhs, &contract.condition}) visit(*expr);

@@ -32,6 +32,7 @@ struct Reduce {
   std::vector<Reduction> reductions;
   // Whether the node stores at every reduced point too, as Softmax does.
   bool spreads = false;
+  std::optional<Expr> condition;  // As a Map's. Only the last pass that fuses sets it.
 };
 
 // The tensors of a packed weight that stays quantised, as (code - zero point) * scale.

@@ -62,6 +62,7 @@ class Printer {
         [&](const Reduce& reduce) {
           for (int i = 0; const Reduction& reduction : reduce.reductions)
             lines += line(fmt::format("result{} = {} over", i++, name_of(reduction.combine)), reduction.term);
+          if (reduce.condition) lines += line("only if", *reduce.condition);
         },
         [&](const Contract& contract) {
           if (contract.half_operands) primitive += ".half";

@@ -62,6 +62,9 @@ class NodeVerifier {
   Scope verify(const Reduce& reduce, uint64_t kept, uint64_t all) const {
     int results = 0;
     for (const Reduction& reduction : reduce.reductions) check(reduction.term, {all, results++});
+    require(!reduce.condition || (reduce.spreads && graph_.phase == Phase::kPacked),
+            "only a norm that is ready to become a kernel has a condition");
+    if (reduce.condition) check(*reduce.condition, {all});
     return {reduce.spreads ? all : kept, results};
   }
 

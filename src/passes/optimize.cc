@@ -54,7 +54,10 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
     run("concats", concatenate_in_place);
   }
   run("pack", pack_weights, profile, options.half_precision);
-  if (options.fuse) run("inline-norms", inline_norms, symbols, profile);
+  if (options.fuse) {
+    run("inline-norms", inline_norms, symbols, profile);
+    run("head-norms", fuse_head_norms);
+  }
   identify_folded_tensors(graph);
   verify(graph, "all passes");  // Always, since an error is better than a wrong answer.
   run("share-shaders", share_shaders);

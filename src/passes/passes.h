@@ -106,6 +106,9 @@ void pack_weights(ir::Graph& graph, const DeviceProfile& profile, bool half_prec
 // A norm of very few rows moves into the prologues of the GEMVs that read it.
 void inline_norms(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profile);
 
+// A rotary embedding, or the update of a KV cache, moves into the store of the norm before it.
+void fuse_head_norms(ir::Graph& graph);
+
 // Gives each folded tensor an identity, so that the programs of an ORT session share it.
 void identify_folded_tensors(ir::Graph& graph);
 

@@ -120,7 +120,7 @@ class ReduceKernel : public Kernel {
     const Dim iterations = ceil_div(length_, row_threads);
     const bool unrolled = is_unrolled(std::get<ReduceVariant>(variant));
     std::vector<Expr> cached = worth_caching(node);
-    if (reduce_.spreads && iterations == 1 && !cached.empty()) {
+    if (reduce_.spreads && !reduce_.condition && iterations == 1 && !cached.empty()) {
       const std::vector<Expr> weights = worth_prefetching(target_.graph, node);
       if (components_ * (std::ssize(cached) + std::ssize(weights)) <= table_.max_cached_values)
         cached = join(cached, weights);
@@ -154,7 +154,7 @@ class ReduceKernel : public Kernel {
     CodeWriter code(shader, reduce_.spreads ? components_ : results());
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, reduce_.reductions.size(), reduce_.spreads ? cached : std::vector<Expr>{});
-    code.store(node.output, loops(node.position), loops(node.value));
+    code.store(node.output, loops(node.position), loops(node.value), loops(reduce_.condition.value_or(truth(true))));
     holes["store"] = code.finish();
     return shader.finish("kernels/reduce/reduce.glsl", holes);
   }

@@ -120,7 +120,7 @@ Value apply_rope(Call& op, const Value& heads, const Rope& rope) {
   // How far the second element of a pair lies from the first.
   const Dim distance = rope.interleaved ? 1 : pairs;
   return op.map(heads.type, heads.shape, [&](const Index& i) {
-    const Dim side = rope.interleaved ? mod(i[3], 2) : floor_div(i[3], pairs);
+    const Dim side = mod(floor_div(i[3], distance), 2);
     const auto [cosine, sine] = rope.cos_sin(i[0], i[2], rope.interleaved ? floor_div(i[3], 2) : mod(i[3], pairs));
     const Expr partner = heads({i[0], i[1], i[2], i[3] + distance * (1 - 2 * side)});
     return branch(below(i[3], width), heads(i) * cosine + where(below(side, 1), -partner, partner) * sine, heads(i));
