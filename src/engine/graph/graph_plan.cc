@@ -166,7 +166,7 @@ GraphPlan::GraphPlan(std::shared_ptr<CompiledGraph> graph, std::span<const Tenso
   match_ = executable_->compile_for(std::move(facts));
 }
 
-int64_t GraphPlan::temporary_bytes() const { return rng_state_offset() + vulkan::kBufferAlignment; }
+int64_t GraphPlan::temporary_bytes() const { return runtime::ExternalRun::temporary_bytes(match_.instance->loaded); }
 
 runtime::ExternalRun GraphPlan::record(VkCommandBuffer_T* commands, std::span<const Binding> inputs,
                                        std::span<const Binding> outputs, const Binding& temporary) const {
@@ -202,12 +202,9 @@ runtime::ExternalRun GraphPlan::record(VkCommandBuffer_T* commands, std::span<co
   const vulkan::Region all = bind(temporary, temporary_bytes(), [] { return "the temporary memory"; });
 
   vulkan::CommandBuffer recorder(device, commands);
-  if (const auto state = executable_->next_rng_state()) {
-    sources.back() = all.part(rng_state_offset(), sizeof(*state));
-    recorder.write(sources.back(), std::as_bytes(std::span(&*state, 1)));
-  }
-  return {recorder,         live.loaded(),    loaded, sources, results, all.part(0, rng_state_offset()),
-          memory.profile(), graph_->reports()};
+  const auto state = executable_->next_rng_state();
+  const auto rng_state = state ? std::as_bytes(std::span(&*state, 1)) : std::span<const std::byte>();
+  return {recorder, live.loaded(), loaded, sources, rng_state, results, all, memory.profile(), graph_->reports()};
 }
 
 std::optional<std::string> GraphPlan::check(const runtime::ExternalRun& run) const {

@@ -39,8 +39,6 @@ class GraphPlan {
   std::optional<std::string> check(const runtime::ExternalRun& run) const;
 
  private:
-  int64_t rng_state_offset() const { return runtime::ExternalRun::temporary_bytes(match_.instance->loaded); }
-
   std::shared_ptr<CompiledGraph> graph_;
   std::vector<std::vector<int64_t>> output_shapes_;
   Executable* executable_ = nullptr;

@@ -17,6 +17,9 @@ constexpr int64_t kFaultBytes = sizeof(program::FaultRecord);
 
 int64_t counters_offset(const program::Plan& plan) { return round_up(plan.arena_bytes, vulkan::kBufferAlignment); }
 int64_t counter_bytes(const program::Plan& plan) { return plan.counters * int64_t{sizeof(uint32_t)}; }
+int64_t rng_state_offset(const program::Plan& plan) {
+  return round_up(counters_offset(plan) + counter_bytes(plan), vulkan::kBufferAlignment);
+}
 
 bool overlap(const Region& a, const Region& b) {
   return std::min(a.bytes, b.bytes) > 0 && a.address() < b.address() + b.bytes && b.address() < a.address() + a.bytes;
@@ -51,18 +54,23 @@ const program::Plan& plan_for(const program::Program& program, const LoadedPlan&
 }  // namespace
 
 int64_t ExternalRun::temporary_bytes(const LoadedPlan& loaded) {
-  return round_up(counters_offset(*loaded.plan) + counter_bytes(*loaded.plan), vulkan::kBufferAlignment);
+  return rng_state_offset(*loaded.plan) + vulkan::kBufferAlignment;
 }
 
 ExternalRun::ExternalRun(vulkan::CommandBuffer& commands, const LoadedProgram& program, const LoadedPlan& loaded,
-                         std::span<const Region> inputs, std::span<const Region> results, Region temporary,
-                         const DeviceProfile& profile, BufferPool& reports)
+                         std::span<const Region> inputs, std::span<const std::byte> rng_state,
+                         std::span<const Region> results, Region temporary, const DeviceProfile& profile,
+                         BufferPool& reports)
     : plan_(plan_for(program.program(), loaded, inputs, results, temporary)),
       resources_(program.resources()),
       report_(reports.acquire(kFaultBytes + range_flag_bytes(plan_))) {
+  std::vector<Region> sources(inputs.begin(), inputs.end());
+  const Region state = temporary.part(rng_state_offset(plan_), std::ssize(rng_state));
+  if (!rng_state.empty()) sources.back() = state;
   std::vector<uint64_t> table;
   for (const Binding& binding : program.program().bindings)
-    table.push_back((binding.kind == Binding::Kind::kInput ? inputs : results)[binding.index].address());
+    table.push_back(
+        (binding.kind == Binding::Kind::kInput ? sources[binding.index] : results[binding.index]).address());
   const Region report{report_.get(), 0, report_->size()};
   const PlacedPlan placed{plan_, resources_, temporary.part(0, plan_.arena_bytes),
                           temporary.part(counters_offset(plan_), counter_bytes(plan_)), report.part(0, kFaultBytes)};
@@ -71,6 +79,7 @@ ExternalRun::ExternalRun(vulkan::CommandBuffer& commands, const LoadedProgram& p
   std::fill_n(report_->mapped(), report.bytes, std::byte{});
   commands.fill_zero(placed.fault_record);
   commands.fill_zero(placed.counters);
+  commands.write(state, rng_state);
   record_header(commands, placed, table);
   commands.full_barrier();
   record_whole(commands, placed, profile);

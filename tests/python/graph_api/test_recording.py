@@ -149,6 +149,21 @@ def test_random_numbers_and_outputs_that_need_no_kernel(gpu) -> None:
     assert_close(first[1:], [x, int64s(3, 4), x + 1])
 
 
+def test_a_refused_run_records_nothing(gpu) -> None:
+    """The input lies at the end of the temporary memory, where the state of the random numbers would go."""
+    g = Graph()
+    output = g.node("Add", g.input("float32", (64,)), g.node("RandomUniform", shape=[64]))
+    plan = g.compile(output, device_id=gpu.id).plan([Layout.of([64])])
+    untouched = bytes([UNTOUCHED]) * plan.temporary_bytes
+    (temporary, contents), (result, _) = Frame.filled(gpu, untouched), gpu.buffer(256)
+    commands = gpu.commands()
+    with gpu.recording(commands), pytest.raises(Failure, match="temporary memory overlaps") as failure:
+        plan.record(commands, [Binding(temporary.buffer, temporary.size - 256, 256)], [result], temporary)
+    failure.value.__traceback__ = None
+    gpu.runner(commands)()
+    assert contents.raw == untouched
+
+
 def test_mistakes(gpu) -> None:
     def refused(message, result, function, *arguments):
         with pytest.raises(Failure, match=message) as failure:
