@@ -27,6 +27,7 @@ Operands Operands::of(const ir::Node& node) {
   const Type of_integers = contract.has_int8_words() ? Type::kInt8 : Type::kInt32;
   const Operands operands{.type = is_float(contract.sum_type()) ? of_floats : of_integers,
                           .code_bits = contract.packed_codes ? contract.packed_codes->bits : 0,
+                          .code_block = contract.packed_codes ? contract.packed_codes->block : 0,
                           .sums_rows = contract.sums_rows};
   return contract.packed_rhs ? with_packed_rhs(operands, node) : operands;
 }
@@ -64,16 +65,22 @@ std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, co
   for (const auto make :
        {make_bf16x3, make_mma, make_coopmat, make_simt_dot, make_simt_packed, make_simt_half, make_simt}) {
     strategy = make(profile, operands);
+    if (!strategy || (operands.code_bits != 0 && !strategy->quantized_layout(operands.code_bits, operands.code_block)))
+      continue;
     // A table may have no tiles for a strategy, and matrix units may have a shape so large that none fits.
     const auto fits = [&](const GemmTuning::Entry& entry) { return strategy->fits(profile, {entry.tile}); };
-    if (strategy && std::ranges::any_of(strategy->tuning(*profile.architecture).tiles, fits)) break;
+    if (std::ranges::any_of(strategy->tuning(*profile.architecture).tiles, fits)) break;
   }
   ensure(!operands.sums_rows || strategy->traits().can_sum_rows, "only a GEMM that can sum its rows is asked to");
   return strategy;
 }
 
-std::unique_ptr<const Strategy> strategy_once_packed(const DeviceProfile& profile, const ir::Node& node) {
-  return choose_strategy(profile, with_packed_rhs(Operands::of(node), node));
+std::unique_ptr<const Strategy> strategy_once_packed(const DeviceProfile& profile, const ir::Node& node, int code_bits,
+                                                     int64_t code_block) {
+  Operands operands = with_packed_rhs(Operands::of(node), node);
+  operands.code_bits = code_bits;
+  operands.code_block = code_block;
+  return choose_strategy(profile, operands);
 }
 
 int k_alignment(const ir::Contract& contract) { return contract.half_operands ? 8 : 4; }

@@ -44,7 +44,9 @@ struct Operands {
 
   Type type{};
   bool packed_rhs = false;
-  int code_bits = 0;  // Of a packed rhs that stays quantised.
+  // Of a packed rhs that stays quantised, as in ir::PackedCodes.
+  int code_bits = 0;
+  int64_t code_block = 0;
   bool sums_rows = false;
   bool needs_float_sums = false;  // A packed rhs was scaled too high for sums in fp16. See scale_weights.cc.
   // The fixed sizes of a packed rhs.
@@ -96,7 +98,7 @@ class Strategy {
   int64_t tile_count(const GemmTile& tile, const Problem& problem) const;
 
   virtual PackedLayout packed_layout() const = 0;
-  // For codes of `bits` bits, `block` of which share a scale. Nothing if it decodes a weight from where that lies.
+  // For codes of `bits` bits, `block` of which share a scale. Nothing if it cannot take them.
   virtual std::optional<QuantizedLayout> quantized_layout(int /*bits*/, int64_t /*block*/) const { return {}; }
 
   // For a product whose weight it has packed. Its kernel is null if tiles must take even one row.
@@ -125,8 +127,9 @@ inline const Architecture::Gemm& table_of(const GemmVariant& variant, const Devi
 
 // The fastest that the device has for these operands. `profile` outlives it.
 std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands);
-// The one that would take the node if its rhs, a weight of fixed sizes, were packed.
-std::unique_ptr<const Strategy> strategy_once_packed(const DeviceProfile& profile, const ir::Node& node);
+// The one that would take the node if its rhs, a weight of fixed sizes, were packed: as values, or as such codes.
+std::unique_ptr<const Strategy> strategy_once_packed(const DeviceProfile& profile, const ir::Node& node,
+                                                     int code_bits = 0, int64_t code_block = 0);
 
 // Every strategy fetches whole vectors of an operand whose neighbours along K come in aligned runs of this length.
 int k_alignment(const ir::Contract& contract);

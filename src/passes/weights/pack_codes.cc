@@ -16,19 +16,20 @@ namespace pumice::passes {
 using namespace ir;
 using kernels::gemm::QuantizedLayout;
 using kernels::gemm::Strategy;
+using kernels::gemm::strategy_once_packed;
 
 namespace {
 
+constexpr int64_t kShortestBlock = 8;  // The codes that a thread decodes at a time.
 constexpr int64_t kLongestBlock = 256;
 
 Expr as_word(const Expr& value) { return cast(value, DataType::kUint32); }
 
-// The longest run along K over which `parameters` stay the same, if it is a multiple of the `chunk` that a thread
-// takes.
-std::optional<int64_t> block_of(const Expr& parameters, const Dim& k, int64_t chunk, int64_t k_step) {
+// The longest run along K over which `parameters` stay the same.
+std::optional<int64_t> block_of(const Expr& parameters, const Dim& k, int64_t k_step) {
   const int64_t extent = extent_of(k).offset();
   if (!parameters.depends_on(k)) return round_up(extent, k_step);
-  for (int64_t block = kLongestBlock; block >= chunk; block /= 2) {
+  for (int64_t block = kLongestBlock; block >= kShortestBlock; block /= 2) {
     const StripMined blocks(ceil_div(extent, block), block);
     if (!Rewriter({k}, {blocks.index})(parameters).depends_on(blocks.inner)) return block;
   }
@@ -108,25 +109,38 @@ int64_t k_step_of(const Strategy& strategy) {
 // Packed codes are unsigned.
 int bias_of(const Expr& code, int bits) { return is_unsigned(code.type()) ? 0 : 1 << (bits - 1); }
 
-std::optional<CodeFormat> format_for(const Graph& graph, const Node& gemm, const Strategy& strategy) {
+// How a quantised weight is packed, and for whom.
+struct Packing {
+  CodeFormat format;
+  std::unique_ptr<const Strategy> strategy;
+};
+
+std::optional<Packing> packing_of(const Graph& graph, const Node& gemm, const DeviceProfile& profile) {
   const auto match = match_weight(gemm);
   const GemmLoops loops = GemmLoops::of(gemm);
   if (!match || loops.k == 0 || element_count(extents_of({loops.n, loops.k})) == 0) return std::nullopt;
   const int bits = significant_bits(graph, match->code);
-  const auto block = block_of(*match->scale + cast(match->zero_point, DataType::kFloat32), loops.k,
-                              strategy.traits().chunk_elements, k_step_of(strategy));
-  if (bits < 4 || !block || !strategy.quantized_layout(bits, *block)) return std::nullopt;
+  const auto block_for = [&](const Strategy& strategy) {
+    return block_of(*match->scale + cast(match->zero_point, DataType::kFloat32), loops.k, k_step_of(strategy));
+  };
+  // The strategy for a weight of values may leave such codes to a slower one.
+  const auto block = block_for(*strategy_once_packed(profile, gemm));
+  if (bits < 4 || !block) return std::nullopt;
+  auto strategy = strategy_once_packed(profile, gemm, bits, *block);
 
   const auto literal = (match->zero_point + bias_of(match->code, bits)).constant();
   if (literal ? literal->integer >> bits != 0 : significant_bits(graph, match->zero_point.operands()[0]) > bits)
     return std::nullopt;
-  return CodeFormat{bits, *block, literal ? std::optional(static_cast<int>(literal->integer)) : std::nullopt};
+  const CodeFormat format{bits, block_for(*strategy).value(),
+                          literal ? std::optional(static_cast<int>(literal->integer)) : std::nullopt};
+  return Packing{format, std::move(strategy)};
 }
 
 }  // namespace
 
 std::optional<CodeFormat> packed_format(const Graph& graph, const Node& gemm, const DeviceProfile& profile) {
-  return format_for(graph, gemm, *kernels::gemm::strategy_once_packed(profile, gemm));
+  const auto packing = packing_of(graph, gemm, profile);
+  return packing ? std::optional(packing->format) : std::nullopt;
 }
 
 bool will_be_packed(const Graph& graph, const Node& gemm, const DeviceProfile& profile) {
@@ -134,10 +148,11 @@ bool will_be_packed(const Graph& graph, const Node& gemm, const DeviceProfile& p
          (!is_quantized_weight(graph, gemm.as<Contract>()->rhs) || packed_format(graph, gemm, profile));
 }
 
-std::vector<Tie> pack_codes(Graph& graph, Node& gemm, const Strategy& strategy) {
-  const auto format = format_for(graph, gemm, strategy);
-  if (!format) return {};
-  const auto [bits, block, literal] = *format;
+std::vector<Tie> pack_codes(Graph& graph, Node& gemm, const DeviceProfile& profile) {
+  const auto packing = packing_of(graph, gemm, profile);
+  if (!packing) return {};
+  const auto [bits, block, literal] = packing->format;
+  const Strategy& strategy = *packing->strategy;
   Contract& contract = *gemm.as<Contract>();
   const GemmLoops loops = GemmLoops::of(gemm);
   const auto match = match_weight(gemm);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/gemm/strategy.h"
+#include "hardware/device_profile.h"
 #include "passes/weights/packed_layout.h"
 
 namespace pumice::passes {
@@ -23,6 +23,6 @@ std::optional<CodeFormat> packed_format(const ir::Graph& graph, const ir::Node& 
 bool will_be_packed(const ir::Graph& graph, const ir::Node& gemm, const DeviceProfile& profile);
 
 // Does nothing if there is no such format. Returns the constants that can be read from the packed copies.
-std::vector<Tie> pack_codes(ir::Graph& graph, ir::Node& gemm, const kernels::gemm::Strategy& strategy);
+std::vector<Tie> pack_codes(ir::Graph& graph, ir::Node& gemm, const DeviceProfile& profile);
 
 }  // namespace pumice::passes

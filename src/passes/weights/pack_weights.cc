@@ -38,8 +38,8 @@ std::optional<Tie> tie_of(const Graph& graph, const Node& gemm, const Expr& sour
 
 std::vector<Tie> pack_rhs(Graph& graph, Node& gemm, const DeviceProfile& profile, bool half_precision) {
   Contract& contract = *gemm.as<Contract>();
+  if (is_quantized_weight(graph, contract.rhs)) return pack_codes(graph, gemm, profile);
   const auto strategy = kernels::gemm::strategy_once_packed(profile, gemm);
-  if (is_quantized_weight(graph, contract.rhs)) return pack_codes(graph, gemm, *strategy);
   const Expr source = contract.rhs;
   contract.packed_rhs = true;
   contract.rhs =

@@ -5,7 +5,7 @@ import onnxruntime as ort
 import pytest
 
 from benchmarks.models.decoders import DECODERS, SeededBuilder, seeded
-from support.devices import DEFAULT, on_devices
+from support.devices import COOPMAT, DEFAULT, XE2, on_devices
 from support.graphs import Graph, Weight, assert_close, counted, normal, on_cpu, on_gpu, unoptimized
 from support.quantized import codes, scales
 from support.sessions import gpu_only, traced
@@ -41,6 +41,8 @@ def feeds_of(session: ort.InferenceSession, batch: int, tokens: int, dtype: str)
         ("emulated_mma", "float16", True, 1, 21),
         ("emulated_mma=rdna3,no_bfloat16", "float16", True, 7, 1),
         ("no_matrix", "float16", True, 1, 1),
+        (COOPMAT, "float16", True, 1, 21),
+        (XE2, "float16", True, 2, 1),
         (DEFAULT, "float32", False, 2, 1),
     ],
     indirect=["device"],
@@ -55,7 +57,7 @@ def test_a_step(dtype: str, four_bits: bool, batch: int, tokens: int) -> None:
             assert abs(got - wanted)[row, ..., : last + 1, :].max() < limit * abs(wanted).max()
 
 
-@on_devices("no_matrix")
+@on_devices("no_matrix", COOPMAT)
 def test_a_token_waits_for_five_levels_in_a_layer() -> None:
     """The projections, attention, its output, the gated product and the last one."""
 

@@ -1,9 +1,9 @@
-"""Products of a few rows and a packed weight without matrix units, and the tiles that read the same weight for more."""
+"""Products of a few rows and a packed weight that skip the matrix units, and the tiles that read the same weight for more."""
 
 import numpy as np
 import pytest
 
-from support.devices import on_devices
+from support.devices import COOPMAT, XE2, on_devices
 from support.graphs import EXACT, Case, Graph, Weight, assert_close, unoptimized, whole
 from support.plans import plan_of, strategies_in
 from support.quantized import matmul_nbits
@@ -45,14 +45,23 @@ def test_a_quantised_weight(case: Case) -> None:
     check_gemv(case, "fp32")
 
 
+@on_devices(COOPMAT)
+@pytest.mark.parametrize("case", WEIGHTS[1:5] + CODES[1:5], ids=str)
+def test_beside_matrix_units_of_unknown_layout(case: Case) -> None:
+    check_gemv(case, "fp16")
+
+
 @on_devices("no_float16_arithmetic,no_subgroups,minimum_limits")
 def test_on_the_least_device() -> None:
     check_gemv(WEIGHTS[1], "fp16")
     check_gemv(CODES[3], "fp32")
 
 
-@on_devices("no_matrix")
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("no_matrix", "fp32"), ("no_matrix", "fp16"), (COOPMAT, "fp16"), ("emulated_mma", "fp32"), (XE2, "fp16")],
+    indirect=["device"],
+)
 def test_one_packed_weight_serves_a_prompt_and_its_tokens(precision: str) -> None:
     prompt = whole(21, 160, most=1)
     case = matmul_nbits(prompt, 37, 4, 32, "packed")

@@ -133,7 +133,7 @@ def test_one_warning_names_the_node_and_the_rest_stays_narrow(capfd: pytest.Capt
 
 def test_a_run_warns_once_for_all_of_its_stages(capfd: pytest.CaptureFixture[str]) -> None:
     g = Graph()
-    source = g.model(times(g, g.Compress(times(g, 1e6 * normal(4, WIDTH)), np.ones(4, bool), axis=0)), False)
+    source = g.model(times(g, g.Compress(times(g, 1e6 * normal(8, WIDTH)), np.ones(8, bool), axis=0)), False)
     assert_near(pumice.session(source, precision="fp16").run(None, g.inputs), reference(source, g.inputs))
     assert capfd.readouterr().err.count("repeated a run") == 1
 

@@ -39,6 +39,8 @@ COOPMAT = "no_mma_layout"
 OWN_LAYOUT = "architecture=hopper"
 # Other vendors' matrix units, each with its own table. NVIDIA's are plain "emulated_mma".
 OTHER_LAYOUTS = [f"emulated_mma={name},no_bfloat16" for name in ("rdna3", "rdna4", "xe2")]
+# Its kernels for `mma` take no quantised weight.
+XE2 = OTHER_LAYOUTS[-1]
 # Without matrix units, halves are multiplied by packed fp16 instructions, or else by fp32 ones.
 PACKED_HALVES = "no_matrix,no_float16_dot_product,architecture=hopper"
 WIDENED_HALVES = "no_float16_arithmetic,architecture=apple"

@@ -1,6 +1,7 @@
 // GEMM of fp16 or int8 on any matrix units, which VK_KHR_cooperative_matrix loads from shared memory.
 #include <algorithm>
 
+#include "kernels/gemm/gemv/gemv_kernel.h"
 #include "kernels/gemm/shared_memory/shared_memory_gemm.h"
 
 namespace pumice::kernels::gemm {
@@ -15,15 +16,20 @@ class Coopmat : public SharedMemoryGemm {
                           .fragment = fragment,
                           .subtile_threads = profile.subgroup_size,
                           .chunk_elements = operands.type == Operands::Type::kInt8 ? 4 : 8,
-                          .tuning = &Architecture::Gemm::coopmat}),
+                          .tuning = &Architecture::Gemm::coopmat,
+                          .packs_for_gemv = true}),
         is_int8_(operands.type == Operands::Type::kInt8),
         packed_rhs_(operands.packed_rhs) {}
 
   // Each fragment in one piece, column-major, with whole chunks in a column.
   PackedLayout packed_layout() const override {
     const int n = traits().fragment.n;
-    const int k = std::max(traits().fragment.k, 4);
+    const int k = std::max(traits().fragment.k, traits().chunk_elements);
     return {{kN, n}, {kK, k}, {kN, 1, n}, {kK, 1, k}};
+  }
+
+  std::optional<QuantizedLayout> quantized_layout(int bits, int64_t block) const override {
+    return gemv_code_layout(bits, block);
   }
 
   TileWork work(const GemmTile& tile, double k) const override {
