@@ -1,4 +1,4 @@
-"""Products of a few rows and a packed weight that skip the matrix units, and the tiles that read the same weight for more."""
+"""Products of a few rows and a packed weight that skip the matrix units, and tiles that read the same weight."""
 
 import numpy as np
 import pytest
