@@ -15,9 +15,10 @@ namespace pumice::compiler {
 class ArenaLayout {
  public:
   // `tasks` are in order of level. `header_bytes` are left free at the start, and `guard_bytes` after each block.
-  ArenaLayout(const ir::Graph& graph, std::span<const Task> tasks, ir::Evaluator& sizes, int64_t header_bytes,
-              int64_t guard_bytes);
+  ArenaLayout(const ir::Graph& graph, std::span<const Task> tasks, std::span<const int64_t> tensor_bytes,
+              int64_t header_bytes, int64_t guard_bytes);
 
+  bool holds(ir::TensorId id) const { return blocks_[id] >= 0; }
   // Offsets into the arena.
   int64_t tensor(ir::TensorId id) const { return start_ + memory_.offsets[blocks_[id]]; }
   int64_t scratch(size_t task) const { return start_ + memory_.offsets[task]; }
@@ -28,7 +29,8 @@ class ArenaLayout {
   const std::vector<program::Plan::Gap>& gaps() const { return gaps_; }
 
  private:
-  std::vector<Lifetime> find_lifetimes(const ir::Graph& graph, std::span<const Task> tasks, ir::Evaluator& sizes);
+  std::vector<Lifetime> find_lifetimes(const ir::Graph& graph, std::span<const Task> tasks,
+                                       std::span<const int64_t> tensor_bytes);
   void place_between_guard_bytes(std::span<const Lifetime> lifetimes, int64_t guard_bytes);
 
   // There is a block for each task's scratch memory, and then one for each intermediate tensor.

@@ -27,21 +27,25 @@ Word in_arena(int64_t offset) { return {static_cast<uint64_t>(offset), Word::Bas
 
 class Assembler {
  public:
-  Assembler(const CompiledStage& stage, std::span<const Choice> choices, ir::Evaluator& sizes, int64_t guard_bytes)
+  Assembler(const CompiledStage& stage, std::span<const Choice> choices, ir::Evaluator& sizes,
+            std::span<const int64_t> tensor_bytes, int64_t guard_bytes)
       : stage_(stage),
         choices_(choices),
         sizes_(sizes),
         tasks_(tasks_of(choices)),
         plan_{.range_flags_offset = std::ssize(stage.program.bindings) * kWordBytes},
         range_flags_(add_range_checks()),
-        arena_(lay_out_arena(guard_bytes)) {}
+        arena_(lay_out_arena(tensor_bytes, guard_bytes)) {}
 
   Plan assemble() && {
     plan_.arena_bytes = arena_.end();
     plan_.guard_bytes = arena_.gaps();
     plan_.dispatches.reserve(tasks_.size());
+    size_t words = 0;
+    for (const Choice& choice : choices_) words += choice.shader ? choice.shader->parameters.size() : 0;
+    plan_.words.reserve(words);
     for (size_t first = 0, end = 0; first < tasks_.size(); first = end) {
-      while (end < tasks_.size() && tasks_[end].node->loop == tasks_[first].node->loop) ++end;
+      while (end < tasks_.size() && tasks_[end].loop == tasks_[first].loop) ++end;
       add_iterations(first, end);
     }
     return std::move(plan_);
@@ -53,7 +57,8 @@ class Assembler {
     tasks.reserve(choices.size());
     for (const Choice& choice : choices) {
       const CompiledNode& node = *choice.node;
-      tasks.push_back({tasks.size(), &node.node(), node.tensors(), choice.dispatch.scratch_bytes, node.level()});
+      tasks.push_back({tasks.size(), &node.node(), node.tensors(), node.in_arena(), choice.dispatch.scratch_bytes,
+                       node.level(), node.loop()});
     }
     return tasks;
   }
@@ -75,10 +80,10 @@ class Assembler {
   }
 
   // This may also delay some tasks, to save memory.
-  ArenaLayout lay_out_arena(int64_t guard_bytes) {
-    ArenaLayout arena(stage_.graph, tasks_, sizes_, end_of_range_flags(), guard_bytes);
-    if (!limit_memory(stage_.graph, tasks_, sizes_, arena.unguarded_bytes())) return arena;
-    return {stage_.graph, tasks_, sizes_, end_of_range_flags(), guard_bytes};
+  ArenaLayout lay_out_arena(std::span<const int64_t> tensor_bytes, int64_t guard_bytes) {
+    ArenaLayout arena(stage_.graph, tasks_, tensor_bytes, end_of_range_flags(), guard_bytes);
+    if (!limit_memory(stage_.graph, tasks_, tensor_bytes, arena.unguarded_bytes())) return arena;
+    return {stage_.graph, tasks_, tensor_bytes, end_of_range_flags(), guard_bytes};
   }
 
   // Adds consecutive tasks that are all in one loop, or in none. A loop is unrolled: its iterations differ only in
@@ -128,7 +133,7 @@ class Assembler {
     using enum Parameter::Kind;
     switch (parameter.kind) {
       case kAddress:
-        if (!stage_.graph.tensors[parameter.tensor].is_known()) return in_arena(arena_.tensor(parameter.tensor));
+        if (arena_.holds(parameter.tensor)) return in_arena(arena_.tensor(parameter.tensor));
         return {place_of(parameter.tensor), Word::Base::kWeight};
       case kAddressSlot: return {place_of(parameter.tensor) * kWordBytes, Word::Base::kArena};
       case kScratch: return in_arena(arena_.scratch(task));
@@ -136,7 +141,8 @@ class Assembler {
       case kFaultRecord: return {0, Word::Base::kFaultRecord};
       case kRangeFlags: return in_arena(range_flags_[tasks_[task].number]);
       case kSite: plan_.sites.push_back(parameter.site); return {plan_.sites.size()};
-      case kReciprocal: return {kernels::reciprocal_of(sizes_(parameter.value).integer)};
+      case kSize: return {static_cast<uint64_t>(sizes_(parameter.size))};
+      case kReciprocal: return {kernels::reciprocal_of(sizes_(parameter.size))};
       case kValue: break;
     }
     return {bits_of(sizes_(parameter.value))};
@@ -160,8 +166,9 @@ class Assembler {
 
 }  // namespace
 
-Plan assemble(const CompiledStage& stage, std::span<const Choice> choices, ir::Evaluator& sizes, int64_t guard_bytes) {
-  return Assembler(stage, choices, sizes, guard_bytes).assemble();
+Plan assemble(const CompiledStage& stage, std::span<const Choice> choices, ir::Evaluator& sizes,
+              std::span<const int64_t> tensor_bytes, int64_t guard_bytes) {
+  return Assembler(stage, choices, sizes, tensor_bytes, guard_bytes).assemble();
 }
 
 }  // namespace pumice::compiler

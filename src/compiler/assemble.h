@@ -20,6 +20,6 @@ struct Choice {
 
 // `choices` are in order of their nodes' levels.
 program::Plan assemble(const CompiledStage& stage, std::span<const Choice> choices, ir::Evaluator& sizes,
-                       int64_t guard_bytes);
+                       std::span<const int64_t> tensor_bytes, int64_t guard_bytes);
 
 }  // namespace pumice::compiler

@@ -38,6 +38,15 @@ Digest identity_of(const kernels::Target& target, std::span<const ir::TensorId> 
   return hash;
 }
 
+std::vector<ir::TensorId> intermediate_homes(const ir::Graph& graph, std::span<const ir::TensorId> tensors) {
+  std::vector<ir::TensorId> homes;
+  for (const ir::TensorId id : tensors) {
+    if (const ir::TensorId home = graph.home_of(id); graph.tensors[home].role == ir::Role::kIntermediate)
+      homes.push_back(home);
+  }
+  return homes;
+}
+
 double product_of(const ir::Shape& factors, ir::Evaluator& sizes) {
   double product = 1;
   for (const ir::Dim& factor : factors) product *= static_cast<double>(sizes(factor));
@@ -50,11 +59,13 @@ CompiledNode::CompiledNode(const kernels::Target& target, program::NodeId id, in
     : id_(id),
       node_(target.node),
       tensors_(ir::join(node_.inputs(), {node_.output})),
+      in_arena_(intermediate_homes(target.graph, tensors_)),
       loops_(ir::extents_of(ir::join(node_.kept, node_.reduced))),
       matrix_work_(matrix_work_of(node_)),
       identity_(identity_of(target, tensors_)),
       kernel_(make_kernel(target)),
-      level_(level) {}
+      level_(level),
+      loop_(node_.loop) {}
 
 double CompiledNode::points(ir::Evaluator& sizes) const { return product_of(loops_, sizes); }
 
@@ -64,10 +75,9 @@ double CompiledNode::flops(ir::Evaluator& sizes) const {
 
 double CompiledNode::work(ir::Evaluator& sizes) const {
   constexpr double kFlopsForEachLoad = 32;  // About what a GPU can compute while memory delivers an element.
+  if (const double in_products = flops(sizes); in_products > 0) return in_products;
   // The results of a tile share its loads, so a point of its loops costs about one multiply-add.
-  if (node_.as<ir::Transform>()) return 2 * points(sizes);
-  const double in_products = flops(sizes);
-  return in_products > 0 ? in_products : kFlopsForEachLoad * points(sizes);
+  return (node_.as<ir::Transform>() ? 2 : kFlopsForEachLoad) * points(sizes);
 }
 
 std::string CompiledNode::tuning_key(ir::Evaluator& sizes) const {

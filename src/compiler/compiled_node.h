@@ -48,9 +48,11 @@ class CompiledNode {
 
   program::NodeId id() const { return id_; }
   const ir::Node& node() const { return node_; }
-  std::span<const ir::TensorId> tensors() const { return tensors_; }  // Its inputs, and then its output.
+  std::span<const ir::TensorId> tensors() const { return tensors_; }    // Its inputs, and then its output.
+  std::span<const ir::TensorId> in_arena() const { return in_arena_; }  // As in Task.
   const kernels::Kernel& kernel() const { return *kernel_; }
   int level() const { return level_; }  // The earliest at which it can run.
+  int loop() const { return loop_; }
 
   std::string_view operand_type() const { return matrix_work_.operand_type; }
 
@@ -80,11 +82,13 @@ class CompiledNode {
   program::NodeId id_;
   const ir::Node& node_;
   std::vector<ir::TensorId> tensors_;
+  std::vector<ir::TensorId> in_arena_;
   ir::Shape loops_;  // The kept extents, then the reduced ones.
   MatrixWork matrix_work_;
   Digest identity_;  // Of its expressions and types.
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
+  int loop_;  // A copy, so that planning need not fetch the node.
   mutable std::mutex mutex_;
   mutable std::list<ShaderInterface> shaders_;  // There are only a few.
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory_resource>
 #include <set>
 #include <utility>
 
@@ -54,9 +55,10 @@ class Arena {
     return bytes;
   }
 
+  std::pmr::monotonic_buffer_resource nodes_;
   // The free gaps, indexed in two ways.
-  std::map<int64_t, int64_t> by_offset_;
-  std::set<std::pair<int64_t, int64_t>> by_size_;
+  std::pmr::map<int64_t, int64_t> by_offset_{&nodes_};
+  std::pmr::set<std::pair<int64_t, int64_t>> by_size_{&nodes_};
   int64_t size_ = 0;
 };
 

@@ -5,7 +5,6 @@
 #include <ranges>
 #include <set>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "base/parallel.h"
@@ -20,22 +19,10 @@ using kernels::IndexWidth;
 using kernels::Kernel;
 using kernels::Variant;
 
-// Tensors that fusion removed count too, since their readers may still compute indices into them.
-std::vector<ir::TensorId> tensors_of_each_size(const ir::Graph& graph) {
-  std::unordered_set<Digest> seen;
-  std::vector<ir::TensorId> ids = ir::iota(graph.tensors.size());
-  std::erase_if(ids, [&](ir::TensorId id) {
-    Digest hash = Digest::of_all(graph.tensors[id].storage);
-    for (const ir::Dim& size : graph.tensors[id].shape) hash = Digest::of_all(hash, size.hash());
-    return !seen.insert(hash).second;
-  });
-  return ids;
-}
-
 }  // namespace
 
 Planner::Planner(const CompiledStage& stage, const Target& target)
-    : stage_(stage), target_(target), of_each_size_(tensors_of_each_size(stage.graph)) {
+    : stage_(stage), target_(target), tensor_sizes_(stage.graph) {
   const ir::Graph& graph = stage.graph;
   const std::vector<int> levels = earliest_levels(graph);
   for (program::NodeId id = 0; id < graph.nodes.size(); ++id) {
@@ -64,42 +51,19 @@ Variant Planner::best_variant(const CompiledNode& node, ir::Evaluator& sizes, co
   return variant ? *variant : node.kernel().choose(sizes);
 }
 
-// Nearly always every tensor is small enough for 32-bit indices, and no node needs a closer look.
-std::vector<IndexWidth> Planner::index_widths(Nodes nodes, ir::Evaluator& sizes) const {
-  if (nodes.empty()) return {};
-  const ir::Graph& graph = stage_.graph;
-  // Weights are computed before any free size is known.
-  const bool has_sizes = !graph.tensors[nodes.front()->node().output].is_known();
-  const auto for_each_tensor = [&](const auto& visit) {
-    for (const ir::TensorId id : of_each_size_) {
-      if (has_sizes || is_static(graph.tensors[id].shape)) visit(graph.tensors[id]);
-    }
-  };
-  std::vector widths(nodes.size(), IndexWidth::k32);
-  bool all_are_small = true;
-  for_each_tensor([&](const ir::Tensor& tensor) { all_are_small &= kernels::has_narrow_indices(tensor, sizes); });
-  if (all_are_small) return widths;
-
-  int64_t longest_axis = 0;
-  for_each_tensor([&](const ir::Tensor& tensor) {
-    for (const ir::Dim& size : tensor.shape) longest_axis = std::max(longest_axis, sizes(size));
-  });
-  std::ranges::transform(nodes, widths.begin(), [&](const CompiledNode* node) {
-    return kernels::index_width(graph, node->node(), sizes, longest_axis);
-  });
-  return widths;
-}
-
-std::vector<Choice> Planner::choose(Nodes nodes, ir::Evaluator& sizes, const VariantOf& variant_of) const {
-  const std::vector<IndexWidth> widths = index_widths(nodes, sizes);
+std::vector<Choice> Planner::choose(Nodes nodes, ir::Evaluator& sizes, const TensorSizes::Measured& tensors,
+                                    const VariantOf& variant_of) const {
   const auto most_work = static_cast<double>(target_.profile.max_submission_work);
   std::vector<Choice> choices;
   choices.reserve(nodes.size());
   for (const CompiledNode* node : nodes) {
     const Variant variant = variant_of(*node);
     const double work = node->work(sizes);
-    choices.push_back(
-        {node, node->kernel().dispatch(variant, sizes), {variant, widths[choices.size()], work > most_work}, work});
+    // Nearly always every tensor is small enough for 32-bit indices, and no node needs a closer look.
+    const IndexWidth width = tensors.has_narrow_indices
+                                 ? IndexWidth::k32
+                                 : kernels::index_width(stage_.graph, node->node(), sizes, tensors.longest_axis);
+    choices.push_back({node, node->kernel().dispatch(variant, sizes), {variant, width, work > most_work}, work});
   }
   return choices;
 }
@@ -125,8 +89,8 @@ void Planner::find_or_write_shaders(std::span<Choice> choices, const ShaderSink&
 std::vector<Planner::MissingShader> Planner::missing_nearby(program::Symbols symbols) const {
   ir::Evaluator sizes(symbols);
   std::multimap<size_t, MissingShader> by_distance;
-  for (const Choice& choice :
-       choose(every_run_, sizes, [&](const CompiledNode& node) { return node.kernel().choose(sizes); })) {
+  for (const Choice& choice : choose(every_run_, sizes, tensor_sizes_.at(sizes),
+                                     [&](const CompiledNode& node) { return node.kernel().choose(sizes); })) {
     if (choice.dispatch.groups == 0 || choice.node->has_fixed_loops()) continue;
     std::set<Variant> seen;
     for (size_t distance = 0; const Variant& variant : choice.node->kernel().neighbours(sizes)) {
@@ -172,21 +136,23 @@ void Planner::avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, cons
 program::Plan Planner::plan(program::Symbols symbols, const ShaderSink& sink, const TuningTable* trial) const {
   ir::Evaluator sizes(symbols);
   const TuningTable* tuning = trial != nullptr ? trial : target_.options.tuning.get();
+  const TensorSizes::Measured tensors = tensor_sizes_.at(sizes);
   std::vector<Choice> choices =
-      choose(every_run_, sizes, [&](const CompiledNode& node) { return best_variant(node, sizes, tuning); });
+      choose(every_run_, sizes, tensors, [&](const CompiledNode& node) { return best_variant(node, sizes, tuning); });
   find_or_write_shaders(choices, sink);
   avoid_spills(choices, sizes, sink, tuning);
-  return assemble(stage_, choices, sizes, target_.guard_bytes);
+  return assemble(stage_, choices, sizes, tensors.bytes, target_.guard_bytes);
 }
 
 program::Plan Planner::plan_variants(size_t rank, program::Symbols symbols, const ShaderSink& sink) const {
   ir::Evaluator sizes(symbols);
-  std::vector<Choice> choices = choose(every_run_, sizes, [&](const CompiledNode& node) {
+  const TensorSizes::Measured tensors = tensor_sizes_.at(sizes);
+  std::vector<Choice> choices = choose(every_run_, sizes, tensors, [&](const CompiledNode& node) {
     const std::vector<Variant> variants = node.kernel().variants(sizes);
     return rank < variants.size() ? variants[rank] : best_variant(node, sizes, nullptr);
   });
   find_or_write_shaders(choices, sink);
-  return assemble(stage_, choices, sizes, target_.guard_bytes);
+  return assemble(stage_, choices, sizes, tensors.bytes, target_.guard_bytes);
 }
 
 std::vector<program::SizedResult> Planner::results(program::Symbols symbols) const {
@@ -211,7 +177,8 @@ std::vector<Choice> Planner::choose_for_weights() const {
     if (weight.node) nodes.push_back(&nodes_[*weight.node]);
   }
   ir::Evaluator sizes({});
-  return choose(nodes, sizes, [&](const CompiledNode& node) { return best_variant(node, sizes, nullptr); });
+  return choose(nodes, sizes, tensor_sizes_.fixed(),
+                [&](const CompiledNode& node) { return best_variant(node, sizes, nullptr); });
 }
 
 program::WeightRecipes Planner::weight_recipes() const {
@@ -237,7 +204,8 @@ program::WeightRecipes Planner::weight_recipes() const {
     // Tensors of one identity are computed in the same way, so at the same level. Whichever of them stands for a
     // weight, it is ready in time for the readers of them all.
     std::ranges::stable_sort(in_batch, {}, [](const Choice& choice) { return choice.node->level(); });
-    recipes.batches.push_back({std::move(batch.kept), assemble(stage_, in_batch, sizes, target_.guard_bytes)});
+    recipes.batches.push_back(
+        {std::move(batch.kept), assemble(stage_, in_batch, sizes, tensor_sizes_.fixed().bytes, target_.guard_bytes)});
   }
   return recipes;
 }

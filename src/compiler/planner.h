@@ -11,6 +11,7 @@
 #include "compiler/assemble.h"
 #include "compiler/compile.h"
 #include "compiler/compiled_node.h"
+#include "compiler/tensor_sizes.h"
 #include "program/plan.h"
 
 namespace pumice::compiler {
@@ -56,8 +57,8 @@ class Planner {
   std::optional<kernels::Variant> prescribed(const CompiledNode& node, ir::Evaluator& sizes,
                                              const TuningTable* tuning) const;
   kernels::Variant best_variant(const CompiledNode& node, ir::Evaluator& sizes, const TuningTable* tuning) const;
-  std::vector<kernels::IndexWidth> index_widths(Nodes nodes, ir::Evaluator& sizes) const;
-  std::vector<Choice> choose(Nodes nodes, ir::Evaluator& sizes, const VariantOf& variant_of) const;
+  std::vector<Choice> choose(Nodes nodes, ir::Evaluator& sizes, const TensorSizes::Measured& tensors,
+                             const VariantOf& variant_of) const;
   void find_or_write_shaders(std::span<Choice> choices, const ShaderSink& sink) const;
   void avoid_spills(std::span<Choice> choices, ir::Evaluator& sizes, const ShaderSink& sink,
                     const TuningTable* tuning) const;
@@ -66,7 +67,7 @@ class Planner {
   const Target& target_;
   std::deque<CompiledNode> nodes_;              // One for each of the graph's.
   std::vector<const CompiledNode*> every_run_;  // Those that do not compute weights, by level.
-  std::vector<ir::TensorId> of_each_size_;      // One tensor of each shape and storage type.
+  TensorSizes tensor_sizes_;
   mutable std::atomic<program::ShaderId> next_shader_ = 0;
 };
 

@@ -56,15 +56,16 @@ std::vector<int> earliest_levels(const ir::Graph& graph) {
   return levels;
 }
 
-bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, ir::Evaluator& sizes, int64_t arena_bytes) {
+bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, std::span<const int64_t> tensor_bytes,
+                  int64_t arena_bytes) {
   if (arena_bytes <= kNegligibleBytes) return false;
   // Ordinary networks stay within a factor of two, even with their residuals, side branches and gaps between tensors.
   const auto is_reasonable = [&](int64_t needed) { return arena_bytes <= 2 * needed; };
 
   std::vector<int64_t> bytes(graph.tensors.size());
   for (const Task& task : tasks) {
-    const ir::Tensor& home = graph.tensors[graph.home_of(task.node->output)];
-    if (home.role == ir::Role::kIntermediate) bytes[task.node->output] = home.bytes(sizes);
+    const ir::TensorId home = graph.home_of(task.node->output);
+    if (graph.tensors[home].role == ir::Role::kIntermediate) bytes[task.node->output] = tensor_bytes[home];
     int64_t own = 0;  // The task's inputs and output. No order of the tasks can need less than that.
     for (const ir::TensorId id : task.tensors) own += id == task.node->updated ? 0 : bytes[id];
     if (is_reasonable(own)) return false;

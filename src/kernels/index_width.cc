@@ -76,14 +76,14 @@ class Intervals {
 
 }  // namespace
 
-bool has_narrow_indices(const Tensor& tensor, Evaluator& sizes) {
+bool has_narrow_indices(DataType storage, int64_t bytes) {
   // An element counts as at least two bytes, for the same room as above.
-  return tensor.bytes(sizes) * std::max(16 / bit_size(tensor.storage), 1) < INT32_MAX;
+  return bytes * std::max(16 / bit_size(storage), 1) < INT32_MAX;
 }
 
 IndexWidth index_width(const Graph& graph, const Node& node, Evaluator& sizes, int64_t longest_axis) {
   for (const TensorId id : join(node.inputs(), {node.output})) {
-    if (!has_narrow_indices(graph.tensors[id], sizes)) return IndexWidth::k64;
+    if (!has_narrow_indices(graph.tensors[id].storage, graph.tensors[id].bytes(sizes))) return IndexWidth::k64;
   }
   Intervals intervals(sizes, node.loop < 0 ? 1 : graph.loops[node.loop].iterations, longest_axis);
   // Kernels count through several loops with one index.

@@ -5,8 +5,8 @@
 
 namespace pumice::kernels {
 
-// Whether every index into the tensor does.
-bool has_narrow_indices(const ir::Tensor& tensor, ir::Evaluator& sizes);
+// Whether every index into such a tensor does.
+bool has_narrow_indices(ir::DataType storage, int64_t bytes);
 
 // By interval arithmetic on the node's own indices, so a tensor that fusion removed counts only if its positions are
 // still computed. An index that comes from data, unchecked, is taken to lie within `longest_axis`.

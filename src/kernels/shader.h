@@ -20,10 +20,12 @@ struct Parameter {
     kRangeFlags,   // The address of a RangeFlags for each of the shader's range checks. They start as zeros.
     kSite,         // A number, not 0, that stands for `site` in that record.
     kValue,        // `value`. An integer is sign-extended.
-    kReciprocal,   // reciprocal_of(`value`).
+    kSize,         // The same, where `value` is just `size`, which is quicker to evaluate.
+    kReciprocal,   // reciprocal_of(`size`).
   };
   Kind kind{};
   ir::TensorId tensor = -1;
+  ir::Dim size;
   ir::Expr value;
   std::string site;
 

@@ -169,9 +169,8 @@ Components CodeWriter::quotient(const Dim& dividend, const Dim& divisor) {
   return remembered(Digest::of_all(dividend.hash(), divisor.hash()), [&] {
     const char* function = proves_at_most(0, dividend) ? "quotient" : "floor_quotient";
     const bool multiplies = !divisor.constant() && !shader_.has_wide_indices();
-    const std::string by = multiplies
-                               ? shader_.parameter({.kind = Parameter::Kind::kReciprocal, .value = Expr::size(divisor)})
-                               : shader_.index(divisor);
+    const std::string by = multiplies ? shader_.parameter({.kind = Parameter::Kind::kReciprocal, .size = divisor})
+                                      : shader_.index(divisor);
     return declare("index_t", {index(dividend)},
                    [&](const auto& x) { return fmt::format("{}({}, {})", function, x[0], by); });
   });

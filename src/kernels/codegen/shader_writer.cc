@@ -18,10 +18,17 @@ using Kind = Parameter::Kind;
 
 namespace {
 
+Parameter parameter_for(const ir::Expr& value) {
+  const bool is_narrowed = value.op() == ir::Op::kCast && value.type() == DataType::kInt32;
+  const ir::Expr& whole = is_narrowed ? value.operands()[0] : value;
+  if (whole.op() == ir::Op::kSize) return {.kind = Kind::kSize, .size = whole.dims()[0], .value = value};
+  return {.kind = Kind::kValue, .value = value};
+}
+
 std::string_view type_of(const Parameter& parameter) {
   if (parameter.kind == Kind::kSite) return "uint";
   if (parameter.kind == Kind::kReciprocal) return "uvec2";
-  if (parameter.kind != Kind::kValue) return "uint64_t";
+  if (parameter.kind != Kind::kValue && parameter.kind != Kind::kSize) return "uint64_t";
   return parameter.value.type() == DataType::kBool ? "uint" : register_type(parameter.value.type());
 }
 
@@ -106,7 +113,7 @@ std::string ShaderWriter::index(const ir::Dim& uniform) {
 std::string ShaderWriter::value(const ir::Expr& uniform) {
   use(uniform.type());
   if (const auto constant = uniform.constant()) return literal(*constant);
-  const std::string name = parameter({.kind = Kind::kValue, .value = uniform});
+  const std::string name = parameter(parameter_for(uniform));
   return uniform.type() == DataType::kBool ? fmt::format("({} != 0u)", name) : name;
 }
 

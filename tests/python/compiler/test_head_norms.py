@@ -14,7 +14,9 @@ def tables(width: int, dtype: str = "float32") -> list[Weight]:
     return [Weight(function(normal(9, width // 2)).astype(dtype)) for function in (np.cos, np.sin)]
 
 
-def normalised(g: Graph, norm: str = "RMSNormalization", dtype: str = "float32", tokens: int = TOKENS, seed: int = 0) -> str:
+def normalised(
+    g: Graph, norm: str = "RMSNormalization", dtype: str = "float32", tokens: int = TOKENS, seed: int = 0
+) -> str:
     """As genai's builder writes it."""
     heads = g.Reshape(normal(BATCH, tokens, HEADS * SIZE, dtype=dtype, seed=seed), Weight(int64s(0, -1, SIZE)))
     normed = g.add(norm, heads, Weight(normal(SIZE, dtype=dtype, seed=seed + 1)))
@@ -44,7 +46,9 @@ def test_keys_go_straight_to_the_cache() -> None:
     fresh = normalised(g, tokens=1), normalised(g, tokens=1, seed=2), normal(BATCH, 1, HEADS * SIZE, seed=4)
     caches = [normal(BATCH, HEADS, 7, SIZE, seed=seed) for seed in (5, 6)]
     settings = {"domain": "com.microsoft", "num_heads": HEADS, "kv_num_heads": HEADS, "do_rotary": 1}
-    outputs = g.GroupQueryAttention(*fresh, *caches, np.int32([7, 3]), np.int32(8), *tables(SIZE), outputs=3, **settings)
+    outputs = g.GroupQueryAttention(
+        *fresh, *caches, np.int32([7, 3]), np.int32(8), *tables(SIZE), outputs=3, **settings
+    )
     g.check(outputs, tolerance=(1e-5, 1e-5))
     norms = [each for each in plan_of(g, outputs)["dispatches"] if any("RMSNorm" in node for node in each["nodes"])]
     assert len(norms) == 2 and all(any("GroupQueryAttention" in node for node in each["nodes"]) for each in norms)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-
 SOURCE = Path(__file__).parents[2] / "layer" / "layer.cc"
 NAME = "VK_LAYER_PUMICE_test"
 LIBRARY_VARIABLE = "PUMICE_TEST_LAYER"
