@@ -15,6 +15,8 @@ class LruCache {
  public:
   LruCache(size_t capacity, size_t max_weight) : capacity_(capacity), max_weight_(max_weight) {}
 
+  bool empty() const { return entries_.empty(); }
+
   Value* find(const Key& key) {
     const auto found = places_.find(key);
     if (found == places_.end()) return nullptr;

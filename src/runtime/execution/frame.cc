@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 #include "program/shader_reports.h"
@@ -87,7 +88,7 @@ const Recording& Frame::record_together(std::span<const PendingRun* const> runs)
 const Recording& Frame::prepare(const PlanPtr& plan, const Resources& resources) {
   if (const Recorded* recorded = recordings_.find(plan.get())) return recorded->recording;
   std::optional<Recorded> oldest = recordings_.make_room(plan->dispatches.size());
-  Recording recording = record(*plan, resources, oldest ? std::move(oldest->recording) : Recording(), nullptr);
+  Recording recording = record(*plan, resources, std::exchange(oldest ? oldest->recording : spare_, {}), nullptr);
   return recordings_.insert(plan.get(), {plan, std::move(recording)}, plan->dispatches.size()).recording;
 }
 
@@ -101,6 +102,15 @@ void Frame::record_ahead(const PlanPtr& next, const Plan& running, const Resourc
   try {
     prepare(next, resources);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the run that needs it will report the failure.
+  }
+}
+
+// A driver allocates a command buffer's memory while it is first recorded, which can take longer than the recording.
+// So that is done while the GPU works, with a plan like the one that the next new size will have.
+void Frame::warm_up_spare(const Plan& running, const Resources& resources) noexcept {
+  try {
+    spare_ = record(running, resources, {}, nullptr);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next recording can do without.
   }
 }
 
@@ -171,9 +181,12 @@ void Frame::check_guard_bytes(const Plan& plan) const {
 }
 
 void Frame::run(const PlanPtr& plan, const Resources& resources, AddressTable table, const NextPlan& next) {
+  const bool is_new_size = !recordings_.empty() && !recordings_.find(plan.get());
   const Recording& recording = prepare(plan, resources);
   if (next) {
     submit(*plan, resources, recording, table, Company::kAlone, [&] { record_ahead(next(), *plan, resources); });
+  } else if (is_new_size && spare_.empty() && recording.size() == 1) {
+    submit(*plan, resources, recording, table, Company::kAlone, [&] { warm_up_spare(*plan, resources); });
   } else {
     submit(*plan, resources, recording, table, Company{gains_from_company(*plan, profile_)});
   }

@@ -70,6 +70,7 @@ class Frame {
                    vulkan::Timestamps* timestamps);
   PlacedPlan placed(const program::Plan& plan, const Resources& resources) const;
   void record_ahead(const PlanPtr& next, const program::Plan& running, const Resources& resources) noexcept;
+  void warm_up_spare(const program::Plan& running, const Resources& resources) noexcept;
   void record_before(const PlacedPlan& placed, AddressTable table);
   bool record_after(const program::Plan& plan);  // False if there is nothing to read back.
   enum class Company : bool { kAlone, kWithOthers };
@@ -97,6 +98,7 @@ class Frame {
   vulkan::CommandBuffer before_;
   vulkan::CommandBuffer after_;
   LruCache<const program::Plan*, Recorded> recordings_;
+  Recording spare_;     // For the next new plan to be recorded over. It is never submitted as it is.
   Recording of_batch_;  // Made anew for each batch that this frame leads, while the one before it runs.
   vulkan::Fence fence_;
 };
