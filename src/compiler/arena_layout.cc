@@ -15,8 +15,8 @@ struct Levels {
 std::vector<Levels> levels_of_loops(const ir::Graph& graph, std::span<const Task> tasks) {
   std::vector<Levels> loops(graph.loops.size());
   for (const Task& task : tasks) {
-    if (task.loop < 0) continue;
-    Levels& levels = loops[task.loop];
+    if (task.node->loop < 0) continue;
+    Levels& levels = loops[task.node->loop];
     levels = {std::min(levels.first, task.level), task.level};
   }
   return loops;
@@ -46,11 +46,11 @@ std::vector<Lifetime> ArenaLayout::find_lifetimes(const ir::Graph& graph, std::s
       if (blocks_[id] < 0) {
         blocks_[id] = static_cast<int>(lifetimes.size());
         lifetimes.push_back({tensor_bytes[id], task.level});
-        made_in_loop[id] = task.loop;
+        made_in_loop[id] = task.node->loop;
       }
       // A tensor that was made before a loop must last through every iteration.
       Lifetime& lifetime = lifetimes[blocks_[id]];
-      const int loop = task.loop;
+      const int loop = task.node->loop;
       lifetime.last_level = loop >= 0 && lifetime.first_level < loops[loop].first ? loops[loop].last : task.level;
       // So must one that is read after the loop that makes it, since each iteration may have stored a part.
       if (const int maker = made_in_loop[id]; maker >= 0 && maker != loop) lifetime.first_level = loops[maker].first;

@@ -45,7 +45,7 @@ class Assembler {
     for (const Choice& choice : choices_) words += choice.shader ? choice.shader->parameters.size() : 0;
     plan_.words.reserve(words);
     for (size_t first = 0, end = 0; first < tasks_.size(); first = end) {
-      while (end < tasks_.size() && tasks_[end].loop == tasks_[first].loop) ++end;
+      while (end < tasks_.size() && tasks_[end].node->loop == tasks_[first].node->loop) ++end;
       add_iterations(first, end);
     }
     return std::move(plan_);
@@ -57,8 +57,8 @@ class Assembler {
     tasks.reserve(choices.size());
     for (const Choice& choice : choices) {
       const CompiledNode& node = *choice.node;
-      tasks.push_back({tasks.size(), &node.node(), node.tensors(), node.in_arena(), choice.dispatch.scratch_bytes,
-                       node.level(), node.loop()});
+      tasks.push_back(
+          {tasks.size(), &node.node(), node.tensors(), node.in_arena(), choice.dispatch.scratch_bytes, node.level()});
     }
     return tasks;
   }

@@ -64,8 +64,7 @@ CompiledNode::CompiledNode(const kernels::Target& target, program::NodeId id, in
       matrix_work_(matrix_work_of(node_)),
       identity_(identity_of(target, tensors_)),
       kernel_(make_kernel(target)),
-      level_(level),
-      loop_(node_.loop) {}
+      level_(level) {}
 
 double CompiledNode::points(ir::Evaluator& sizes) const { return product_of(loops_, sizes); }
 

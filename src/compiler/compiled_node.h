@@ -52,7 +52,6 @@ class CompiledNode {
   std::span<const ir::TensorId> in_arena() const { return in_arena_; }  // As in Task.
   const kernels::Kernel& kernel() const { return *kernel_; }
   int level() const { return level_; }  // The earliest at which it can run.
-  int loop() const { return loop_; }
 
   std::string_view operand_type() const { return matrix_work_.operand_type; }
 
@@ -88,7 +87,6 @@ class CompiledNode {
   Digest identity_;  // Of its expressions and types.
   std::unique_ptr<kernels::Kernel> kernel_;
   int level_;
-  int loop_;  // A copy, so that planning need not fetch the node.
   mutable std::mutex mutex_;
   mutable std::list<ShaderInterface> shaders_;  // There are only a few.
 };

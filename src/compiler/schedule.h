@@ -21,7 +21,6 @@ struct Task {
   std::span<const ir::TensorId> in_arena;  // The homes of those that are intermediate.
   int64_t scratch_bytes = 0;
   int level = 0;
-  int loop = -1;  // The node's.
 
   std::span<const ir::TensorId> inputs() const { return tensors.first(tensors.size() - 1); }
 };

@@ -93,25 +93,13 @@ const Recording& Frame::prepare(const PlanPtr& plan, const Resources& resources)
 }
 
 // The running plan is using the frame's buffers and its own recording, so this may neither grow those nor evict that.
-void Frame::record_ahead(const PlanPtr& next, const Plan& running, const Resources& resources) noexcept {
+void Frame::record_ahead(const PlanPtr& next, const Plan& running, const Resources& resources) {
   if (!next || next->arena_bytes > arena_->size() || next->counters * int64_t{sizeof(uint32_t)} > counters_->size() ||
       range_flag_bytes(*next) > range_flag_bytes(running) ||
       next->dispatches.size() + running.dispatches.size() > kCachedDispatches) {
     return;
   }
-  try {
-    prepare(next, resources);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the run that needs it will report the failure.
-  }
-}
-
-// A driver allocates a command buffer's memory while it is first recorded, which can take longer than the recording.
-// So that is done while the GPU works, with a plan like the one that the next new size will have.
-void Frame::warm_up_spare(const Plan& running, const Resources& resources) noexcept {
-  try {
-    spare_ = record(running, resources, {}, nullptr);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next recording can do without.
-  }
+  prepare(next, resources);
 }
 
 void Frame::record_before(const PlacedPlan& placed, AddressTable table) {
@@ -167,7 +155,10 @@ void Frame::execute(std::span<const PendingRun* const> runs, const Recording& re
       if (&part == &recording.back() && run->after) commands.push_back(run->after);
     }
     device_.submit(commands, fence_);
-    if (meanwhile && &part == &recording.back()) meanwhile();
+    try {
+      if (meanwhile && &part == &recording.back()) meanwhile();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it only prepares a later run, which can retry.
+    }
     fence_.wait();
     commands.clear();
   }
@@ -186,7 +177,10 @@ void Frame::run(const PlanPtr& plan, const Resources& resources, AddressTable ta
   if (next) {
     submit(*plan, resources, recording, table, Company::kAlone, [&] { record_ahead(next(), *plan, resources); });
   } else if (is_new_size && spare_.empty() && recording.size() == 1) {
-    submit(*plan, resources, recording, table, Company::kAlone, [&] { warm_up_spare(*plan, resources); });
+    // A driver allocates a command buffer's memory while it is first recorded, which can take longer than the
+    // recording. So that is done while the GPU works, with a plan like the one that the next new size will have.
+    submit(*plan, resources, recording, table, Company::kAlone,
+           [&] { spare_ = record(*plan, resources, {}, nullptr); });
   } else {
     submit(*plan, resources, recording, table, Company{gains_from_company(*plan, profile_)});
   }

@@ -69,8 +69,7 @@ class Frame {
   Recording record(const program::Plan& plan, const Resources& resources, Recording spare,
                    vulkan::Timestamps* timestamps);
   PlacedPlan placed(const program::Plan& plan, const Resources& resources) const;
-  void record_ahead(const PlanPtr& next, const program::Plan& running, const Resources& resources) noexcept;
-  void warm_up_spare(const program::Plan& running, const Resources& resources) noexcept;
+  void record_ahead(const PlanPtr& next, const program::Plan& running, const Resources& resources);
   void record_before(const PlacedPlan& placed, AddressTable table);
   bool record_after(const program::Plan& plan);  // False if there is nothing to read back.
   enum class Company : bool { kAlone, kWithOthers };
