@@ -23,8 +23,6 @@ class Memo {
     slots_[place_of(hash)] = {hash, value, true};
   }
 
-  size_t size() const { return count_; }
-
   void clear() {
     slots_.assign(slots_.size(), {});
     count_ = 0;

@@ -2,12 +2,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <mutex>
 
+#include "base/lru_cache.h"
 #include "base/numbers.h"
 #include "ir/loops.h"
-#include "ir/memo.h"
 #include "ir/rewrite.h"
 #include "kernels/families.h"
 #include "kernels/gemm/cost.h"
@@ -20,7 +21,7 @@ using namespace gemm;
 
 namespace {
 
-constexpr size_t kRememberedChoices = 128;
+constexpr size_t kRememberedChoices = 256;
 
 // Rounds up to one of eight steps in each octave. That crosses the edge of no tile that is longer than a step.
 int64_t coarsened(int64_t size) {
@@ -136,13 +137,9 @@ class GemmKernel : public Kernel {
     if (!typical_.batch.constant()) batch = coarsened(batch);
     if (!extents_.m.constant()) m = coarsened(m);
     if (!extents_.n.constant()) n = coarsened(n);
-    const Digest key = Digest::of_all(batch, m, n, k);
     const std::scoped_lock lock(mutex_);
-    if (const GemmVariant* known = choices_.find(key)) return *known;
-    const GemmVariant best = tiling.best(kind_of_sizes(tiling));
-    if (choices_.size() == kRememberedChoices) choices_.clear();
-    choices_.insert(key, best);
-    return best;
+    if (const GemmVariant* known = choices_.find({batch, m, n, k})) return *known;
+    return choices_.insert({batch, m, n, k}, tiling.best(kind_of_sizes(tiling)), 1);
   }
 
   Sizes kind_of_sizes(const Tiling& tiling) const {
@@ -161,7 +158,7 @@ class GemmKernel : public Kernel {
   Node as_reduction_;
   Strategy::Gemv gemv_;  // Of that node, unless rhs is packed.
   mutable std::mutex mutex_;
-  mutable Memo<GemmVariant> choices_;
+  mutable LruCache<std::array<int64_t, 4>, GemmVariant> choices_{kRememberedChoices, kRememberedChoices};
 };
 
 }  // namespace
