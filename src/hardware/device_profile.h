@@ -91,6 +91,8 @@ struct DeviceProfile {
 
   // The GPU works in the host's own memory, so the host writes and reads tensors in place, with no staging copy.
   bool unified_memory = false;
+  // A DMA engine has a queue of its own, so copies can cross the bus while shaders run. No program depends on it.
+  bool transfer_queue = false;
 
   int compute_units = 16;  // Multiprocessors; an estimate where the driver does not say.
   int max_threads = 128;   // In a workgroup.

@@ -77,6 +77,7 @@ constexpr auto kRestrictions = std::to_array<Restriction>({
     {"no_float_controls", [](DeviceProfile& p) { p.preserves_nan = p.rounds_half_to_even = false; }},
     {"minimum_limits", apply_minimum_limits},
     {"unified_memory", [](DeviceProfile& p) { p.unified_memory = true; }},
+    {"no_transfer_queue", [](DeviceProfile& p) { p.transfer_queue = false; }},
     {"few_units", [](DeviceProfile& p) { p.compute_units = 2; }},
     {"many_units", [](DeviceProfile& p) { p.compute_units = 128; }},
     {"short_submissions", [](DeviceProfile& p) { p.max_submission_work = 1 << 16; }},
@@ -106,6 +107,7 @@ DeviceProfile restricted(DeviceProfile profile, std::string_view restrictions) {
   profile.rounds_half_to_even = profile.rounds_half_to_even && profile.float16;
   profile.float16_arithmetic = profile.float16_arithmetic && profile.float16;
   profile.float16_dot_product = profile.float16_dot_product && profile.float16_arithmetic;
+  profile.transfer_queue = profile.transfer_queue && !profile.unified_memory;
   if (profile.subgroup_size == 0) profile.min_subgroup_size = profile.max_subgroup_size = 0;
   if (!profile.float16_arithmetic || profile.subgroup_size == 0) profile.matrix.reset();
   if (!profile.matrix) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/execution/batcher.h"
+#include "runtime/memory/copy_queue.h"
 #include "runtime/memory/tensor_heap.h"
 #include "runtime/shaders/pipeline_cache.h"
 #include "vulkan/adapter.h"
@@ -37,6 +38,7 @@ class Gpu {
   vulkan::Device& device() { return device_; }
   // The device's profile, completed with what only a probe shader can tell. The first call runs that shader.
   const DeviceProfile& profile();
+  CopyQueue& copy_queue() { return copy_queue_; }
   TensorHeap& heap() { return heap_; }
   PipelineCache& pipelines() { return pipelines_; }
   Batcher& batcher() { return batcher_; }
@@ -49,7 +51,8 @@ class Gpu {
   void drop_caches() noexcept;
 
   vulkan::Device device_;
-  TensorHeap heap_{device_};
+  CopyQueue copy_queue_{device_};
+  TensorHeap heap_{device_, copy_queue_};
   PipelineCache pipelines_{device_};
   Batcher batcher_;
 

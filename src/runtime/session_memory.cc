@@ -5,8 +5,8 @@
 namespace pumice::runtime {
 namespace {
 
-// Enough for the transfers of most runs.
-constexpr int64_t kStagingKeptAfterOpening = int64_t{16} << 20;
+// Enough for the transfers of most runs. With the frames' small buffers, it stays within the 16 MiB that are promised.
+constexpr int64_t kStagingKeptAfterOpening = int64_t{15} << 20;
 
 }  // namespace
 
@@ -16,7 +16,7 @@ SessionMemory::SessionMemory(std::shared_ptr<Gpu> gpu, DeviceProfile profile, co
       options_(options),
       budget_(gpu_->device(), options.memory_limit,
               [this] {
-                gpu_->heap().finish_uploads();  // An upload in flight keeps its tensor's memory in use.
+                gpu_->copy_queue().drain();  // An upload in flight keeps its tensor's memory in use.
                 drop_caches();
               }),
       weights_(*this) {
@@ -43,7 +43,7 @@ Handle SessionMemory::allocate(int64_t bytes) {
 }
 
 void SessionMemory::finish_opening() {
-  if (is_opening_.exchange(false)) gpu_->heap().trim_staging(kStagingKeptAfterOpening);
+  if (is_opening_.exchange(false)) gpu_->copy_queue().trim(kStagingKeptAfterOpening);
 }
 
 SessionMemory::BorrowedFrame SessionMemory::borrow_frame() {

@@ -1,6 +1,7 @@
 #include "vulkan/buffer.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <utility>
 
@@ -136,11 +137,17 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory, const std::string& 
          profile.name, mebibytes(bytes), mebibytes(profile.max_buffer_bytes));
   }
 
+  // Concurrent sharing saves handing a buffer from one queue family to the other and back.
+  const bool is_shared = device.has_transfer_queue() && memory != Memory::kDevice;
+  const std::array families{context.compute.family, context.transfer.family};
   const VkBufferCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
       .size = static_cast<VkDeviceSize>(std::max<int64_t>(bytes, 1)),  // Vulkan has no empty buffers.
       .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+      .sharingMode = is_shared ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+      .queueFamilyIndexCount = is_shared ? 2U : 0U,
+      .pQueueFamilyIndices = families.data(),
   };
   const auto attempt = guard_bytes() > 0 ? place_between_guard_bytes : place;
   Placed placed;

@@ -15,9 +15,9 @@ namespace pumice::vulkan {
 
 constexpr int64_t kBufferAlignment = 256;
 
-// All but kHost count in `device_bytes`, and are alike unless memory is unified.
+// All but kHost count in `device_bytes`, and lie in the same memory unless that is unified.
 enum class Memory : uint8_t {
-  kDevice,
+  kDevice,     // The transfer queue may not use it.
   kUploaded,   // The host writes it once. With unified memory it is mapped where that costs the GPU nothing.
   kExchanged,  // The host writes and reads it. With unified memory it is mapped and cached.
   kHost,       // Staging: mapped, coherent, and cached where possible. Counted in `staging_bytes`.

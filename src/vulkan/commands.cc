@@ -48,14 +48,15 @@ std::vector<double> Timestamps::microseconds() const {
   return times;
 }
 
-CommandPool::CommandPool(Device& device) : context_(&device.context()) {
+CommandPool::CommandPool(Device& device, QueueKind queue) : context_(&device.context()), queue_(queue) {
+  const uint32_t family = (queue == QueueKind::kTransfer ? context_->transfer : context_->compute).family;
   const VkCommandPoolCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                      .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-                                     .queueFamilyIndex = context_->queue_family};
+                                     .queueFamilyIndex = family};
   pool_ = context_->create(context_->vk.vkCreateCommandPool, info, "create a command pool");
 }
 
-CommandBuffer::CommandBuffer(CommandPool& pool) : context_(pool.context_) {
+CommandBuffer::CommandBuffer(CommandPool& pool) : context_(pool.context_), queue_(pool.queue_) {
   context_->require_usable();
   const VkCommandBufferAllocateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                          .commandPool = pool.pool_.get(),
@@ -153,12 +154,17 @@ void CommandBuffer::compute_barrier() {
 }
 
 void CommandBuffer::full_barrier() {
-  constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
-  constexpr VkAccessFlags kReads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_HOST_READ_BIT;
-  constexpr VkPipelineStageFlags kDevice = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+  VkAccessFlags writes = VK_ACCESS_TRANSFER_WRITE_BIT;
+  VkAccessFlags reads = VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_HOST_READ_BIT;
+  VkPipelineStageFlags stages = VK_PIPELINE_STAGE_TRANSFER_BIT;
+  if (queue_ == QueueKind::kCompute) {
+    writes |= VK_ACCESS_SHADER_WRITE_BIT;
+    reads |= VK_ACCESS_SHADER_READ_BIT;
+    stages |= VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
+  }
   const VkMemoryBarrier barrier{
-      .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = kWrites, .dstAccessMask = kReads | kWrites};
-  context_->vk.vkCmdPipelineBarrier(handle(), kDevice, kDevice | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0, nullptr,
+      .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = writes, .dstAccessMask = reads | writes};
+  context_->vk.vkCmdPipelineBarrier(handle(), stages, stages | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0, nullptr,
                                     0, nullptr);
 }
 

@@ -35,17 +35,18 @@ class Timestamps {
 // One thread at a time may use a pool and its command buffers. It must outlive them.
 class CommandPool {
  public:
-  explicit CommandPool(Device& device);
+  explicit CommandPool(Device& device, QueueKind queue = QueueKind::kCompute);
 
  private:
   friend class CommandBuffer;
 
   const Context* context_;
+  QueueKind queue_;
   Owned<VkCommandPool_T> pool_;
 };
 
 // The GPU may run commands at the same time unless a barrier separates them. A command on an empty region or an empty
-// grid records nothing.
+// grid records nothing. One for the transfer queue may hold only copies and full barriers.
 class CommandBuffer {
  public:
   explicit CommandBuffer(CommandPool& pool);
@@ -78,6 +79,7 @@ class CommandBuffer {
   void timestamp(Timestamps& timestamps, uint32_t index);
   void reset(Timestamps& timestamps);
 
+  QueueKind queue() const { return queue_; }
   VkCommandBuffer_T* handle() const { return commands_.get(); }
 
  private:
@@ -89,6 +91,7 @@ class CommandBuffer {
   };
 
   const Context* context_;
+  QueueKind queue_ = QueueKind::kCompute;
   std::unique_ptr<VkCommandBuffer_T, Release> commands_;
   VkPipeline_T* bound_ = nullptr;
   bool recording_ = false;

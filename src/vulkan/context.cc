@@ -1,5 +1,7 @@
 #include "vulkan/context.h"
 
+#include <optional>
+
 #include "base/error.h"
 #include "hardware/architecture.h"
 #include "vulkan/external_device.h"
@@ -10,17 +12,25 @@
 namespace pumice::vulkan {
 namespace {
 
-VkDevice create_device(const Capabilities& capabilities, const DeviceProfile& profile, uint32_t queue_family) {
-  const Requirements needed(capabilities, profile);
+VkDevice create_device(const Capabilities& capabilities, const DeviceProfile& profile, uint32_t compute_family,
+                       std::optional<uint32_t> transfer_family) {
+  Requirements needed(capabilities, profile);
   const float priority = 1;
-  const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                      .queueFamilyIndex = queue_family,
-                                      .queueCount = 1,
-                                      .pQueuePriorities = &priority};
+  const auto one_queue_of = [&](uint32_t family) {
+    return VkDeviceQueueCreateInfo{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                   .queueFamilyIndex = family,
+                                   .queueCount = 1,
+                                   .pQueuePriorities = &priority};
+  };
+  std::vector queues{one_queue_of(compute_family)};
+  if (transfer_family) {
+    queues.push_back(one_queue_of(*transfer_family));
+    needed.features.v12.timelineSemaphore = VK_TRUE;
+  }
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = &needed.features.v10,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
+                                .queueCreateInfoCount = static_cast<uint32_t>(queues.size()),
+                                .pQueueCreateInfos = queues.data(),
                                 .enabledExtensionCount = static_cast<uint32_t>(needed.extensions.size()),
                                 .ppEnabledExtensionNames = needed.extensions.data()};
   VkDevice device = VK_NULL_HANDLE;
@@ -58,19 +68,22 @@ void destroy(const Context& context, Function function, Object* object) {
 void Context::open() {
   require_unforked();
   const Capabilities capabilities(instance, adapter.physical_device);
-  queue_family = capabilities.queue_family.value_or(0);
+  compute.family = capabilities.queue_family.value_or(0);
   if (adapter.profile.architecture->draws_desktop)
-    queue_family = compute_only_family(capabilities.families).value_or(queue_family);
-  device = create_device(capabilities, adapter.profile, queue_family);
+    compute.family = compute_only_family(capabilities.families).value_or(compute.family);
+  const auto transfer_family =
+      adapter.profile.transfer_queue ? transfer_only_family(capabilities.families) : std::nullopt;
+  device = create_device(capabilities, adapter.profile, compute.family, transfer_family);
   vk = DeviceFunctions::load(instance, device);
-  vk.vkGetDeviceQueue(device, queue_family, 0, &queue);
+  vk.vkGetDeviceQueue(device, compute.family, 0, &compute.handle);
+  if (transfer_family) open_transfer_queue(*transfer_family);
   finish_opening(capabilities);
 }
 
 void Context::open_external(const ExternalDevice& external, const Capabilities& capabilities) {
   is_external = true;
-  queue_family = external.queue_family;
-  queue = external.queue;
+  compute.family = external.queue_family;
+  compute.handle = external.queue;
   device = external.device;
   vk = DeviceFunctions::load(instance, device);
   if (vk.vkGetBufferDeviceAddress == nullptr)
@@ -79,8 +92,17 @@ void Context::open_external(const ExternalDevice& external, const Capabilities& 
   record_interop_barrier();
 }
 
+void Context::open_transfer_queue(uint32_t family) {
+  transfer.family = family;
+  vk.vkGetDeviceQueue(device, family, 0, &transfer.handle);
+  const VkSemaphoreTypeCreateInfo type{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+                                       .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
+  transfer_timeline = create(vk.vkCreateSemaphore, {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type},
+                             "create a semaphore");
+}
+
 void Context::finish_opening(const Capabilities& capabilities) {
-  timestamp_bits = capabilities.families.at(queue_family).timestampValidBits;
+  timestamp_bits = capabilities.families.at(compute.family).timestampValidBits;
   nanoseconds_per_tick = capabilities.v10.limits.timestampPeriod;
   can_require_subgroup_size = capabilities.can_require_subgroup_size();
   reports_spills = vulkan::reports_spills(capabilities, adapter.profile) && vk.vkGetPipelineExecutableStatisticsKHR;
@@ -97,9 +119,9 @@ void Context::finish_opening(const Capabilities& capabilities) {
 }
 
 void Context::record_interop_barrier() {
-  interop_barrier_pool = create(vk.vkCreateCommandPool,
-                                {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = queue_family},
-                                "create a command pool");
+  interop_barrier_pool = create(
+      vk.vkCreateCommandPool, {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = compute.family},
+      "create a command pool");
   const VkCommandBufferAllocateInfo one{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                         .commandPool = interop_barrier_pool.get(),
                                         .commandBufferCount = 1};
@@ -119,6 +141,7 @@ void Context::record_interop_barrier() {
 Context::~Context() {
   if (device == VK_NULL_HANDLE || is_forked()) return;
   interop_barrier_pool.reset();
+  transfer_timeline.reset();
   pipeline_layout.reset();
   vmaDestroyAllocator(allocator);
   if (!is_external) vk.vkDestroyDevice(device, nullptr);
@@ -151,6 +174,7 @@ void Destroy::operator()(VkPipelineLayout layout) const {
   destroy(*context, context->vk.vkDestroyPipelineLayout, layout);
 }
 void Destroy::operator()(VkQueryPool pool) const { destroy(*context, context->vk.vkDestroyQueryPool, pool); }
+void Destroy::operator()(VkSemaphore semaphore) const { destroy(*context, context->vk.vkDestroySemaphore, semaphore); }
 void Destroy::operator()(VkShaderModule shader) const { destroy(*context, context->vk.vkDestroyShaderModule, shader); }
 
 }  // namespace pumice::vulkan

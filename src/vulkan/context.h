@@ -23,6 +23,13 @@ struct ExternalDevice;
 // other programs may need that memory.
 constexpr VkDeviceSize kBlockBytes = VkDeviceSize{16} << 20;
 
+struct Queue {
+  uint32_t family = 0;
+  VkQueue handle = VK_NULL_HANDLE;
+  std::mutex mutex;
+  uint64_t submitted = 0;  // Guarded by the mutex.
+};
+
 struct Context {
   Context(const Instance& home, Adapter chosen) : instance(home), adapter(std::move(chosen)) {}
   ~Context();
@@ -63,9 +70,9 @@ struct Context {
   bool has_memory_budget = false;             // The driver says how much memory other processes have left.
   Owned<VkPipelineLayout_T> pipeline_layout;  // All pipelines share it, since they have only push constants.
 
-  uint32_t queue_family = 0;
-  VkQueue queue = VK_NULL_HANDLE;
-  std::mutex queue_mutex;
+  Queue compute;
+  Queue transfer;                          // Its handle is null if there is none.
+  Owned<VkSemaphore_T> transfer_timeline;  // Counts the transfer queue's finished submissions.
   // On the application's queue, this barrier is submitted before and after Pumice's commands. It covers all pipeline
   // stages and all memory, because Pumice cannot know how the application writes and reads its buffers.
   Owned<VkCommandPool_T> interop_barrier_pool;
@@ -82,6 +89,7 @@ struct Context {
   mutable std::atomic<bool> lost = false;
 
  private:
+  void open_transfer_queue(uint32_t family);
   void finish_opening(const Capabilities& capabilities);
   void record_interop_barrier();
 };

@@ -1,6 +1,7 @@
-// An open GPU with one compute queue, and the fence that tells when a submission has finished.
+// An open GPU with its queues, and the fence that tells when a submission has finished.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -17,6 +18,14 @@ namespace pumice::vulkan {
 class CommandBuffer;
 class Fence;
 struct ExternalDevice;
+
+enum class QueueKind : uint8_t {
+  kCompute,
+  kTransfer,  // A DMA engine's. It only copies, and does so while the compute queue works.
+};
+
+// The number of a submission on its queue, from 1. A queue that has passed one point has passed all before it.
+using TimelinePoint = uint64_t;
 
 // Thread-safe. It must outlive everything that is made from it.
 class Device {
@@ -38,11 +47,14 @@ class Device {
   void require_usable() const;
 
   bool is_external() const;
-  std::mutex& queue_mutex();
+  bool has_transfer_queue() const;  // Never on the application's device.
+  std::mutex& queue_mutex();        // Of the compute queue.
   void drop_caches() const { drop_caches_(); }
 
-  // Submissions start in order, so a barrier in one also holds back those that follow. `fence` must be idle.
-  void submit(std::span<const CommandBuffer* const> commands, Fence& fence);
+  // Submits to the queue that `commands` were made for. `fence` must be idle. A queue's submissions start in order, so
+  // a barrier in one also holds back those that follow. If there is a transfer queue, the commands also wait until it
+  // has passed the point `after`.
+  TimelinePoint submit(std::span<const CommandBuffer* const> commands, Fence& fence, TimelinePoint after = 0);
 
   const Context& context() const { return *context_; }  // Opaque outside this folder.
 

@@ -10,13 +10,14 @@ namespace pumice::vulkan {
 
 // Its destruction waits for the GPU, so declare it after the buffers that its commands use.
 struct Submission {
-  explicit Submission(Device& target) : device(target), pool(target), commands(pool), fence(target) {}
+  explicit Submission(Device& target, QueueKind queue = QueueKind::kCompute)
+      : device(target), pool(target, queue), commands(pool), fence(target) {}
 
   // Ends the recording with a full barrier, so that the host and later submissions see what it wrote.
-  void submit() {
+  TimelinePoint submit(TimelinePoint after = 0) {
     commands.full_barrier();
     commands.end();
-    device.submit(std::array<const CommandBuffer*, 1>{&commands}, fence);
+    return device.submit(std::array<const CommandBuffer*, 1>{&commands}, fence, after);
   }
 
   Device& device;

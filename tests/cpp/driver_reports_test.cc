@@ -67,5 +67,14 @@ TEST(Queues, AComputeOnlyFamilyMustHaveAClock) {
   EXPECT_EQ(compute_only_family(families), 3U);
 }
 
+TEST(Queues, ATransferOnlyFamilyDoesNothingElse) {
+  std::vector<VkQueueFamilyProperties> families{{.queueFlags = VK_QUEUE_COMPUTE_BIT | VK_QUEUE_TRANSFER_BIT},
+                                                {.queueFlags = VK_QUEUE_VIDEO_DECODE_BIT_KHR | VK_QUEUE_TRANSFER_BIT},
+                                                {.queueFlags = VK_QUEUE_SPARSE_BINDING_BIT}};
+  EXPECT_EQ(transfer_only_family(families), std::nullopt);
+  families.push_back({.queueFlags = VK_QUEUE_TRANSFER_BIT | VK_QUEUE_SPARSE_BINDING_BIT});
+  EXPECT_EQ(transfer_only_family(families), 3U);
+}
+
 }  // namespace
 }  // namespace pumice::vulkan

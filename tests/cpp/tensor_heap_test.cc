@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <span>
 #include <thread>
 
 #include "base/stats.h"
 #include "gpu_fixture.h"
 #include "runtime/memory/transfers.h"
-#include "runtime/memory/uploader.h"
 
 namespace pumice::test {
 namespace {
 
+using runtime::CopyQueue;
 using runtime::FetchHint;
 using runtime::Handle;
 using runtime::TensorHeap;
@@ -37,7 +38,7 @@ class Heap : public GpuFixture {
     const vulkan::Region output = transfers.write(to, size, hint);
     const vulkan::Region input = transfers.read(from, size);
     const vulkan::Buffer arena(device, size, vulkan::Memory::kDevice);
-    submit_and_wait(device, [&](vulkan::CommandBuffer& commands) {
+    const auto record = [&](vulkan::CommandBuffer& commands) {
       transfers.record_uploads(commands);
       commands.full_barrier();
       commands.copy({&arena, 0, size}, input);
@@ -45,7 +46,8 @@ class Heap : public GpuFixture {
       commands.copy(output, {&arena, 0, size});
       commands.full_barrier();
       transfers.record_downloads(commands);
-    });
+    };
+    submit_and_wait(device, record, transfers.after());
   }
 
   void run(Handle to, Handle from, int64_t size) {
@@ -67,7 +69,39 @@ class Heap : public GpuFixture {
     return stats().waits - waits;
   }
 
-  TensorHeap heap{device};
+  // Uploads, copies, runs and downloads at random places in one tensor. Every other one may have `most_bytes`.
+  void expect_plain_memory(int64_t most_bytes, uint32_t steps, uint32_t seed) {
+    const int64_t total = 2 * most_bytes;
+    Bytes expected = noise(total, seed);
+    const Handle base = tensor_with(expected);
+    std::mt19937 random(seed);
+    for (uint32_t step = 1; step <= steps; ++step) {
+      const int64_t size = 1 + static_cast<int64_t>(random() % (step % 2 == 0 ? most_bytes : 2000));
+      const auto to = static_cast<int64_t>(random() % (total - size));
+      const auto from = static_cast<int64_t>(random() % (total - size));
+      switch (random() % 4) {
+        case 0:
+          std::ranges::copy(noise(size, step), expected.begin() + to);
+          heap.upload(base + to, noise(size, step));
+          break;
+        case 1:
+          std::memmove(&expected[to], &expected[from], size);
+          heap.copy(base + to, base + from, size);
+          break;
+        case 2:
+          std::memmove(&expected[to], &expected[from], size);
+          hint->fetched = random() % 2 == 0;
+          run(base + to, base + from, size);
+          break;
+        default:
+          ASSERT_EQ(std::memcmp(download(base + from, size).data(), &expected[from], size), 0) << "step " << step;
+      }
+    }
+    EXPECT_TRUE(download(base, total) == expected);
+  }
+
+  CopyQueue copy_queue{device};
+  TensorHeap heap{device, copy_queue};
   const std::shared_ptr<FetchHint> hint = std::make_shared<FetchHint>();
 };
 
@@ -106,12 +140,13 @@ TEST_F(Heap, ASmallInputStaysOnTheHostAfterARun) {
   EXPECT_EQ(stats().submits, submits);
 }
 
-TEST_F(Heap, AWarmRunWaitsOnceAndAllocatesNothing) {
+TEST_F(Heap, AWarmRunWaitsOnceForEachQueueAndAllocatesNothing) {
   for (const int64_t size : {int64_t{1000}, 5 * kMiB - 1}) {
     run_from_host(noise(size, 1));
     const int64_t held = stats().device_bytes + stats().staging_bytes;
-    EXPECT_EQ(run_from_host(noise(size, 2)), 1);
-    EXPECT_EQ(run_from_host(noise(size - 500, 3)), 1);
+    const int waits = size > 2 * kMiB && device.has_transfer_queue() ? 2 : 1;  // That queue makes the download.
+    EXPECT_EQ(run_from_host(noise(size, 2)), waits);
+    EXPECT_EQ(run_from_host(noise(size - 500, 3)), waits);
     EXPECT_EQ(stats().device_bytes + stats().staging_bytes, held);
   }
 }
@@ -184,33 +219,46 @@ TEST_F(Heap, ThreadsShareAnInputWhoseUploadIsPending) {
   }
 }
 
-TEST_F(Heap, BehavesAsPlainMemoryUnderOverlappingOperations) {
-  constexpr int64_t kSize = 40'000;
-  Bytes expected = noise(kSize, 0);
-  const Handle base = tensor_with(expected);
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
-  for (uint32_t step = 1; step <= 600; ++step) {
-    const int64_t size = 1 + static_cast<int64_t>(random() % (step % 2 == 0 ? 20'000 : 2000));
-    const auto to = static_cast<int64_t>(random() % (kSize - size));
-    const auto from = static_cast<int64_t>(random() % (kSize - size));
-    switch (random() % 4) {
-      case 0:
-        std::ranges::copy(noise(size, step), expected.begin() + to);
-        heap.upload(base + to, noise(size, step));
-        break;
-      case 1:
-        std::memmove(&expected[to], &expected[from], size);
-        heap.copy(base + to, base + from, size);
-        break;
-      case 2:
-        std::memmove(&expected[to], &expected[from], size);
-        hint->fetched = random() % 2 == 0;
-        run(base + to, base + from, size);
-        break;
-      default: ASSERT_EQ(std::memcmp(download(base + from, size).data(), &expected[from], size), 0) << "step " << step;
-    }
+TEST_F(Heap, BehavesAsPlainMemoryUnderOverlappingOperations) { expect_plain_memory(20'000, 600, 1); }
+
+TEST_F(Heap, BehavesAsPlainMemoryWithUploadsInFlightFromManyThreads) {
+  std::array<std::jthread, 3> threads;
+  for (uint32_t i = 0; i < threads.size(); ++i)
+    threads[i] = std::jthread([=, this] { expect_plain_memory(6 * kMiB, 120, i); });
+}
+
+TEST_F(Heap, WhatFollowsAnUploadInFlightLandsOnTopOfIt) {
+  constexpr int64_t kSize = 3 * kMiB;
+  constexpr int64_t kAt = kSize - 1000;
+  const Bytes patch = noise(100, 2);
+  const std::array<std::function<void(Handle)>, 3> ways_to_patch = {
+      [&](Handle to) { run(to, tensor_with(patch), 100); }, [&](Handle to) { heap.copy(to, tensor_with(patch), 100); },
+      [&](Handle to) {
+        heap.upload(to, patch);
+        run(heap.allocate(100), to, 100);
+      }};
+  Bytes expected = noise(kSize, 1);
+  std::ranges::copy(patch, expected.begin() + kAt);
+  for (const auto& apply_patch : ways_to_patch) {
+    const Handle handle = tensor_with(noise(kSize, 0));
+    heap.upload(handle, noise(kSize, 1));
+    apply_patch(handle + kAt);
+    const Handle copy = heap.allocate(kSize);  // A download of the tensor itself could be served by the host.
+    heap.copy(copy, handle, kSize);
+    EXPECT_TRUE(download(copy, kSize) == expected);
   }
-  EXPECT_TRUE(download(base, kSize) == expected);
+}
+
+TEST_F(Heap, ASmallDownloadWaitsForAnUploadInFlight) {
+  const Bytes bytes = noise(3 * kMiB, 1);
+  EXPECT_EQ(download(tensor_with(bytes) + 3 * kMiB - 100, 100), Bytes(bytes.end() - 100, bytes.end()));
+}
+
+TEST_F(Heap, ABufferIsNotReusedWithAnUploadInFlight) {
+  heap.free(tensor_with(noise(3 * kMiB, 1)));
+  const Handle next = heap.allocate(3 * kMiB);
+  heap.fill_zero(next);
+  EXPECT_TRUE(download(next, 3 * kMiB) == Bytes(3 * kMiB));
 }
 
 TEST_F(Heap, CopiesBetweenHeaps) {
@@ -241,22 +289,19 @@ TEST_F(Heap, LargeTransfersGoThroughBoundedStagingWhichTrimReturns) {
   EXPECT_EQ(stats().staging_bytes, staging_bytes);
 }
 
-TEST_F(Heap, TheUploaderStreamsWeightsAndKeepsNoStaging) {
+TEST_F(Heap, SmallUploadsShareASubmissionAndLargeOnesKeepToTheirStaging) {
   const Bytes bytes = noise(19 * kMiB + 3, 1);
-  const std::span all(bytes);
-  const vulkan::Buffer weights(device, std::ssize(bytes), vulkan::Memory::kHost);
+  const auto weights = std::make_shared<const vulkan::Buffer>(device, std::ssize(bytes), vulkan::Memory::kHost);
   const int64_t staging_bytes = stats().staging_bytes;
-  {
-    runtime::Uploader uploader(gpu);
-    uploader.upload({&weights, 0, 5}, all.first(5));
-    uploader.finish();
-    uploader.upload({&weights, 5, 2}, all.subspan(5, 2));
-    uploader.upload({&weights, 7, weights.size() - 7}, all.subspan(7));
-    uploader.finish();
-    EXPECT_LE(stats().staging_bytes - staging_bytes, 16 * kMiB);
-  }
-  EXPECT_EQ(stats().staging_bytes, staging_bytes);
-  EXPECT_EQ(std::memcmp(weights.mapped(), bytes.data(), bytes.size()), 0);
+  const int64_t submits = stats().submits;
+  std::vector<CopyQueue::Upload> uploads;
+  for (int64_t at = 0; at < 700; at += 7) uploads.push_back({weights, at, std::span(bytes).subspan(at, 7)});
+  uploads.push_back({weights, 700, {}});
+  uploads.push_back({weights, 700, std::span(bytes).subspan(700)});
+  copy_queue.wait(copy_queue.upload(uploads, 8 * kMiB));
+  EXPECT_EQ(stats().submits - submits, 10);
+  EXPECT_LE(stats().staging_bytes - staging_bytes, 8 * kMiB);
+  EXPECT_EQ(std::memcmp(weights->mapped(), bytes.data(), bytes.size()), 0);
 }
 
 }  // namespace

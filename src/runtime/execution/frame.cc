@@ -125,7 +125,7 @@ bool Frame::record_after(const Plan& plan) {
 
 void Frame::submit(const Plan& plan, const Resources& resources, const Recording& recording, AddressTable table,
                    Company company, const std::function<void()>& meanwhile) {
-  const PendingRun own{placed(plan, resources), &before_, record_after(plan) ? &after_ : nullptr};
+  const PendingRun own{placed(plan, resources), &before_, record_after(plan) ? &after_ : nullptr, transfers_.after()};
   record_before(own.placed, table);
 
   const program::FaultRecord no_fault;
@@ -146,7 +146,11 @@ void Frame::submit(const Plan& plan, const Resources& resources, const Recording
 void Frame::execute(std::span<const PendingRun* const> runs, const Recording& recording,
                     const std::function<void()>& meanwhile) {
   std::vector<const vulkan::CommandBuffer*> commands;
-  for (const PendingRun* run : runs) commands.push_back(run->before);
+  vulkan::TimelinePoint last_upload = 0;
+  for (const PendingRun* run : runs) {
+    commands.push_back(run->before);
+    last_upload = std::max(last_upload, run->upload);
+  }
   for (const vulkan::CommandBuffer& part : recording) {
     // One caller's cancellation must not end the runs of others.
     if (&part != &recording.front() && runs.size() == 1) throw_if_cancelled();
@@ -154,7 +158,7 @@ void Frame::execute(std::span<const PendingRun* const> runs, const Recording& re
     for (const PendingRun* run : runs) {
       if (&part == &recording.back() && run->after) commands.push_back(run->after);
     }
-    device_.submit(commands, fence_);
+    device_.submit(commands, fence_, std::exchange(last_upload, 0));
     try {
       if (meanwhile && &part == &recording.back()) meanwhile();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it only prepares a later run, which can retry.

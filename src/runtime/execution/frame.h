@@ -1,5 +1,5 @@
 // All that one run needs to itself: working memory, command buffers and a fence. Threads borrow frames from a pool, and
-// so share nothing but the queue.
+// so share nothing but the queues.
 #pragma once
 
 #include <chrono>
@@ -37,6 +37,7 @@ struct PendingRun {
   PlacedPlan placed;
   const vulkan::CommandBuffer* before = nullptr;
   const vulkan::CommandBuffer* after = nullptr;  // Null if there is nothing to read back.
+  vulkan::TimelinePoint upload = 0;              // The last one in flight to any of its tensors.
 };
 
 class Frame {

@@ -5,12 +5,13 @@
 
 #include "base/parallel.h"
 #include "runtime/memory/spilled_constant.h"
-#include "runtime/memory/uploader.h"
 #include "runtime/session_memory.h"
 
 namespace pumice::runtime {
 
 using program::WeightId;
+
+constexpr int64_t kMaxStagingBytesForWeights = int64_t{16} << 20;
 
 // Gets one program's weights onto the device, a batch at a time.
 class WeightStore::Loader {
@@ -23,8 +24,7 @@ class WeightStore::Loader {
         recipes_(recipes),
         constants_(constants),
         shaders_(memory_.new_shader_table()),
-        kept_{std::vector<Budget::Buffer>(weights.size()), std::vector<uint64_t>(weights.size())},
-        uploader_(memory_.gpu()) {}
+        kept_{std::vector<Budget::Buffer>(weights.size()), std::vector<uint64_t>(weights.size())} {}
 
   Weights load() && {
     // The shaders of later batches compile while earlier batches upload.
@@ -38,7 +38,12 @@ class WeightStore::Loader {
  private:
   void load(const program::WeightRecipes::Batch& batch) {
     for (const WeightId id : batch.kept) place_with_sources(id);
-    uploader_.finish();
+    CopyQueue& copy_queue = memory_.gpu().copy_queue();
+    const vulkan::TimelinePoint arrival = copy_queue.upload(std::exchange(to_upload_, {}), kMaxStagingBytesForWeights);
+    for (const auto& [id, buffer] : placed_) {
+      if (!weights_[id].node) evict(*constants_[id]);
+    }
+    copy_queue.wait(arrival);
     compute(batch.plan.without([&](program::NodeId node) { return !to_compute_.contains(node); }));
 
     for (const WeightId id : batch.kept)
@@ -67,12 +72,8 @@ class WeightStore::Loader {
     if (is_new) buffer = memory_.budget().allocate(weight.bytes, weight.label, kind);
     kept_.addresses[id] = buffer->address();
 
-    if (weight.node) {
-      if (is_new) to_compute_.insert(*weight.node);
-    } else {
-      if (is_new) uploader_.upload({buffer.get(), 0, weight.bytes}, constants_[id]->bytes());
-      evict(*constants_[id]);
-    }
+    if (is_new && weight.node) to_compute_.insert(*weight.node);
+    if (is_new && !weight.node) to_upload_.push_back({buffer, 0, constants_[id]->bytes()});
     return is_new;
   }
 
@@ -94,7 +95,7 @@ class WeightStore::Loader {
   // Of the current batch.
   std::unordered_map<WeightId, Budget::Buffer> placed_;
   std::unordered_set<program::NodeId> to_compute_;
-  Uploader uploader_;  // It comes last, since its destructor waits for the copies into those buffers.
+  std::vector<CopyQueue::Upload> to_upload_;
 };
 
 WeightStore::Weights WeightStore::provide(std::span<const program::Weight> weights,

@@ -31,11 +31,6 @@ struct HostCopy {
   const std::byte* data(Range range) const { return staging->mapped() + (range.begin - origin); }
 };
 
-// With this much staging memory in use, uploads are submitted at once, and outputs are not read back ahead of their
-// download. That only costs time. Readbacks stop first, so that outputs which nobody fetches cannot slow uploads down.
-constexpr int64_t kStagingLimitForUploads = int64_t{256} << 20;
-constexpr int64_t kStagingLimitForReadbacks = int64_t{192} << 20;
-
 // Thread-safe.
 class Allocation {
  public:
@@ -48,11 +43,6 @@ class Allocation {
   Range range() const { return range_; }
   const PooledBuffer& buffer() const { return buffer_; }
   vulkan::Region region(Range range) const { return {buffer_.get(), range.begin - range_.begin, range.bytes()}; }
-
-  // Where the host finds `range` in unified memory. Null if it has to go through staging.
-  std::byte* in_place(Range range) const {
-    return buffer_->is_copied_in_place() ? buffer_->mapped() + region(range).offset : nullptr;
-  }
 
   // Whether its bytes may be kept in staging. They may not once the host or the application writes its buffer directly.
   bool allows_host_copies() const { return allows_host_copies_; }

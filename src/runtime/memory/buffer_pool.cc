@@ -127,4 +127,10 @@ std::shared_ptr<const vulkan::Buffer> BufferPool::create(int64_t bytes, int64_t 
   return source_(bytes);
 }
 
+BufferPool::Source buffers_of(vulkan::Device& device, vulkan::Memory memory, const char* label) {
+  return [&device, memory, label](int64_t bytes) {
+    return std::make_shared<const vulkan::Buffer>(device, bytes, memory, label);
+  };
+}
+
 }  // namespace pumice::runtime

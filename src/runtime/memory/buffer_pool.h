@@ -46,4 +46,7 @@ class BufferPool {
   std::shared_ptr<FreeList> free_list_;
 };
 
+// A source that allocates straight from the device, outside any session's budget.
+BufferPool::Source buffers_of(vulkan::Device& device, vulkan::Memory memory, const char* label);
+
 }  // namespace pumice::runtime

@@ -1,13 +1,20 @@
-// Makes the copies between host and device that are too large, or come too late, to share a run's submission. They get
-// submissions of their own, and a bounded amount of staging memory.
+// The copies between host and device, of tensors and weights alike. It owns all staging memory, and what is in flight.
+//
+// A small copy travels with a run (see transfers.h), and takes only its staging memory from here. The others get
+// submissions of their own, on the device's transfer queue if it has one, so that they overlap other threads' runs.
+// Each of those is a point on a timeline, and keeps its buffers until the GPU has passed that point.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "runtime/memory/buffer_pool.h"
 #include "vulkan/commands.h"
@@ -15,54 +22,84 @@
 
 namespace pumice::runtime {
 
-// Thread-safe.
+// Thread-safe. Only uploads are still in flight when their call returns, so they are all that others must wait for.
+// With unified memory, the host copies in place and nothing is submitted.
 class CopyQueue {
  public:
-  struct Fetch {
-    std::byte* to = nullptr;
-    vulkan::Region from;
+  struct Upload {
+    PooledBuffer to;
+    int64_t offset = 0;
+    std::span<const std::byte> from;
+
+    vulkan::Region region() const { return {to.get(), offset, std::ssize(from)}; }
   };
 
-  CopyQueue(vulkan::Device& device, BufferPool& staging) : device_(device), staging_(staging) {}
+  struct Download {
+    std::byte* to = nullptr;
+    vulkan::Region from;
 
-  // Submits each chunk as soon as it is staged, so the bus works while the host copies the next. It does not wait for
-  // the last chunks, since whatever is submitted later sees their bytes.
-  void send(const PooledBuffer& to, int64_t offset, std::span<const std::byte> from);
+    vulkan::Region region() const { return from; }
+  };
 
-  // Copies to the host. That takes one submission and one wait, unless the bytes exceed the limit on staging memory.
-  void fetch(std::span<const Fetch> fetches);
+  explicit CopyQueue(vulkan::Device& device);
+
+  // Staging memory for a copy that travels with a run. Null if the copy should go through this queue instead.
+  PooledBuffer staging_for_upload(int64_t bytes);
+  PooledBuffer staging_for_readback(int64_t bytes);
+
+  // Starts uploads that do not overlap each other, and returns the point at which all have arrived. Their sources may
+  // then change. They land after earlier uploads, but no unfinished run may be using their destinations.
+  vulkan::TimelinePoint upload(std::span<const Upload> uploads, int64_t max_staging_bytes);
+
+  // Takes one submission and one wait, unless the bytes exceed the limit on staging memory.
+  void download(std::span<const Download> downloads);
 
   // Submits what `record` records, between two full barriers, and waits.
-  void run(const std::function<void(vulkan::CommandBuffer&)>& record);
+  void run(vulkan::TimelinePoint after, const std::function<void(vulkan::CommandBuffer&)>& record,
+           vulkan::QueueKind queue = vulkan::QueueKind::kCompute);
 
-  // Releases the buffers of the chunks that have arrived.
-  void collect() noexcept;
-  // Waits for every chunk, and releases its buffers. If the device is lost, its next user gets that error.
-  void drain() noexcept;
+  // The point that the GPU must pass before anything but an upload reads or writes `region`. 0 if there is none.
+  vulkan::TimelinePoint last_upload_to(vulkan::Region region);
+
+  // These retire the uploads that have arrived, which releases their buffers.
+  void wait(vulkan::TimelinePoint point);
+  void collect() noexcept;  // Never waits.
+  void drain() noexcept;    // Waits for all. If the device is lost, its next user gets that error.
+
+  // Drains, and frees idle staging memory.
+  void trim(int64_t bytes_to_keep) noexcept;
 
  private:
-  struct PendingCopy {
-    explicit PendingCopy(vulkan::Device& device) : submission(device) {}
+  struct Slot {
+    Slot(vulkan::Device& device, vulkan::QueueKind queue) : submission(device, queue) {}
 
-    PooledBuffer source;  // Both are held while a chunk is in flight.
-    PooledBuffer destination;
+    // While an upload is in flight:
+    vulkan::TimelinePoint point = 0;
+    PooledBuffer staging;
+    std::vector<std::pair<PooledBuffer, vulkan::Region>> destinations;
+
     vulkan::Submission submission;
   };
 
-  // A single copy is passed around as a list of one too, since moving it between lists then cannot fail.
-  using PendingCopies = std::list<PendingCopy>;
+  // A single slot is passed around as a list of one too, since moving it between lists then cannot fail.
+  using Slots = std::list<Slot>;
 
-  PendingCopies begin_copy();
-  void end_copy(PendingCopies pending);
-  void fetch_batch(std::span<const Fetch> fetches, int64_t total_bytes);
-  void wait_until_at_most(size_t in_flight);
+  Slots begin_slot(vulkan::QueueKind queue);
+  void wait_until_at_most(size_t slots_in_flight);
+  std::optional<Slots::iterator> oldest_up_to(vulkan::TimelinePoint point);
+  void retire(Slots::iterator slot) noexcept;
+  Slots& idle(vulkan::QueueKind queue) { return idle_[static_cast<size_t>(queue)]; }
 
   vulkan::Device& device_;
-  BufferPool& staging_;
+  const vulkan::QueueKind queue_;  // Of the timeline: the transfer queue, or failing that the compute queue.
+  BufferPool staging_;
 
+  // Held to use the fence of a slot in flight, or to retire one. It is taken before `mutex_`, which guards the lists
+  // and which every run needs.
+  std::mutex retire_mutex_;
   std::mutex mutex_;
-  PendingCopies idle_;
-  PendingCopies in_flight_;  // Oldest first.
+  std::array<Slots, 2> idle_;
+  Slots in_flight_;  // In the order of their points.
 };
 
 }  // namespace pumice::runtime

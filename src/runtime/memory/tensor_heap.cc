@@ -19,9 +19,7 @@ namespace pumice::runtime {
 namespace {
 
 constexpr int64_t kMaxIdleTensorBytes = int64_t{1} << 30;
-constexpr int64_t kMaxIdleStagingBytes = int64_t{256} << 20;
-// An upload up to this size waits in staging memory for the next run. A larger one goes through the CopyQueue at once.
-constexpr int64_t kMaxStagedUploadBytes = int64_t{2} << 20;
+constexpr int64_t kMaxStagingBytesForUpload = int64_t{64} << 20;
 // The host writes so many zeros in about the time of one submission.
 constexpr int64_t kMaxUploadedZeros = int64_t{256} << 10;
 
@@ -94,19 +92,12 @@ class Registry {
   std::atomic<uint64_t> clock_ = 0;
 };
 
-BufferPool::Source buffers_of(vulkan::Device& device, vulkan::Memory memory, const char* label) {
-  return [&device, memory, label](int64_t bytes) {
-    return std::make_shared<const vulkan::Buffer>(device, bytes, memory, label);
-  };
-}
-
 }  // namespace
 
-TensorHeap::TensorHeap(vulkan::Device& device)
+TensorHeap::TensorHeap(vulkan::Device& device, CopyQueue& copy_queue)
     : device_(device),
-      tensors_(buffers_of(device, vulkan::Memory::kExchanged, "inputs and outputs"), max_idle_tensor_bytes()),
-      staging_(buffers_of(device, vulkan::Memory::kHost, "staging"), kMaxIdleStagingBytes),
-      copy_queue_(device, staging_) {}
+      copy_queue_(copy_queue),
+      tensors_(buffers_of(device, vulkan::Memory::kExchanged, "inputs and outputs"), max_idle_tensor_bytes()) {}
 
 TensorHeap::~TensorHeap() { Registry::instance().remove_all(*this); }
 
@@ -175,9 +166,8 @@ void TensorHeap::keep_off_host(Handle handle) {
   Transfers pending(*this);
   pending.read(all.begin, all.bytes());
   if (pending.has_uploads())
-    copy_queue_.run([&](vulkan::CommandBuffer& commands) { pending.record_uploads(commands); });
-  copy_queue_.drain();
-  device_.require_usable();
+    copy_queue_.run(pending.after(), [&](vulkan::CommandBuffer& commands) { pending.record_uploads(commands); });
+  copy_queue_.wait(pending.after());
   allocation->overwrite(all, {});
   allocation->forbid_host_copies();
 }
@@ -189,36 +179,26 @@ void TensorHeap::upload(Handle to, std::span<const std::byte> from) {
   const Range range = range_of(to, bytes);
   allocation->end_watches(range);
 
-  if (std::byte* place = allocation->in_place(range)) {
-    device_.require_usable();
-    parallel_copy(place, from.data(), from.size());
+  const bool may_lag = allocation->allows_host_copies();
+  if (PooledBuffer staging = may_lag ? copy_queue_.staging_for_upload(bytes) : nullptr) {
+    parallel_copy(staging->mapped(), from.data(), from.size());
+    allocation->overwrite(range, {.staging = std::move(staging), .origin = range.begin, .pending = true});
     return;
   }
-  const bool is_direct = !allocation->allows_host_copies();
-  if (is_direct || bytes > kMaxStagedUploadBytes || staging_.lent_bytes() + bytes > kStagingLimitForUploads) {
-    allocation->overwrite(range, {});
-    copy_queue_.send(allocation->buffer(), allocation->region(range).offset, from);
-    if (is_direct) copy_queue_.run([](vulkan::CommandBuffer&) {});
-    return;
-  }
-  PooledBuffer staging = staging_.acquire(bytes);
-  parallel_copy(staging->mapped(), from.data(), from.size());
-  allocation->overwrite(range, {.staging = std::move(staging), .origin = range.begin, .pending = true});
+  allocation->overwrite(range, {});
+  const CopyQueue::Upload upload{allocation->buffer(), allocation->region(range).offset, from};
+  const vulkan::TimelinePoint arrival = copy_queue_.upload({&upload, 1}, kMaxStagingBytesForUpload);
+  if (!may_lag) copy_queue_.wait(arrival);
 }
 
 void TensorHeap::download(std::span<const Download> downloads) {
   std::vector<std::pair<std::shared_ptr<Allocation>, Range>> sources;
-  std::vector<CopyQueue::Fetch> fetches;
+  std::vector<CopyQueue::Download> fetches;
   for (const Download& download : downloads) {
     if (download.to.empty()) continue;
     const auto allocation = find(download.from, std::ssize(download.to));
     const Range range = range_of(download.from, std::ssize(download.to));
     sources.emplace_back(allocation, range);
-    if (const std::byte* place = allocation->in_place(range)) {
-      device_.require_usable();
-      parallel_copy(download.to.data(), place, download.to.size());
-      continue;
-    }
 
     const auto destination = [&](int64_t at) { return download.to.data() + (at - range.begin); };
     int64_t covered = range.begin;
@@ -232,7 +212,7 @@ void TensorHeap::download(std::span<const Download> downloads) {
     }
     fetch_up_to(range.end);
   }
-  copy_queue_.fetch(fetches);
+  copy_queue_.download(fetches);
   for (const auto& [allocation, range] : sources) allocation->downloaded(range);
 }
 
@@ -245,7 +225,7 @@ void TensorHeap::fill_zero(Handle handle) {
   if (const int64_t bytes = allocation->range().bytes(); bytes <= kMaxUploadedZeros)
     return upload(handle, std::vector<std::byte>(bytes));
   copy_queue_.run(
-      [&](vulkan::CommandBuffer& commands) { commands.fill_zero(allocation->region(allocation->range())); });
+      0, [&](vulkan::CommandBuffer& commands) { commands.fill_zero(allocation->region(allocation->range())); });
 }
 
 void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
@@ -262,7 +242,7 @@ void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
   const vulkan::Region source = transfers.read(from, bytes);
   const vulkan::Region destination = transfers.write(to, bytes, nullptr);
   const PooledBuffer detour = range_of(to, bytes).overlaps(range_of(from, bytes)) ? tensors_.acquire(bytes) : nullptr;
-  copy_queue_.run([&](vulkan::CommandBuffer& commands) {
+  copy_queue_.run(transfers.after(), [&](vulkan::CommandBuffer& commands) {
     transfers.record_uploads(commands);
     commands.full_barrier();
     if (detour) {
@@ -278,13 +258,8 @@ void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
 }
 
 void TensorHeap::trim() noexcept {
-  trim_staging(0);
+  copy_queue_.trim(0);
   tensors_.trim();
-}
-
-void TensorHeap::trim_staging(int64_t bytes_to_keep) noexcept {
-  copy_queue_.drain();
-  staging_.trim(bytes_to_keep);
 }
 
 int64_t TensorHeap::max_idle_tensor_bytes() const {

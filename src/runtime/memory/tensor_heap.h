@@ -32,7 +32,7 @@ class TensorHeap {
     Handle from = kNoHandle;
   };
 
-  explicit TensorHeap(vulkan::Device& device);
+  TensorHeap(vulkan::Device& device, CopyQueue& copy_queue);
   TensorHeap(const TensorHeap&) = delete;
   TensorHeap& operator=(const TensorHeap&) = delete;
   ~TensorHeap();
@@ -70,11 +70,8 @@ class TensorHeap {
   // As memmove. `from` may belong to another heap.
   void copy(Handle to, Handle from, int64_t bytes);
 
-  // Waits for the uploads in flight. Those are the large ones, which start at once and not with the next run.
-  void finish_uploads() noexcept { copy_queue_.drain(); }
-  // These give back the idle buffers that are kept for the next run.
+  // Gives back the idle buffers that are kept for the next run, staging included.
   void trim() noexcept;
-  void trim_staging(int64_t bytes_to_keep) noexcept;
   int64_t max_idle_tensor_bytes() const;
 
  private:
@@ -83,9 +80,8 @@ class TensorHeap {
   std::shared_ptr<Allocation> find(Handle handle, int64_t bytes) const;
 
   vulkan::Device& device_;
+  CopyQueue& copy_queue_;
   BufferPool tensors_;
-  BufferPool staging_;
-  CopyQueue copy_queue_;
   std::atomic<int64_t> live_tensors_ = 0;
 };
 

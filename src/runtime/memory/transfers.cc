@@ -16,7 +16,7 @@ vulkan::Region Transfers::read(Handle handle, int64_t bytes) {
     uploads_.assign(part, {allocation, copy});
     uploads_recorded_ = false;
   }
-  return allocation->region(range);
+  return use(allocation->region(range));
 }
 
 vulkan::Region Transfers::write(Handle handle, int64_t bytes, const std::shared_ptr<FetchHint>& hint) {
@@ -24,11 +24,12 @@ vulkan::Region Transfers::write(Handle handle, int64_t bytes, const std::shared_
   const auto allocation = heap_.find(handle, bytes);
   const Range range = range_of(handle, bytes);
   allocation->end_watches(range);  // First, since the old contents may be what `hint` is waiting to hear about.
-  const PooledBuffer readback =
-      hint && hint->fetched && allocation->allows_host_copies() ? readback_buffer(bytes) : nullptr;
+  const PooledBuffer readback = hint && hint->fetched && allocation->allows_host_copies()
+                                    ? heap_.copy_queue_.staging_for_readback(bytes)
+                                    : nullptr;
   outputs_.push_back({allocation, range, hint, readback});
   if (readback) downloads_recorded_ = false;
-  return allocation->region(range);
+  return use(allocation->region(range));
 }
 
 bool Transfers::has_downloads() const {
@@ -68,21 +69,17 @@ void Transfers::abandon() noexcept {
   clear();
 }
 
-// Null if staging is short: a readback is only a guess, and the download can do without.
-PooledBuffer Transfers::readback_buffer(int64_t bytes) {
-  if (heap_.staging_.lent_bytes() + bytes > kStagingLimitForReadbacks) return nullptr;
-  try {
-    return heap_.staging_.acquire(bytes);
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kOutOfMemory) throw;
-    return nullptr;
-  }
+// An output waits too, or an upload to it could land on top of the result.
+vulkan::Region Transfers::use(vulkan::Region region) {
+  after_ = std::max(after_, heap_.copy_queue_.last_upload_to(region));
+  return region;
 }
 
 void Transfers::clear() noexcept {
   uploads_.clear();
   outputs_.clear();
   copies_.clear();
+  after_ = 0;
   uploads_recorded_ = downloads_recorded_ = true;
 }
 

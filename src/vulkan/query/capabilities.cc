@@ -52,6 +52,14 @@ std::optional<uint32_t> compute_only_family(std::span<const VkQueueFamilyPropert
   return found == families.end() ? std::nullopt : std::optional(static_cast<uint32_t>(found - families.begin()));
 }
 
+std::optional<uint32_t> transfer_only_family(std::span<const VkQueueFamilyProperties> families) {
+  constexpr VkQueueFlags kIgnored = VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT;
+  const auto found = std::ranges::find_if(families, [](const VkQueueFamilyProperties& family) {
+    return (family.queueFlags & ~kIgnored) == VK_QUEUE_TRANSFER_BIT;
+  });
+  return found == families.end() ? std::nullopt : std::optional(static_cast<uint32_t>(found - families.begin()));
+}
+
 bool Capabilities::can_require_subgroup_size() const {
   return features.subgroups.subgroupSizeControl &&
          (subgroups.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;

@@ -78,4 +78,7 @@ struct Capabilities {
 // The first family of queues that computes and does not draw. It must have a clock too, for the profiler.
 std::optional<uint32_t> compute_only_family(std::span<const VkQueueFamilyProperties> families);
 
+// The first family of queues that only copies, which is how drivers offer a DMA engine.
+std::optional<uint32_t> transfer_only_family(std::span<const VkQueueFamilyProperties> families);
+
 }  // namespace pumice::vulkan

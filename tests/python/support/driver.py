@@ -1,29 +1,19 @@
-"""Builds and controls the Vulkan layer in tests/layer, which lets a test watch the driver and make it fail."""
+"""Controls the Vulkan layer of tests/layer/driver.cc, which lets a test watch the driver and make it fail."""
 
-import atexit
 import ctypes
 import functools
-import json
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
-SOURCE = Path(__file__).parents[2] / "layer" / "layer.cc"
-NAME = "VK_LAYER_PUMICE_test"
-LIBRARY_VARIABLE = "PUMICE_TEST_LAYER"
+from support.layers import loaded
 
 
 class Driver:
-    """The layer's controls. layer.cc describes them."""
+    """The layer's controls. driver.cc describes them."""
 
     @functools.cached_property
     def _layer(self) -> ctypes.CDLL:
-        layer = ctypes.CDLL(os.environ[LIBRARY_VARIABLE])
+        layer = loaded("driver")
         layer.memory_in_use.restype = ctypes.c_int64
         layer.take_trace.restype = ctypes.c_char_p
         return layer
@@ -47,24 +37,6 @@ class Driver:
 
     def take_calls(self) -> list[str]:
         return [function for function, _ in self.take_trace()]
-
-
-@functools.cache
-def layer_environment() -> dict[str, str]:
-    """Builds the layer, and gives the variables that put it above any other."""
-    directory = Path(tempfile.mkdtemp(prefix="pumice-layer-"))
-    atexit.register(shutil.rmtree, directory)
-    library = directory / "layer.so"
-    flags = ["-std=c++20", "-Wall", "-Werror", "-shared", "-fPIC", "-isystem", Path(sys.prefix, "include")]
-    subprocess.run([os.environ.get("CXX", "c++"), *flags, SOURCE, "-o", library], check=True)
-    about = {"name": NAME, "type": "GLOBAL", "library_path": str(library), "description": "Pumice's tests"}
-    versions = {"api_version": "1.4.0", "implementation_version": "1"}
-    (directory / "layer.json").write_text(json.dumps({"file_format_version": "1.1.2", "layer": about | versions}))
-
-    def first(variable: str, value: str) -> dict[str, str]:
-        return {variable: os.pathsep.join(filter(None, [value, os.environ.get(variable)]))}
-
-    return {LIBRARY_VARIABLE: str(library)} | first("VK_LAYER_PATH", str(directory)) | first("VK_INSTANCE_LAYERS", NAME)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.driver import layer_environment
+from support.layers import LAYERS, layer_environment
 from support.systems import IS_WINDOWS
 
 CHILD_VARIABLE = "PUMICE_TEST_IS_ISOLATED"
@@ -21,10 +21,10 @@ def pytest_runtest_setup(item: pytest.Function) -> None:
     if marker is None or CHILD_VARIABLE in os.environ:
         return
     variables = marker.kwargs | {CHILD_VARIABLE: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    if "driver" in item.fixturenames:
+    if layers := [layer for layer in LAYERS if layer in item.fixturenames]:
         if IS_WINDOWS:
-            pytest.skip("the layer is built only for Linux")
-        variables |= layer_environment()
+            pytest.skip("the layers are built only for Linux")
+        variables |= layer_environment(layers)
     item.stash[_VARIABLES] = variables
     item.fixturenames = []
 

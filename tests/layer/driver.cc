@@ -1,5 +1,5 @@
 // A Vulkan layer that records what Pumice asks of the driver, and makes the driver fail on request.
-// tests/python/support/driver.py builds it and calls the functions at the end.
+// tests/python/support/driver.py calls the functions at the end.
 #include <vulkan/vk_layer.h>
 #include <vulkan/vulkan_core.h>
 
