@@ -27,6 +27,12 @@ bool spin_until(const Condition& condition) {
   return true;
 }
 
+// The pool's mutex is held for nanoseconds, but a job's threads all want it at once. Those that slept on it would wake
+// each other in turn, which takes longer than a short job.
+void lock_spinning(std::unique_lock<std::mutex>& lock) {
+  if (!spin_until([&] { return lock.try_lock(); })) lock.lock();
+}
+
 // Threads claim indices one by one, so one that wakes late delays nobody.
 struct Job {
   size_t count;
@@ -60,14 +66,15 @@ class Pool {
   size_t workers() const { return platform::fork_generation() == fork_generation_ ? workers_ : 0; }
 
   void run(Job& job) {
-    std::unique_lock lock(mutex_);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    lock_spinning(lock);
     open_jobs_.push_back(&job);
     has_open_jobs_ = true;
     wake(lock);
 
     job.work();
 
-    lock.lock();
+    lock_spinning(lock);
     close(job);
     lock.unlock();
     const auto all_left = [&] { return job.workers == 0; };
@@ -100,7 +107,7 @@ class Pool {
 
       job.work();
 
-      lock.lock();
+      lock_spinning(lock);
       close(job);
       --job.workers;  // The job may be gone after this.
       worker_left_.notify_all();
@@ -141,9 +148,9 @@ class Pool {
 };
 
 size_t threads_to_copy(size_t bytes) {
-  constexpr size_t kWorthWaking = size_t{1} << 20;
+  constexpr size_t kWorthWaking = size_t{768} << 10;
   constexpr size_t kBytesPerThread = size_t{192} << 10;
-  constexpr size_t kMaxThreads = 16;  // More would only queue for memory.
+  constexpr size_t kMaxThreads = 8;  // So many outrun PCIe 5. More would only take longer to wake.
   return bytes < kWorthWaking ? 1 : std::min(bytes / kBytesPerThread, kMaxThreads);
 }
 
@@ -165,26 +172,23 @@ void parallel_for(size_t count, const std::function<void(size_t)>& body) { run_j
 void parallel_copy(void* to, const void* from, size_t bytes) {
   if (threads_to_copy(bytes) > 1) {
     const Copy copy{static_cast<std::byte*>(to), {static_cast<const std::byte*>(from), bytes}};
-    parallel_copy({&copy, 1}, [](size_t) {});
+    parallel_copy({&copy, 1});
   } else if (bytes > 0) {
     std::memcpy(to, from, bytes);
   }
 }
 
-void parallel_copy(std::span<const Copy> copies, const std::function<void(size_t)>& on_copied) {
+void parallel_copy(std::span<const Copy> copies) {
   constexpr size_t kPieceBytes = size_t{64} << 10;
-  std::vector<std::pair<size_t, size_t>> pieces;  // A copy, and an offset in it.
-  std::vector<std::atomic<size_t>> bytes_left(copies.size());
-  for (size_t i = 0; i < copies.size(); ++i) {
-    bytes_left[i] = copies[i].from.size();
-    for (size_t offset = 0; offset < copies[i].from.size(); offset += kPieceBytes) pieces.emplace_back(i, offset);
+  std::vector<Copy> pieces;
+  size_t bytes = 0;
+  for (const auto& [to, from] : copies) {
+    for (size_t offset = 0; offset < from.size(); offset += kPieceBytes)
+      pieces.push_back({to + offset, from.subspan(offset, std::min(kPieceBytes, from.size() - offset))});
+    bytes += from.size();
   }
-  run_job(pieces.size(), threads_to_copy(pieces.size() * kPieceBytes), [&](size_t piece) {
-    const auto [i, offset] = pieces[piece];
-    const size_t bytes = std::min(kPieceBytes, copies[i].from.size() - offset);
-    std::memcpy(copies[i].to + offset, copies[i].from.data() + offset, bytes);
-    if (bytes_left[i].fetch_sub(bytes) == bytes) on_copied(i);
-  });
+  run_job(pieces.size(), threads_to_copy(bytes),
+          [&](size_t i) { std::memcpy(pieces[i].to, pieces[i].from.data(), pieces[i].from.size()); });
 }
 
 }  // namespace pumice

@@ -18,7 +18,6 @@ struct Copy {
   std::byte* to = nullptr;
   std::span<const std::byte> from;
 };
-// Makes the copies roughly in order. The thread that completes one calls `on_copied` with its index.
-void parallel_copy(std::span<const Copy> copies, const std::function<void(size_t)>& on_copied);
+void parallel_copy(std::span<const Copy> copies);
 
 }  // namespace pumice

@@ -48,7 +48,6 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
   F(vkCreatePipelineCache)                \
   F(vkCreatePipelineLayout)               \
   F(vkCreateQueryPool)                    \
-  F(vkCreateSemaphore)                    \
   F(vkCreateShaderModule)                 \
   F(vkDestroyCommandPool)                 \
   F(vkDestroyDevice)                      \
@@ -57,7 +56,6 @@ constexpr uint32_t kApiVersion = VK_API_VERSION_1_2;
   F(vkDestroyPipelineCache)               \
   F(vkDestroyPipelineLayout)              \
   F(vkDestroyQueryPool)                   \
-  F(vkDestroySemaphore)                   \
   F(vkDestroyShaderModule)                \
   F(vkEndCommandBuffer)                   \
   F(vkFreeCommandBuffers)                 \

@@ -14,7 +14,7 @@ namespace {
 
 VkDevice create_device(const Capabilities& capabilities, const DeviceProfile& profile, uint32_t compute_family,
                        std::optional<uint32_t> transfer_family) {
-  Requirements needed(capabilities, profile);
+  const Requirements needed(capabilities, profile);
   const float priority = 1;
   const auto one_queue_of = [&](uint32_t family) {
     return VkDeviceQueueCreateInfo{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
@@ -23,10 +23,7 @@ VkDevice create_device(const Capabilities& capabilities, const DeviceProfile& pr
                                    .pQueuePriorities = &priority};
   };
   std::vector queues{one_queue_of(compute_family)};
-  if (transfer_family) {
-    queues.push_back(one_queue_of(*transfer_family));
-    needed.features.v12.timelineSemaphore = VK_TRUE;
-  }
+  if (transfer_family) queues.push_back(one_queue_of(*transfer_family));
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = &needed.features.v10,
                                 .queueCreateInfoCount = static_cast<uint32_t>(queues.size()),
@@ -76,7 +73,10 @@ void Context::open() {
   device = create_device(capabilities, adapter.profile, compute.family, transfer_family);
   vk = DeviceFunctions::load(instance, device);
   vk.vkGetDeviceQueue(device, compute.family, 0, &compute.handle);
-  if (transfer_family) open_transfer_queue(*transfer_family);
+  if (transfer_family) {
+    transfer.family = *transfer_family;
+    vk.vkGetDeviceQueue(device, transfer.family, 0, &transfer.handle);
+  }
   finish_opening(capabilities);
 }
 
@@ -90,15 +90,6 @@ void Context::open_external(const ExternalDevice& external, const Capabilities& 
     reject("the VkInstance must be created with an apiVersion of 1.2 or later");
   finish_opening(capabilities);
   record_interop_barrier();
-}
-
-void Context::open_transfer_queue(uint32_t family) {
-  transfer.family = family;
-  vk.vkGetDeviceQueue(device, family, 0, &transfer.handle);
-  const VkSemaphoreTypeCreateInfo type{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
-                                       .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
-  transfer_timeline = create(vk.vkCreateSemaphore, {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type},
-                             "create a semaphore");
 }
 
 void Context::finish_opening(const Capabilities& capabilities) {
@@ -141,7 +132,6 @@ void Context::record_interop_barrier() {
 Context::~Context() {
   if (device == VK_NULL_HANDLE || is_forked()) return;
   interop_barrier_pool.reset();
-  transfer_timeline.reset();
   pipeline_layout.reset();
   vmaDestroyAllocator(allocator);
   if (!is_external) vk.vkDestroyDevice(device, nullptr);
@@ -174,7 +164,6 @@ void Destroy::operator()(VkPipelineLayout layout) const {
   destroy(*context, context->vk.vkDestroyPipelineLayout, layout);
 }
 void Destroy::operator()(VkQueryPool pool) const { destroy(*context, context->vk.vkDestroyQueryPool, pool); }
-void Destroy::operator()(VkSemaphore semaphore) const { destroy(*context, context->vk.vkDestroySemaphore, semaphore); }
 void Destroy::operator()(VkShaderModule shader) const { destroy(*context, context->vk.vkDestroyShaderModule, shader); }
 
 }  // namespace pumice::vulkan

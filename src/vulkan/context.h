@@ -71,8 +71,7 @@ struct Context {
   Owned<VkPipelineLayout_T> pipeline_layout;  // All pipelines share it, since they have only push constants.
 
   Queue compute;
-  Queue transfer;                          // Its handle is null if there is none.
-  Owned<VkSemaphore_T> transfer_timeline;  // Counts the transfer queue's finished submissions.
+  Queue transfer;  // Its handle is null if there is none.
   // On the application's queue, this barrier is submitted before and after Pumice's commands. It covers all pipeline
   // stages and all memory, because Pumice cannot know how the application writes and reads its buffers.
   Owned<VkCommandPool_T> interop_barrier_pool;
@@ -89,7 +88,6 @@ struct Context {
   mutable std::atomic<bool> lost = false;
 
  private:
-  void open_transfer_queue(uint32_t family);
   void finish_opening(const Capabilities& capabilities);
   void record_interop_barrier();
 };

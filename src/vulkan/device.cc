@@ -91,7 +91,7 @@ bool Device::has_transfer_queue() const { return context_->transfer.handle != VK
 
 std::mutex& Device::queue_mutex() { return context_->compute.mutex; }
 
-TimelinePoint Device::submit(std::span<const CommandBuffer* const> commands, Fence& fence, TimelinePoint after) {
+TimelinePoint Device::submit(std::span<const CommandBuffer* const> commands, Fence& fence) {
   context_->require_usable();
   ensure(!fence.busy_, "a fence serves one submission at a time");
 
@@ -105,35 +105,15 @@ TimelinePoint Device::submit(std::span<const CommandBuffer* const> commands, Fen
     handles.insert(handles.begin(), context_->interop_barrier);
     handles.push_back(context_->interop_barrier);
   }
-
-  const bool is_transfer = commands.front()->queue() == QueueKind::kTransfer;
-  Queue& queue = is_transfer ? context_->transfer : context_->compute;
-  const std::scoped_lock lock(queue.mutex);
-  const TimelinePoint point = queue.submitted + 1;
-
-  // The transfer queue signals the semaphore, and the compute queue waits for it. Most runs do neither.
-  VkSemaphore semaphore = context_->transfer_timeline.get();
-  const uint32_t signals = is_transfer ? 1 : 0;
-  const uint32_t waits = !is_transfer && has_transfer_queue() && after > 0 ? 1 : 0;
-  const VkPipelineStageFlags waiting_stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-  const VkTimelineSemaphoreSubmitInfo values{.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                             .waitSemaphoreValueCount = waits,
-                                             .pWaitSemaphoreValues = &after,
-                                             .signalSemaphoreValueCount = signals,
-                                             .pSignalSemaphoreValues = &point};
   const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                          .pNext = waits + signals > 0 ? &values : nullptr,
-                          .waitSemaphoreCount = waits,
-                          .pWaitSemaphores = &semaphore,
-                          .pWaitDstStageMask = &waiting_stages,
                           .commandBufferCount = static_cast<uint32_t>(handles.size()),
-                          .pCommandBuffers = handles.data(),
-                          .signalSemaphoreCount = signals,
-                          .pSignalSemaphores = &semaphore};
+                          .pCommandBuffers = handles.data()};
+  Queue& queue = commands.front()->queue() == QueueKind::kTransfer ? context_->transfer : context_->compute;
+  const std::scoped_lock lock(queue.mutex);
   context_->check(context_->vk.vkQueueSubmit(queue.handle, 1, &info, fence_handle), "submit work");
   fence.busy_ = true;
   ++stats().submits;
-  return queue.submitted = point;
+  return ++queue.submitted;
 }
 
 Fence::Fence(Device& device, std::optional<bool> spin)

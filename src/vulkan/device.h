@@ -52,9 +52,8 @@ class Device {
   void drop_caches() const { drop_caches_(); }
 
   // Submits to the queue that `commands` were made for. `fence` must be idle. A queue's submissions start in order, so
-  // a barrier in one also holds back those that follow. If there is a transfer queue, the commands also wait until it
-  // has passed the point `after`.
-  TimelinePoint submit(std::span<const CommandBuffer* const> commands, Fence& fence, TimelinePoint after = 0);
+  // a barrier in one also holds back those that follow.
+  TimelinePoint submit(std::span<const CommandBuffer* const> commands, Fence& fence);
 
   const Context& context() const { return *context_; }  // Opaque outside this folder.
 

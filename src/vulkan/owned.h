@@ -10,7 +10,6 @@ struct VkPipeline_T;
 struct VkPipelineCache_T;
 struct VkPipelineLayout_T;
 struct VkQueryPool_T;
-struct VkSemaphore_T;
 struct VkShaderModule_T;
 
 namespace pumice::vulkan {
@@ -28,7 +27,6 @@ struct Destroy {
   void operator()(VkPipelineCache_T* cache) const;
   void operator()(VkPipelineLayout_T* layout) const;
   void operator()(VkQueryPool_T* pool) const;
-  void operator()(VkSemaphore_T* semaphore) const;
   void operator()(VkShaderModule_T* shader) const;
 };
 

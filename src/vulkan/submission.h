@@ -14,10 +14,10 @@ struct Submission {
       : device(target), pool(target, queue), commands(pool), fence(target) {}
 
   // Ends the recording with a full barrier, so that the host and later submissions see what it wrote.
-  TimelinePoint submit(TimelinePoint after = 0) {
+  TimelinePoint submit() {
     commands.full_barrier();
     commands.end();
-    return device.submit(std::array<const CommandBuffer*, 1>{&commands}, fence, after);
+    return device.submit(std::array<const CommandBuffer*, 1>{&commands}, fence);
   }
 
   Device& device;

@@ -41,7 +41,7 @@ inline auto fails_with(Fault fault, const std::string& text) {
 
 // Submits what `record` records, between two full barriers, and waits.
 template <typename Record>
-void submit_and_wait(vulkan::Device& device, const Record& record, vulkan::TimelinePoint after = 0) {
+void submit_and_wait(vulkan::Device& device, const Record& record) {
   vulkan::CommandPool pool(device);
   vulkan::CommandBuffer commands(pool);
   vulkan::Fence fence(device);
@@ -50,7 +50,7 @@ void submit_and_wait(vulkan::Device& device, const Record& record, vulkan::Timel
   record(commands);
   commands.full_barrier();
   commands.end();
-  device.submit(std::array<const vulkan::CommandBuffer*, 1>{&commands}, fence, after);
+  device.submit(std::array<const vulkan::CommandBuffer*, 1>{&commands}, fence);
   fence.wait();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <optional>
 #include <span>
 #include <thread>
 
@@ -47,7 +48,7 @@ class Heap : public GpuFixture {
       commands.full_barrier();
       transfers.record_downloads(commands);
     };
-    submit_and_wait(device, record, transfers.after());
+    submit_and_wait(device, record);
   }
 
   void run(Handle to, Handle from, int64_t size) {
@@ -79,6 +80,8 @@ class Heap : public GpuFixture {
       const int64_t size = 1 + static_cast<int64_t>(random() % (step % 2 == 0 ? most_bytes : 2000));
       const auto to = static_cast<int64_t>(random() % (total - size));
       const auto from = static_cast<int64_t>(random() % (total - size));
+      std::optional<CopyQueue::Computing> other_run;
+      if (random() % 3 == 0) other_run.emplace(copy_queue);
       switch (random() % 4) {
         case 0:
           std::ranges::copy(noise(size, step), expected.begin() + to);
@@ -140,13 +143,12 @@ TEST_F(Heap, ASmallInputStaysOnTheHostAfterARun) {
   EXPECT_EQ(stats().submits, submits);
 }
 
-TEST_F(Heap, AWarmRunWaitsOnceForEachQueueAndAllocatesNothing) {
+TEST_F(Heap, AWarmRunWaitsOnceAndAllocatesNothing) {
   for (const int64_t size : {int64_t{1000}, 5 * kMiB - 1}) {
     run_from_host(noise(size, 1));
     const int64_t held = stats().device_bytes + stats().staging_bytes;
-    const int waits = size > 2 * kMiB && device.has_transfer_queue() ? 2 : 1;  // That queue makes the download.
-    EXPECT_EQ(run_from_host(noise(size, 2)), waits);
-    EXPECT_EQ(run_from_host(noise(size - 500, 3)), waits);
+    EXPECT_EQ(run_from_host(noise(size, 2)), 1);
+    EXPECT_EQ(run_from_host(noise(size - 500, 3)), 1);
     EXPECT_EQ(stats().device_bytes + stats().staging_bytes, held);
   }
 }
@@ -224,11 +226,11 @@ TEST_F(Heap, BehavesAsPlainMemoryUnderOverlappingOperations) { expect_plain_memo
 TEST_F(Heap, BehavesAsPlainMemoryWithUploadsInFlightFromManyThreads) {
   std::array<std::jthread, 3> threads;
   for (uint32_t i = 0; i < threads.size(); ++i)
-    threads[i] = std::jthread([=, this] { expect_plain_memory(6 * kMiB, 120, i); });
+    threads[i] = std::jthread([=, this] { expect_plain_memory(10 * kMiB, 80, i); });
 }
 
 TEST_F(Heap, WhatFollowsAnUploadInFlightLandsOnTopOfIt) {
-  constexpr int64_t kSize = 3 * kMiB;
+  constexpr int64_t kSize = 5 * kMiB;
   constexpr int64_t kAt = kSize - 1000;
   const Bytes patch = noise(100, 2);
   const std::array<std::function<void(Handle)>, 3> ways_to_patch = {
@@ -250,15 +252,27 @@ TEST_F(Heap, WhatFollowsAnUploadInFlightLandsOnTopOfIt) {
 }
 
 TEST_F(Heap, ASmallDownloadWaitsForAnUploadInFlight) {
-  const Bytes bytes = noise(3 * kMiB, 1);
-  EXPECT_EQ(download(tensor_with(bytes) + 3 * kMiB - 100, 100), Bytes(bytes.end() - 100, bytes.end()));
+  const Bytes bytes = noise(5 * kMiB, 1);
+  EXPECT_EQ(download(tensor_with(bytes) + 5 * kMiB - 100, 100), Bytes(bytes.end() - 100, bytes.end()));
+}
+
+TEST_F(Heap, CopiesBesideARunDoNotOvertakeAnUploadInFlight) {
+  const Bytes bytes = noise(5 * kMiB, 1);
+  const Handle to_read = tensor_with(bytes);
+  const Handle to_overwrite = tensor_with(noise(5 * kMiB, 2));
+  {
+    const CopyQueue::Computing other_run(copy_queue);
+    EXPECT_TRUE(download(to_read, 5 * kMiB) == bytes);
+    heap.upload(to_overwrite, bytes);
+  }
+  EXPECT_TRUE(download(to_overwrite, 5 * kMiB) == bytes);
 }
 
 TEST_F(Heap, ABufferIsNotReusedWithAnUploadInFlight) {
-  heap.free(tensor_with(noise(3 * kMiB, 1)));
-  const Handle next = heap.allocate(3 * kMiB);
+  heap.free(tensor_with(noise(5 * kMiB, 1)));
+  const Handle next = heap.allocate(5 * kMiB);
   heap.fill_zero(next);
-  EXPECT_TRUE(download(next, 3 * kMiB) == Bytes(3 * kMiB));
+  EXPECT_TRUE(download(next, 5 * kMiB) == Bytes(5 * kMiB));
 }
 
 TEST_F(Heap, CopiesBetweenHeaps) {
@@ -283,7 +297,7 @@ TEST_F(Heap, LargeTransfersGoThroughBoundedStagingWhichTrimReturns) {
   EXPECT_TRUE(download(handle, std::ssize(bytes)) == bytes);
   heap.free(handle);
 
-  heap.free(tensor_with(noise(3 * kMiB, 2)));  // Freed while it may be under way.
+  heap.free(tensor_with(noise(5 * kMiB, 2)));  // Freed while it may be under way.
   heap.trim();
   EXPECT_EQ(stats().device_bytes, device_bytes);
   EXPECT_EQ(stats().staging_bytes, staging_bytes);
@@ -299,7 +313,7 @@ TEST_F(Heap, SmallUploadsShareASubmissionAndLargeOnesKeepToTheirStaging) {
   uploads.push_back({weights, 700, {}});
   uploads.push_back({weights, 700, std::span(bytes).subspan(700)});
   copy_queue.wait(copy_queue.upload(uploads, 8 * kMiB));
-  EXPECT_EQ(stats().submits - submits, 10);
+  EXPECT_EQ(stats().submits - submits, 5);
   EXPECT_LE(stats().staging_bytes - staging_bytes, 8 * kMiB);
   EXPECT_EQ(std::memcmp(weights->mapped(), bytes.data(), bytes.size()), 0);
 }

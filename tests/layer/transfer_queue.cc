@@ -1,7 +1,7 @@
 // A Vulkan layer that adds a transfer-only queue family, for a driver such as lavapipe that has none.
 //
-// Its queue is as slow as Vulkan allows: it holds each submission back until something waits for that one or a later
-// one, and only then passes it to the device's first queue. So a missing wait gives a wrong result every time.
+// Its queue overtakes the other as far as Vulkan allows: the layer holds the other's submissions back until the host
+// waits for that one or a later one. So a missing wait gives a wrong result every time.
 #include <vulkan/vk_layer.h>
 #include <vulkan/vulkan_core.h>
 
@@ -17,11 +17,8 @@
 
 namespace {
 
-// Pumice gives each one fence, and has it signal one timeline semaphore.
 struct Submission {
   std::vector<VkCommandBuffer> commands;
-  VkSemaphore semaphore{};
-  uint64_t point = 0;
   VkFence fence{};
 };
 
@@ -40,6 +37,7 @@ struct Device {
 VkInstance the_instance;
 PFN_vkGetInstanceProcAddr next_of_instance;
 
+int64_t transfers = 0;
 std::recursive_mutex mutex;  // It also keeps two threads from using a real queue at once.
 // By dispatch key. Never destroyed, since calls may come while the process exits.
 auto& devices = *new std::map<void*, Device>;
@@ -95,48 +93,35 @@ VkResult create_buffer(VkDevice handle, const VkBufferCreateInfo* info, const Vk
   return NEXT(vkCreateBuffer, device)(handle, &real, host, buffer);
 }
 
-// Passes on the submissions up to the last one that is needed.
-template <typename Predicate>
-VkResult release(Device& device, const Predicate& is_needed) {
+// Pumice submits one batch at a time, with a fence and no semaphore.
+VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* work, VkFence fence) {
   const std::scoped_lock lock(mutex);
-  for (; std::ranges::any_of(device.held, is_needed); device.held.pop_front()) {
-    const auto& [commands, semaphore, point, fence] = device.held.front();
-    const VkTimelineSemaphoreSubmitInfo values{.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                               .signalSemaphoreValueCount = 1,
-                                               .pSignalSemaphoreValues = &point};
+  Device& device = device_of(queue);
+  if (queue == device.real_queue && count == 1) {
+    device.held.push_back({{work->pCommandBuffers, work->pCommandBuffers + work->commandBufferCount}, fence});
+    return VK_SUCCESS;
+  }
+  if (queue != device.real_queue) ++transfers;
+  return NEXT(vkQueueSubmit, device)(queue == device.added_queue() ? device.real_queue : queue, count, work, fence);
+}
+
+// Passes on the submissions up to the last one that has any of these fences.
+VkResult release(Device& device, std::span<const VkFence> fences) {
+  const std::scoped_lock lock(mutex);
+  const auto is_awaited = [&](const Submission& held) { return std::ranges::count(fences, held.fence) > 0; };
+  for (; std::ranges::any_of(device.held, is_awaited); device.held.pop_front()) {
+    const auto& [commands, fence] = device.held.front();
     const VkSubmitInfo work{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                            .pNext = &values,
                             .commandBufferCount = static_cast<uint32_t>(commands.size()),
-                            .pCommandBuffers = commands.data(),
-                            .signalSemaphoreCount = 1,
-                            .pSignalSemaphores = &semaphore};
+                            .pCommandBuffers = commands.data()};
     if (const VkResult result = NEXT(vkQueueSubmit, device)(device.real_queue, 1, &work, fence)) return result;
   }
   return VK_SUCCESS;
 }
 
-VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* work, VkFence fence) {
-  const std::scoped_lock lock(mutex);
-  Device& device = device_of(queue);
-  if (count == 0) return NEXT(vkQueueSubmit, device)(device.real_queue, 0, nullptr, fence);
-  const auto* values = static_cast<const VkTimelineSemaphoreSubmitInfo*>(work->pNext);
-  if (queue == device.added_queue()) {
-    device.held.push_back({{work->pCommandBuffers, work->pCommandBuffers + work->commandBufferCount},
-                           work->pSignalSemaphores[0],
-                           values->pSignalSemaphoreValues[0],
-                           fence});
-    return VK_SUCCESS;
-  }
-  const uint64_t awaited = work->waitSemaphoreCount > 0 ? values->pWaitSemaphoreValues[0] : 0;
-  if (const VkResult result = release(device, [&](const Submission& held) { return held.point <= awaited; }))
-    return result;
-  return NEXT(vkQueueSubmit, device)(queue, count, work, fence);
-}
-
 VkResult wait(VkDevice handle, uint32_t count, const VkFence* fences, VkBool32 for_all, uint64_t timeout) {
   Device& device = device_of(handle);
-  const auto is_awaited = [&](const Submission& held) { return std::count(fences, fences + count, held.fence) > 0; };
-  if (const VkResult result = release(device, is_awaited)) return result;
+  if (const VkResult result = release(device, {fences, count})) return result;
   return NEXT(vkWaitForFences, device)(handle, count, fences, for_all, timeout);
 }
 
@@ -208,10 +193,8 @@ VkResult vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface* inter
   return VK_SUCCESS;
 }
 
-int64_t held_submissions() {
+int64_t transfer_submissions() {
   const std::scoped_lock lock(mutex);
-  int64_t count = 0;
-  for (const auto& [key, device] : devices) count += std::ssize(device.held);
-  return count;
+  return transfers;
 }
 }

@@ -35,6 +35,7 @@ bool gains_from_company(const Plan& plan, const DeviceProfile& profile) {
 
 Frame::Frame(Gpu& gpu, Budget& budget, const DeviceProfile& profile, const Options& options)
     : device_(gpu.device()),
+      copy_queue_(gpu.copy_queue()),
       batcher_(gpu.batcher()),
       budget_(budget),
       profile_(profile),
@@ -125,7 +126,7 @@ bool Frame::record_after(const Plan& plan) {
 
 void Frame::submit(const Plan& plan, const Resources& resources, const Recording& recording, AddressTable table,
                    Company company, const std::function<void()>& meanwhile) {
-  const PendingRun own{placed(plan, resources), &before_, record_after(plan) ? &after_ : nullptr, transfers_.after()};
+  const PendingRun own{placed(plan, resources), &before_, record_after(plan) ? &after_ : nullptr};
   record_before(own.placed, table);
 
   const program::FaultRecord no_fault;
@@ -145,12 +146,9 @@ void Frame::submit(const Plan& plan, const Resources& resources, const Recording
 
 void Frame::execute(std::span<const PendingRun* const> runs, const Recording& recording,
                     const std::function<void()>& meanwhile) {
+  const CopyQueue::Computing computing(copy_queue_);
   std::vector<const vulkan::CommandBuffer*> commands;
-  vulkan::TimelinePoint last_upload = 0;
-  for (const PendingRun* run : runs) {
-    commands.push_back(run->before);
-    last_upload = std::max(last_upload, run->upload);
-  }
+  for (const PendingRun* run : runs) commands.push_back(run->before);
   for (const vulkan::CommandBuffer& part : recording) {
     // One caller's cancellation must not end the runs of others.
     if (&part != &recording.front() && runs.size() == 1) throw_if_cancelled();
@@ -158,7 +156,7 @@ void Frame::execute(std::span<const PendingRun* const> runs, const Recording& re
     for (const PendingRun* run : runs) {
       if (&part == &recording.back() && run->after) commands.push_back(run->after);
     }
-    device_.submit(commands, fence_, std::exchange(last_upload, 0));
+    device_.submit(commands, fence_);
     try {
       if (meanwhile && &part == &recording.back()) meanwhile();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it only prepares a later run, which can retry.

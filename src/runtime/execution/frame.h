@@ -37,7 +37,6 @@ struct PendingRun {
   PlacedPlan placed;
   const vulkan::CommandBuffer* before = nullptr;
   const vulkan::CommandBuffer* after = nullptr;  // Null if there is nothing to read back.
-  vulkan::TimelinePoint upload = 0;              // The last one in flight to any of its tensors.
 };
 
 class Frame {
@@ -82,6 +81,7 @@ class Frame {
   void check_guard_bytes(const program::Plan& plan) const;
 
   vulkan::Device& device_;
+  CopyQueue& copy_queue_;
   Batcher& batcher_;
   Budget& budget_;
   const DeviceProfile& profile_;

@@ -1,7 +1,6 @@
 #include "runtime/memory/copy_queue.h"
 
 #include <algorithm>
-#include <atomic>
 #include <iterator>
 
 #include "base/error.h"
@@ -15,9 +14,9 @@ using vulkan::QueueKind;
 using vulkan::Region;
 using vulkan::TimelinePoint;
 
-// A chunk of this size is on the bus for about 50 us. That is long beside the cost of submitting it, yet leaves little
-// to wait for once the host has staged the last one. A copy that is no larger does not pay for a submission of its own.
-constexpr int64_t kChunkBytes = int64_t{2} << 20;
+// A chunk of this size is on PCIe 5 for about 80 us. Smaller ones lose more by their submissions than they gain by
+// starting sooner. For the same reason, a copy that is no larger travels with a run.
+constexpr int64_t kChunkBytes = int64_t{4} << 20;
 constexpr int64_t kMaxDownloadBytes = int64_t{64} << 20;  // In one submission.
 constexpr int64_t kCopyAlignment = 64;                    // Copies are faster from the start of a cache line.
 
@@ -34,12 +33,13 @@ struct Piece {
   int64_t host_offset = 0;
   int64_t staging_offset = 0;
 
-  Region in(const PooledBuffer& staging) const { return {staging.get(), staging_offset, on_device.bytes}; }
+  int64_t bytes() const { return on_device.bytes; }
+  Region in(const PooledBuffer& staging) const { return {staging.get(), staging_offset, bytes()}; }
 };
 
 using Chunk = std::vector<Piece>;
 
-int64_t bytes_of(const Chunk& chunk) { return chunk.back().staging_offset + chunk.back().on_device.bytes; }
+int64_t bytes_of(const Chunk& chunk) { return chunk.back().staging_offset + chunk.back().bytes(); }
 
 // Small copies share a chunk, and large ones are cut. Those that the host makes in place are left out.
 template <typename Transfer>
@@ -63,6 +63,12 @@ std::vector<Chunk> pack(std::span<const Transfer> copies, int64_t chunk_bytes) {
   return chunks;
 }
 
+int64_t bytes_of(const std::vector<Chunk>& chunks) {
+  int64_t bytes = 0;
+  for (const Chunk& chunk : chunks) bytes += bytes_of(chunk);
+  return bytes;
+}
+
 bool overlap(Region a, Region b) {
   return a.buffer == b.buffer && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
 }
@@ -70,9 +76,7 @@ bool overlap(Region a, Region b) {
 }  // namespace
 
 CopyQueue::CopyQueue(vulkan::Device& device)
-    : device_(device),
-      queue_(device.has_transfer_queue() ? QueueKind::kTransfer : QueueKind::kCompute),
-      staging_(buffers_of(device, vulkan::Memory::kHost, "staging"), kMaxIdleStagingBytes) {}
+    : device_(device), staging_(buffers_of(device, vulkan::Memory::kHost, "staging"), kMaxIdleStagingBytes) {}
 
 PooledBuffer CopyQueue::staging_for_upload(int64_t bytes) {
   if (bytes > kChunkBytes || staging_.lent_bytes() + bytes > kStagingLimitForUploads) return nullptr;
@@ -80,9 +84,8 @@ PooledBuffer CopyQueue::staging_for_upload(int64_t bytes) {
 }
 
 PooledBuffer CopyQueue::staging_for_readback(int64_t bytes) {
-  // A large one would hold up the compute queue, where a transfer queue could take it.
-  if (bytes > kChunkBytes && queue_ == QueueKind::kTransfer) return nullptr;
-  if (staging_.lent_bytes() + bytes > kStagingLimitForReadbacks) return nullptr;
+  if (queue_for(bytes) == QueueKind::kTransfer || staging_.lent_bytes() + bytes > kStagingLimitForReadbacks)
+    return nullptr;
   try {
     return staging_.acquire(bytes);
   } catch (const Error& error) {
@@ -98,84 +101,81 @@ TimelinePoint CopyQueue::upload(std::span<const Upload> uploads, int64_t max_sta
     if (to->is_copied_in_place()) parallel_copy(to->mapped() + offset, from.data(), from.size());
   }
 
-  // Double buffering: the host fills one half of the staging memory while the GPU empties the other. Each chunk is
-  // submitted by the thread that completes it.
-  const std::vector<Chunk> all_chunks = pack(uploads, kChunkBytes);
-  const size_t half = std::max<int64_t>(max_staging_bytes / kChunkBytes / 2, 1);
+  const std::vector<Chunk> chunks = pack(uploads, kChunkBytes);
+  const QueueKind queue = queue_for(bytes_of(chunks));
   TimelinePoint last = 0;
-  for (size_t first = 0; first < all_chunks.size(); first += half) {
-    const auto chunks = std::span(all_chunks).subspan(first, std::min(half, all_chunks.size() - first));
-    wait_until_at_most(half);
-
-    std::vector<Slots> slots;
-    std::vector<std::atomic<size_t>> pieces_left(chunks.size());
+  for (const Chunk& chunk : chunks) {
+    wait_until_at_most(std::max<int64_t>(max_staging_bytes / kChunkBytes, 1) - 1);
+    Slots own = begin_slot(queue);
+    Slot& slot = own.front();
+    slot.staging = staging_.acquire(bytes_of(chunk));
     std::vector<Copy> to_staging;
-    std::vector<size_t> chunk_of;  // For each of those.
-    for (size_t i = 0; i < chunks.size(); ++i) {
-      Slot& slot = slots.emplace_back(begin_slot(queue_)).front();
-      slot.staging = staging_.acquire(bytes_of(chunks[i]));
-      pieces_left[i] = chunks[i].size();
-      for (const Piece& piece : chunks[i]) {
-        const Upload& upload = uploads[piece.copy];
-        slot.destinations.emplace_back(upload.to, piece.on_device);
-        to_staging.push_back({slot.staging->mapped() + piece.staging_offset,
-                              upload.from.subspan(piece.host_offset, piece.on_device.bytes)});
-        chunk_of.push_back(i);
-      }
+    for (const Piece& piece : chunk) {
+      const Upload& upload = uploads[piece.copy];
+      to_staging.push_back(
+          {slot.staging->mapped() + piece.staging_offset, upload.from.subspan(piece.host_offset, piece.bytes())});
+      slot.destinations.emplace_back(upload.to, piece.on_device);
+      slot.submission.commands.copy(piece.on_device, piece.in(slot.staging));
     }
-    parallel_copy(to_staging, [&](size_t copied) {
-      const size_t i = chunk_of[copied];
-      if (--pieces_left[i] > 0) return;
-      Slot& slot = slots[i].front();
-      for (const Piece& piece : chunks[i]) slot.submission.commands.copy(piece.on_device, piece.in(slot.staging));
-      slot.point = slot.submission.submit();
+    parallel_copy(to_staging);
+
+    if (queue == QueueKind::kTransfer) {
+      for (const Piece& piece : chunk) wait_for_uploads_to(piece.on_device);
+      slot.submission.submit();
+      slot.submission.fence.wait();
+      recycle(own, own.begin());
+    } else {
+      // The host goes on to stage the next chunk while this one is on the bus.
+      last = slot.point = slot.submission.submit();
       const std::scoped_lock lock(mutex_);
-      last = std::max(last, slot.point);
-      in_flight_.merge(slots[i], [](const Slot& a, const Slot& b) { return a.point < b.point; });
-    });
+      in_flight_.merge(own, [](const Slot& a, const Slot& b) { return a.point < b.point; });
+    }
   }
   return last;
 }
 
 void CopyQueue::download(std::span<const Download> downloads) {
-  TimelinePoint after = 0;
   for (const auto& [to, from] : downloads) {
     device_.require_usable();
     if (from.buffer->is_copied_in_place()) parallel_copy(to, from.buffer->mapped() + from.offset, from.bytes);
-    after = std::max(after, last_upload_to(from));
   }
   for (const Chunk& chunk : pack(downloads, kMaxDownloadBytes)) {
+    const QueueKind queue = queue_for(bytes_of(chunk));
     const PooledBuffer staging = staging_.acquire(bytes_of(chunk));
+    std::vector<Copy> to_host;
+    for (const Piece& piece : chunk) {
+      if (queue == QueueKind::kTransfer) wait_for_uploads_to(piece.on_device);
+      to_host.push_back({downloads[piece.copy].to + piece.host_offset,
+                         {staging->mapped() + piece.staging_offset, static_cast<size_t>(piece.bytes())}});
+    }
     const auto record = [&](vulkan::CommandBuffer& commands) {
       for (const Piece& piece : chunk) commands.copy(piece.in(staging), piece.on_device);
     };
-    // A small one does not queue behind other threads' uploads.
-    run(after, record, bytes_of(chunk) > kChunkBytes ? queue_ : QueueKind::kCompute);
-    for (const auto& [copy, on_device, host_offset, staging_offset] : chunk)
-      parallel_copy(downloads[copy].to + host_offset, staging->mapped() + staging_offset, on_device.bytes);
+    run(record, queue);
+    parallel_copy(to_host);
   }
 }
 
-void CopyQueue::run(TimelinePoint after, const std::function<void(vulkan::CommandBuffer&)>& record, QueueKind queue) {
-  Slots slot = begin_slot(queue);
-  vulkan::Submission& submission = slot.front().submission;
+void CopyQueue::run(const std::function<void(vulkan::CommandBuffer&)>& record, QueueKind queue) {
+  Slots own = begin_slot(queue);
+  vulkan::Submission& submission = own.front().submission;
   submission.commands.full_barrier();
   record(submission.commands);
-  submission.submit(after);
+  submission.submit();
   submission.fence.wait();
+  recycle(own, own.begin());
   collect();
-  const std::scoped_lock lock(mutex_);
-  idle(queue).splice(idle(queue).begin(), slot);
 }
 
-TimelinePoint CopyQueue::last_upload_to(Region region) {
-  const std::scoped_lock lock(mutex_);
+void CopyQueue::wait_for_uploads_to(Region region) {
+  std::unique_lock lock(mutex_);
   TimelinePoint last = 0;
   for (const Slot& slot : in_flight_) {
     if (std::ranges::any_of(slot.destinations, [&](const auto& to) { return overlap(to.second, region); }))
       last = slot.point;
   }
-  return last;
+  lock.unlock();
+  wait(last);
 }
 
 void CopyQueue::wait(TimelinePoint point) {
@@ -185,7 +185,7 @@ void CopyQueue::wait(TimelinePoint point) {
     const auto slot = oldest_up_to(point);
     if (!slot) break;
     if (vulkan::Fence& fence = (*slot)->submission.fence; !fence.poll()) fence.wait();
-    retire(*slot);
+    recycle(in_flight_, *slot);
   }
   device_.require_usable();  // Another thread may have retired an upload that never arrived.
 }
@@ -195,7 +195,7 @@ void CopyQueue::collect() noexcept {
   if (!retiring) return;
   while (const auto slot = oldest_up_to(UINT64_MAX)) {
     if (!(*slot)->submission.fence.poll()) return;
-    retire(*slot);
+    recycle(in_flight_, *slot);
   }
 }
 
@@ -207,6 +207,12 @@ void CopyQueue::drain() noexcept {
 void CopyQueue::trim(int64_t bytes_to_keep) noexcept {
   drain();
   staging_.trim(bytes_to_keep);
+}
+
+// With nothing to overlap, the transfer queue is the slower one.
+QueueKind CopyQueue::queue_for(int64_t bytes) const {
+  const bool overlaps = bytes > kChunkBytes && computing_ > 0 && device_.has_transfer_queue();
+  return overlaps ? QueueKind::kTransfer : QueueKind::kCompute;
 }
 
 CopyQueue::Slots CopyQueue::begin_slot(QueueKind queue) {
@@ -232,11 +238,12 @@ std::optional<CopyQueue::Slots::iterator> CopyQueue::oldest_up_to(TimelinePoint 
   return in_flight_.begin();
 }
 
-void CopyQueue::retire(Slots::iterator slot) noexcept {
+void CopyQueue::recycle(Slots& from, Slots::iterator slot) noexcept {
   const std::scoped_lock lock(mutex_);
   slot->staging = nullptr;
   slot->destinations.clear();
-  idle(queue_).splice(idle(queue_).begin(), in_flight_, slot);
+  Slots& to = idle(slot->submission.commands.queue());
+  to.splice(to.begin(), from, slot);
 }
 
 }  // namespace pumice::runtime

@@ -1,11 +1,16 @@
 // The copies between host and device, of tensors and weights alike. It owns all staging memory, and what is in flight.
 //
 // A small copy travels with a run (see transfers.h), and takes only its staging memory from here. The others get
-// submissions of their own, on the device's transfer queue if it has one, so that they overlap other threads' runs.
-// Each of those is a point on a timeline, and keeps its buffers until the GPU has passed that point.
+// submissions of their own:
+//
+// - Usually on the compute queue, where whatever follows an upload waits for it at no cost. So the caller does not.
+//   The upload is a point on that queue's timeline, and keeps its buffers until the GPU has passed that point.
+// - While another thread's run is using that queue, on the transfer queue if there is one, so that the two overlap.
+//   The caller then waits, and no queue ever waits for the other.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -22,8 +27,7 @@
 
 namespace pumice::runtime {
 
-// Thread-safe. Only uploads are still in flight when their call returns, so they are all that others must wait for.
-// With unified memory, the host copies in place and nothing is submitted.
+// Thread-safe. With unified memory, the host copies in place and nothing is submitted.
 class CopyQueue {
  public:
   struct Upload {
@@ -41,6 +45,18 @@ class CopyQueue {
     vulkan::Region region() const { return from; }
   };
 
+  // A run holds one of these while the compute queue has its work.
+  class Computing {
+   public:
+    explicit Computing(CopyQueue& queue) : count_(queue.computing_) { ++count_; }
+    Computing(const Computing&) = delete;
+    Computing& operator=(const Computing&) = delete;
+    ~Computing() { --count_; }
+
+   private:
+    std::atomic<int>& count_;
+  };
+
   explicit CopyQueue(vulkan::Device& device);
 
   // Staging memory for a copy that travels with a run. Null if the copy should go through this queue instead.
@@ -55,14 +71,12 @@ class CopyQueue {
   void download(std::span<const Download> downloads);
 
   // Submits what `record` records, between two full barriers, and waits.
-  void run(vulkan::TimelinePoint after, const std::function<void(vulkan::CommandBuffer&)>& record,
+  void run(const std::function<void(vulkan::CommandBuffer&)>& record,
            vulkan::QueueKind queue = vulkan::QueueKind::kCompute);
-
-  // The point that the GPU must pass before anything but an upload reads or writes `region`. 0 if there is none.
-  vulkan::TimelinePoint last_upload_to(vulkan::Region region);
 
   // These retire the uploads that have arrived, which releases their buffers.
   void wait(vulkan::TimelinePoint point);
+  void wait_for_uploads_to(vulkan::Region region);
   void collect() noexcept;  // Never waits.
   void drain() noexcept;    // Waits for all. If the device is lost, its next user gets that error.
 
@@ -84,15 +98,16 @@ class CopyQueue {
   // A single slot is passed around as a list of one too, since moving it between lists then cannot fail.
   using Slots = std::list<Slot>;
 
+  vulkan::QueueKind queue_for(int64_t bytes) const;
   Slots begin_slot(vulkan::QueueKind queue);
   void wait_until_at_most(size_t slots_in_flight);
   std::optional<Slots::iterator> oldest_up_to(vulkan::TimelinePoint point);
-  void retire(Slots::iterator slot) noexcept;
+  void recycle(Slots& from, Slots::iterator slot) noexcept;
   Slots& idle(vulkan::QueueKind queue) { return idle_[static_cast<size_t>(queue)]; }
 
   vulkan::Device& device_;
-  const vulkan::QueueKind queue_;  // Of the timeline: the transfer queue, or failing that the compute queue.
   BufferPool staging_;
+  std::atomic<int> computing_ = 0;
 
   // Held to use the fence of a slot in flight, or to retire one. It is taken before `mutex_`, which guards the lists
   // and which every run needs.

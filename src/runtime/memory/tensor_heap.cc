@@ -166,8 +166,8 @@ void TensorHeap::keep_off_host(Handle handle) {
   Transfers pending(*this);
   pending.read(all.begin, all.bytes());
   if (pending.has_uploads())
-    copy_queue_.run(pending.after(), [&](vulkan::CommandBuffer& commands) { pending.record_uploads(commands); });
-  copy_queue_.wait(pending.after());
+    copy_queue_.run([&](vulkan::CommandBuffer& commands) { pending.record_uploads(commands); });
+  copy_queue_.wait_for_uploads_to(allocation->region(all));
   allocation->overwrite(all, {});
   allocation->forbid_host_copies();
 }
@@ -225,7 +225,7 @@ void TensorHeap::fill_zero(Handle handle) {
   if (const int64_t bytes = allocation->range().bytes(); bytes <= kMaxUploadedZeros)
     return upload(handle, std::vector<std::byte>(bytes));
   copy_queue_.run(
-      0, [&](vulkan::CommandBuffer& commands) { commands.fill_zero(allocation->region(allocation->range())); });
+      [&](vulkan::CommandBuffer& commands) { commands.fill_zero(allocation->region(allocation->range())); });
 }
 
 void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
@@ -242,7 +242,7 @@ void TensorHeap::copy(Handle to, Handle from, int64_t bytes) {
   const vulkan::Region source = transfers.read(from, bytes);
   const vulkan::Region destination = transfers.write(to, bytes, nullptr);
   const PooledBuffer detour = range_of(to, bytes).overlaps(range_of(from, bytes)) ? tensors_.acquire(bytes) : nullptr;
-  copy_queue_.run(transfers.after(), [&](vulkan::CommandBuffer& commands) {
+  copy_queue_.run([&](vulkan::CommandBuffer& commands) {
     transfers.record_uploads(commands);
     commands.full_barrier();
     if (detour) {

@@ -16,7 +16,7 @@ vulkan::Region Transfers::read(Handle handle, int64_t bytes) {
     uploads_.assign(part, {allocation, copy});
     uploads_recorded_ = false;
   }
-  return use(allocation->region(range));
+  return allocation->region(range);
 }
 
 vulkan::Region Transfers::write(Handle handle, int64_t bytes, const std::shared_ptr<FetchHint>& hint) {
@@ -29,7 +29,7 @@ vulkan::Region Transfers::write(Handle handle, int64_t bytes, const std::shared_
                                     : nullptr;
   outputs_.push_back({allocation, range, hint, readback});
   if (readback) downloads_recorded_ = false;
-  return use(allocation->region(range));
+  return allocation->region(range);
 }
 
 bool Transfers::has_downloads() const {
@@ -69,17 +69,10 @@ void Transfers::abandon() noexcept {
   clear();
 }
 
-// An output waits too, or an upload to it could land on top of the result.
-vulkan::Region Transfers::use(vulkan::Region region) {
-  after_ = std::max(after_, heap_.copy_queue_.last_upload_to(region));
-  return region;
-}
-
 void Transfers::clear() noexcept {
   uploads_.clear();
   outputs_.clear();
   copies_.clear();
-  after_ = 0;
   uploads_recorded_ = downloads_recorded_ = true;
 }
 

@@ -15,11 +15,10 @@ namespace pumice::runtime {
 
 // A run names its tensors with `read` and `write`, in any order, and submits
 //
-//   record_uploads, a full barrier, its kernels, a full barrier, record_downloads, a full barrier,
+//   record_uploads, a full barrier, its kernels, a full barrier, record_downloads, a full barrier.
 //
-// to start `after` the uploads that are on their way to those tensors. It ends with `finish` or `abandon`, when none of
-// that is in flight. Only then does the heap's view of the tensors change. The object then serves the next run, on one
-// thread at a time.
+// It ends with `finish` or `abandon`, when none of that is in flight. Only then does the heap's view of the tensors
+// change. The object then serves the next run, on one thread at a time.
 class Transfers {
  public:
   explicit Transfers(TensorHeap& heap) : heap_(heap) {}
@@ -37,7 +36,6 @@ class Transfers {
   // Copies part of the run's work to an output, before that is read back.
   void copy_afterwards(vulkan::Region output, vulkan::Region from) { copies_.emplace_back(output, from); }
 
-  vulkan::TimelinePoint after() const { return after_; }
   bool has_uploads() const { return !uploads_.empty(); }
   bool has_downloads() const;
 
@@ -64,14 +62,12 @@ class Transfers {
     PooledBuffer readback;  // Null if none is planned.
   };
 
-  vulkan::Region use(vulkan::Region region);
   void clear() noexcept;
 
   TensorHeap& heap_;
   RangeMap<Upload> uploads_;  // A map, so that inputs that overlap are uploaded once.
   std::vector<Output> outputs_;
   std::vector<std::pair<vulkan::Region, vulkan::Region>> copies_;  // To and from.
-  vulkan::TimelinePoint after_ = 0;
   bool uploads_recorded_ = true;
   bool downloads_recorded_ = true;
 };

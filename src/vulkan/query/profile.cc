@@ -120,7 +120,7 @@ DeviceProfile profile_of(const Capabilities& device) {
   }
   profile.max_threads = saturated<int>(threads);
   profile.unified_memory = device.v10.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
-  profile.transfer_queue = features.v12.timelineSemaphore && transfer_only_family(device.families);
+  profile.transfer_queue = transfer_only_family(device.families).has_value();
   profile.compute_units = compute_units(device);
   profile.shared_bytes = saturated<int>(limits.maxComputeSharedMemorySize);
   // Some drivers offer kilobytes, which they spill to memory.

@@ -34,7 +34,7 @@ def allocations_failed(driver: Driver) -> list[str]:
 @pytest.mark.parametrize("cold", [True, False], ids=["from_then_on_with_a_new_device", "once_with_an_open_device"])
 def test_each_allocation_fails_in_turn(cold: bool, tmp_path: Path, driver: Driver) -> None:
     """From opening a session to a download, with packed weights, two stages, a chunked upload and a disk cache."""
-    x, weights, large = whole(8, 16), whole(16, 16), whole(3 * MIB // 4)
+    x, weights, large = whole(8, 16), whole(16, 16), whole(5 * MIB // 4)
     g = Graph()
     source = g.model([g.NonZero(g.MatMul(x, Weight(weights))), g.Slice(large, [-5], [FOREVER])], True)
     expected = [np.array(np.nonzero(x @ weights)), large[-5:]]
@@ -81,7 +81,7 @@ def test_each_allocation_fails_in_turn(cold: bool, tmp_path: Path, driver: Drive
 def lose_the_device(driver: Driver) -> None:
     driver.lose_device_in("vkQueueSubmit")
     with pytest.raises(Exception, match="device was lost"):
-        ort.OrtValue.ortvalue_from_numpy(np.zeros(3 * MIB, np.uint8), "gpu", 0, 0)
+        ort.OrtValue.ortvalue_from_numpy(np.zeros(5 * MIB, np.uint8), "gpu", 0, 0)
 
 
 @pytest.mark.isolated
@@ -103,7 +103,7 @@ def test_a_full_device_drops_caches_and_then_names_the_sizes(driver: Driver) -> 
 )
 def test_a_lost_device(function: str, spin: bool, driver: Driver) -> None:
     session, bystander = (on_gpu(ADD, enable_cpu_sync_spinning=spin) for _ in range(2))
-    tensor = ort.OrtValue.ortvalue_from_numpy(whole(MIB), "gpu", 0, 0)
+    tensor = ort.OrtValue.ortvalue_from_numpy(whole(2 * MIB), "gpu", 0, 0)
     assert_adds(session)
     driver.lose_device_in(function)
     for doomed in (session, session, bystander):
@@ -116,7 +116,7 @@ def test_a_lost_device(function: str, spin: bool, driver: Driver) -> None:
     assert_adds(fresh)
     binding = fresh.io_binding()
     binding.bind_ortvalue_input("a", tensor)
-    binding.bind_cpu_input("b", whole(MIB))
+    binding.bind_cpu_input("b", whole(2 * MIB))
     binding.bind_output("sum")
     with pytest.raises(Exception, match="lost"):
         fresh.run_with_iobinding(binding)

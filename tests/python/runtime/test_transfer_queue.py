@@ -1,4 +1,4 @@
-"""Large copies go on a queue of their own. The layer's queue copies as late as it may, so a missing wait shows."""
+"""Large copies overlap other threads' runs, on a queue of their own. The layer's queue makes a missing wait show."""
 
 import itertools
 import subprocess
@@ -17,7 +17,7 @@ from support.transfer_queue import TransferQueue
 
 pytestmark = [pytest.mark.isolated, pytest.mark.usefixtures("transfer_queue")]
 
-LARGE = 3 << 18  # Floats, which make two chunks.
+LARGE = 5 << 18  # Floats, which make two chunks.
 
 
 def on_device(array: np.ndarray) -> ort.OrtValue:
@@ -29,38 +29,28 @@ def assert_adds(session: ort.InferenceSession, count: int, seed: int = 0) -> Non
     np.testing.assert_array_equal(session.run(None, {"a": a, "b": b})[0], a + b)
 
 
-def add_into(session: ort.InferenceSession, a: ort.OrtValue, b: ort.OrtValue, total: ort.OrtValue) -> None:
-    binding = session.io_binding()
-    binding.bind_ortvalue_input("a", a)
-    binding.bind_ortvalue_input("b", b)
-    binding.bind_ortvalue_output("sum", total)
-    session.run_with_iobinding(binding)
+def serve_threads(session: ort.InferenceSession) -> None:
+    def serve(thread: int) -> None:
+        for turn in range(12):
+            assert_adds(session, LARGE + thread if (thread + turn) % 3 else 100, seed=100 * thread + turn)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(serve, range(6)))
 
 
-def test_a_run_waits_for_the_uploads_to_its_tensors_and_no_others(transfer_queue: TransferQueue) -> None:
+def test_only_copies_beside_a_run_take_the_transfer_queue(transfer_queue: TransferQueue) -> None:
     session = on_gpu(ADD)
-    if pumice.devices()[0].ep_metadata["kind"] != "software":
-        pytest.skip("a GPU may not use the layer's queue")
-    x = counting(LARGE)
-    a, b, total, unrelated = (on_device(x + i) for i in range(4))
-    with counted() as growth:
-        assert_adds(session, 100)
-    assert (growth["submits"], growth["waits"], transfer_queue.held_submissions()) == (1, 1, 8)
-
-    with counted() as growth:
-        add_into(session, a, b, total)
-    assert (growth["submits"], growth["waits"], transfer_queue.held_submissions()) == (1, 1, 2)
-    np.testing.assert_array_equal(total.numpy(), 2 * x + 1)
-    np.testing.assert_array_equal(unrelated.numpy(), x + 3)
+    for seed in range(2):
+        assert_adds(session, LARGE, seed)
+    assert transfer_queue.submissions() == 0
+    serve_threads(session)
+    assert transfer_queue.submissions() > 0
 
 
 @pytest.mark.isolated(PUMICE_NARROW_PROFILE="no_transfer_queue")
 def test_the_restriction_leaves_one_queue(transfer_queue: TransferQueue) -> None:
-    session = on_gpu(ADD)
-    tensor = on_device(counting(LARGE))
-    assert transfer_queue.held_submissions() == 0
-    assert_adds(session, LARGE)
-    np.testing.assert_array_equal(tensor.numpy(), counting(LARGE))
+    serve_threads(on_gpu(ADD))
+    assert transfer_queue.submissions() == 0
 
 
 def test_weights_arrive_before_they_are_packed_or_read() -> None:
@@ -73,17 +63,6 @@ def test_weights_arrive_before_they_are_packed_or_read() -> None:
         session = on_gpu(g.model(y, False))
     assert growth["submits"] < len(small) / 2
     np.testing.assert_array_equal(session.run(None, g.inputs)[0], x @ large + sum(small))
-
-
-def test_threads_with_large_and_small_inputs() -> None:
-    session = on_gpu(ADD)
-
-    def serve(thread: int) -> None:
-        for turn in range(12):
-            assert_adds(session, LARGE + thread if (thread + turn) % 3 else 100, seed=100 * thread + turn)
-
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(serve, range(6)))
 
 
 def test_each_allocation_of_a_run_fails_in_turn(driver: Driver) -> None:

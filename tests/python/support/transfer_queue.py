@@ -1,4 +1,4 @@
-"""Controls the Vulkan layer of tests/layer/transfer_queue.cc, which gives any device a slow transfer queue."""
+"""Controls the Vulkan layer of tests/layer/transfer_queue.cc, which gives any device a transfer queue."""
 
 import ctypes
 
@@ -8,9 +8,9 @@ from support.layers import loaded
 
 
 class TransferQueue:
-    def held_submissions(self) -> int:
-        """Those that nothing has waited for. A GPU that has a transfer queue of its own never uses the layer's."""
-        count = loaded("transfer_queue").held_submissions
+    def submissions(self) -> int:
+        """On that queue, or on the GPU's own transfer queue if it has one."""
+        count = loaded("transfer_queue").transfer_submissions
         count.restype = ctypes.c_int64
         return int(count())
 
