@@ -78,7 +78,12 @@ AttentionVariant Tiling::best_on_matrix_units() const {
   // A long sequence rescales its outputs less often with long blocks of keys.
   const AttentionVariant large = on_matrix_units(2 * table_.subgroups, 2 * table_.key_fragments);
   const bool is_long = problem_.keys >= table_.min_long_key_blocks * int64_t{large.keys} && groups >= units_;
-  if (is_mma && is_long && has_small_heads(large) && fits(large)) return large;
+  if (is_mma && is_long && has_small_heads(large) && fits(large)) {
+    // A compute unit holds only one such workgroup, so a last wave that leaves many idle costs more than they gain.
+    const int64_t blocks = query_blocks(large);
+    const bool is_ragged = blocks > units_ && 5 * blocks < 4 * round_up(blocks, units_);
+    return is_ragged ? smallest_on_matrix_units() : large;
+  }
   // A large head has no room for those keys, but still gains from twice the queries.
   const AttentionVariant tall = on_matrix_units(2 * usual_subgroups(), table_.key_fragments);
   const bool is_very_long =

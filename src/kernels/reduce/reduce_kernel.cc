@@ -20,6 +20,9 @@ using namespace ir;
 
 namespace {
 
+// Threads that walk across rows take at least so many together.
+constexpr int kNeighbouringVectors = 4;
+
 // What the first reduction computes and later ones need again: for a norm, the row itself.
 std::vector<Expr> worth_caching(const Node& node) {
   const Reduce& reduce = *node.as<Reduce>();
@@ -46,6 +49,7 @@ class ReduceKernel : public Kernel {
     const Node& node = target.node;
     rows_ = element_count(extents_of(node.kept));
     length_ = element_count(extents_of(node.reduced));
+    cached_values_ = std::ssize(worth_caching(node));
     const std::vector<Expr> loads = loads_in({reduce_.reductions[0].term});
     if (loads.empty()) return;
 
@@ -176,7 +180,8 @@ class ReduceKernel : public Kernel {
     int64_t useful = along_row_ ? length : length < share * share ? 1 : length / share;
     // A free length sets no limit, so that a growing one keeps its shader. Only an idle device has threads to spare.
     if (!length_.constant()) useful = INT32_MAX;
-    const int64_t wanted = std::max<int64_t>(std::min(std::max(for_occupancy, for_coalescing), useful), 1);
+    const int64_t enough = std::max({for_occupancy, for_coalescing, threads_to_cache(length)});
+    const int64_t wanted = std::max<int64_t>(std::min(enough, useful), 1);
     auto row_threads = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(wanted)));
     // Free sizes get one thread, one subgroup or one workgroup, since each choice is another shader.
     if (!rows_.constant() || !length_.constant()) {
@@ -184,6 +189,14 @@ class ReduceKernel : public Kernel {
       row_threads = !along_row_ && row_threads <= share ? 1 : shared;
     }
     return variant_of(static_cast<int>(std::min<int64_t>(row_threads, most_threads())), target_.profile.subgroup_size);
+  }
+
+  // Across rows, how many threads have the registers to keep a row between them, which saves reading it again. 0 if so
+  // many would leave a workgroup too few neighbouring vectors.
+  int64_t threads_to_cache(int64_t length) const {
+    if (along_row_ || !length_.constant()) return 0;
+    const int64_t count = pumice::ceil_div(length * components_ * cached_values_, table_.max_cached_values);
+    return count * kNeighbouringVectors <= table_.many_threads ? count : 0;
   }
 
   ReduceVariant variant_of(int row_threads, int subgroup_size) const {
@@ -200,12 +213,12 @@ class ReduceKernel : public Kernel {
         std::bit_floor(static_cast<unsigned>(std::min({table_.max_threads, target_.profile.max_threads, fitting}))));
   }
 
-  // Of a workgroup. Threads that walk across rows take at least four neighbouring vectors together.
+  // Of a workgroup.
   int threads(int row_threads) const {
-    return std::max(
-        row_threads,
-        std::min(along_row_ || row_threads == 1 ? table_.threads : std::max(4 * row_threads, table_.min_threads),
-                 std::min(table_.many_threads, most_threads())));
+    return std::max(row_threads, std::min(along_row_ || row_threads == 1
+                                              ? table_.threads
+                                              : std::max(kNeighbouringVectors * row_threads, table_.min_threads),
+                                          std::min(table_.many_threads, most_threads())));
   }
   // Of one reduction, in a thread: a vector along the row is folded into one.
   int results() const { return along_row_ ? 1 : components_; }
@@ -260,6 +273,7 @@ class ReduceKernel : public Kernel {
   int components_ = 1;      // The vectors go the way that memory does.
   Dim rows_;                // Whichever of these two the vectors go along is counted in vectors.
   Dim length_;
+  int64_t cached_values_ = 0;  // For each element of a row.
 };
 
 }  // namespace

@@ -153,17 +153,23 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
 
 // At the end of a loop's body, drivers copy the registers that are being prefetched into, and so wait for those loads.
 // A short product is better off with no loop at all.
-void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const {
-  const MatrixShape fragments = variant.tile.fragments;
-  const int64_t in_iteration = int64_t{code_length()} * fragments.m * fragments.n * fragments.k;
+bool RegisterGemm::is_unrolled(const GemmVariant& variant, const Axes& axes) const {
+  const GemmTile& tile = variant.tile;
+  const int64_t in_iteration = int64_t{code_length()} * tile.fragments.m * tile.fragments.n * tile.fragments.k;
   const auto iterations = ceil_div(axes.k.blocks(), variant.split_k).constant();
-  const bool is_unrolled =
-      iterations && *iterations * in_iteration <= table_of(variant, profile_).max_unrolled_fragments;
+  if (!iterations || *iterations * in_iteration > table_of(variant, profile_).max_unrolled_fragments) return false;
+  if (*iterations <= 2 || tile.shares_lhs || tile.subtiles.k > 1) return true;
+  // With neither a loop nor a barrier, each step waits for its own loads. Only a GPU full of threads hides that.
+  const auto tiles = (axes.batch.blocks() * axes.m.blocks() * axes.n.blocks()).constant();
+  return !tiles || *tiles * threads(tile) >= profile_.compute_units * profile_.architecture->unit.threads;
+}
+
+void RegisterGemm::define_main_loop(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const {
+  const bool unrolled = is_unrolled(variant, axes);
   const int factor = unroll_factor(variant.tile);
-  const bool divides =
-      !is_unrolled && factor > 0 && exact_div(axes.k.extent(), factor * axes.k.block * variant.split_k);
+  const bool divides = !unrolled && factor > 0 && exact_div(axes.k.extent(), factor * axes.k.block * variant.split_k);
   shader.define({{"PREFETCHES_WEIGHTS", limits_.prefetches_weights},
-                 {"K_LOOP", is_unrolled ? "[[unroll]]" : "[[dont_unroll]]"},
+                 {"K_LOOP", unrolled ? "[[unroll]]" : "[[dont_unroll]]"},
                  {"UNROLL_FACTOR", divides ? factor : 0}});
 }
 

@@ -39,6 +39,7 @@ class RegisterGemm : public Strategy {
   int lhs_pitch(const GemmTile& tile) const;
   int shared_chunks(const GemmTile& tile) const;
   int row_parts(const GemmTile& tile) const;
+  bool is_unrolled(const GemmVariant& variant, const Axes& axes) const;
   void define_main_loop(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const;
   Holes write_own_vectors(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const;
 
