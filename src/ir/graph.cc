@@ -28,6 +28,9 @@ void for_each_expression(NodeType& node, Visit visit) {
       [&](Like<NodeType, Contract>& contract) {
         for (auto* expr : {&contract.lhs, &contract.rhs, &contract.condition}) visit(*expr);
         for (auto& term : contract.statistics) visit(term);
+        if (auto& layer = contract.hidden_layer) {
+          for (auto* expr : {&layer->lhs, &layer->rhs, &layer->value}) visit(*expr);
+        }
         if (!contract.groups) return;
         for (auto* expr : {&contract.groups->entry, &contract.groups->rows}) visit(*expr);
       },
@@ -87,9 +90,18 @@ std::vector<Expr> Node::loads() const { return loads_in(expressions()); }
 std::vector<TensorId> Node::inputs() const {
   std::vector<TensorId> ids;
   if (updated >= 0) ids.push_back(updated);
-  for (const Expr& load : loads()) {
-    if (std::ranges::find(ids, load.id()) == ids.end()) ids.push_back(load.id());
+  std::vector<Expr> all = expressions();
+  for (const SideOutput& side : side_outputs) all.push_back(side.formula);
+  for (const Expr& load : loads_in(all)) {
+    const bool is_own = !side_outputs.empty() && load.id() == output;
+    if (!is_own && std::ranges::find(ids, load.id()) == ids.end()) ids.push_back(load.id());
   }
+  return ids;
+}
+
+std::vector<TensorId> Node::outputs() const {
+  std::vector ids{output};
+  for (const SideOutput& side : side_outputs) ids.push_back(side.tensor);
   return ids;
 }
 
@@ -156,7 +168,10 @@ TensorId Graph::home_of(TensorId tensor) const {
 
 std::vector<int> Graph::producers() const {
   std::vector<int> places(tensors.size(), -1);
-  for (int place = 0; place < std::ssize(nodes); ++place) places[nodes[place].output] = place;
+  for (int place = 0; place < std::ssize(nodes); ++place) {
+    places[nodes[place].output] = place;
+    for (const SideOutput& side : nodes[place].side_outputs) places[side.tensor] = place;
+  }
   return places;
 }
 

@@ -59,6 +59,15 @@ struct Contract {
     Dim typical_rows;  // For choosing a tile.
   };
 
+  // The layer before it in a perceptron, which is so small that each workgroup computes all of it. Its units are this
+  // product's K, and the rows are the same.
+  struct HiddenLayer {
+    Dim input;  // The variable of the loop that it sums over.
+    Expr lhs;
+    Expr rhs;
+    Expr value;  // Of a unit, from the result kSum of those two.
+  };
+
   // Both are fp32, both int32 or both int8. From Phase::kFlattened on, four int8s along K are one uint32.
   Expr lhs;
   Expr rhs;
@@ -70,11 +79,14 @@ struct Contract {
   bool sums_rows = false;                   // It also has the sums of lhs, and of its squares, along K.
   Expr condition = truth(true);             // Only these points store.
   std::optional<Groups> groups;
-  // Sums along K, one after another, for a norm in lhs. Only a GEMV has any.
-  std::vector<Expr> statistics;
+  // A GEMV may have one of these two in its prologue.
+  std::vector<Expr> statistics;  // Sums along K, one after another, for a norm in lhs.
+  std::optional<HiddenLayer> hidden_layer;
 
   // For lhs and the later statistics to use.
   static Expr statistic(int number) { return Expr::result(kResults + number, DataType::kFloat32); }
+  static Expr hidden_unit() { return statistic(0); }  // For lhs to use.
+  bool has_prologue() const { return !statistics.empty() || hidden_layer; }
   DataType sum_type() const { return is_float(lhs.type()) ? DataType::kFloat32 : DataType::kInt32; }
   bool has_int8_words() const { return lhs.type() == DataType::kUint32; }
   Expr result(Result which = kSum) const { return Expr::result(which, sum_type()); }

@@ -70,6 +70,10 @@ class Printer {
             lines += line("entry =", groups->entry) + line("rows =", groups->rows);
           for (int i = Contract::kResults; const Expr& term : contract.statistics)
             lines += line(fmt::format("result{} = add over", i++), term);
+          if (const auto& layer = contract.hidden_layer) {
+            lines += line(fmt::format("result0 = add over ({})", loops({layer->input})), layer->lhs * layer->rhs) +
+                     line(fmt::format("result{} =", Contract::hidden_unit().id()), layer->value);
+          }
           lines += line("lhs =", contract.lhs) + line("rhs =", contract.rhs);
           if (contract.sums_rows) lines += "  result1, result2 = add over lhs, mul(lhs, lhs)\n";
           if (!contract.condition.is_constant(1)) lines += line("only if", contract.condition);
@@ -92,6 +96,7 @@ class Printer {
         });
     if (node.updated >= 0) lines += fmt::format("  t{} updates t{}\n", node.output, node.updated);
     lines += line(fmt::format("t{}[{}] =", node.output, list(node.position)), node.value);
+    for (const auto& [tensor, formula] : node.side_outputs) lines += line(fmt::format("and t{} =", tensor), formula);
     return fmt::format("{} ({}) over ({}) from {}\n{}", primitive, loops(node.kept), loops(node.reduced), node.origins,
                        lines);
   }
@@ -160,7 +165,7 @@ std::string to_string(const Graph& graph) {
   std::string text;
   std::set<TensorId> declared;
   for (const Node& node : graph.nodes) {
-    for (const TensorId id : join(node.inputs(), {node.output})) {
+    for (const TensorId id : join(node.inputs(), node.outputs())) {
       if (declared.insert(id).second) text += declaration(id, graph.tensors[id]);
     }
     if (node.loop >= 0)

@@ -38,6 +38,17 @@ class NodeVerifier {
       require(before.storage == output().storage && before.axis_order == output().axis_order,
               "an update keeps the layout");
     }
+    for (const auto& [id, formula] : node_.side_outputs) {
+      const Tensor& side = graph_.tensors[id];
+      require(!written_[id], "a tensor is written once");
+      require(side.shape == output().shape && side.axis_order == output().axis_order,
+              "a side output has the shape and the layout of the output");
+      for (const Expr& load : loads_in({formula})) {
+        require(load.id() == node_.output ? load.dims() == variables_over(side.shape)
+                                          : written_[load.id()] && graph_.tensors[load.id()].is_known(),
+                "a side output reads its own element of the output, and weights");
+      }
+    }
     if (output().role == Role::kOutput) {
       require(output().storage == output().type && std::ranges::is_sorted(output().axis_order), "an output is dense");
     }
@@ -69,7 +80,14 @@ class NodeVerifier {
   }
 
   Scope verify(const Contract& contract, uint64_t kept, uint64_t all) const {
-    int results = contract.statistics.empty() ? 0 : Contract::kResults;
+    int results = contract.has_prologue() ? Contract::kResults : 0;
+    if (const auto& layer = contract.hidden_layer) {
+      require(contract.statistics.empty(), "a GEMV has one prologue");
+      const uint64_t units = mask_of({GemmLoops::of(node_).m, GemmLoops::of(node_).k});
+      for (const Expr& operand : {layer->lhs, layer->rhs}) check(operand, {units | mask_of({layer->input})});
+      check(layer->value, {units, Contract::kSum + 1});
+      ++results;
+    }
     for (const Expr& term : contract.statistics) check(term, {all, results++});
     check(contract.lhs, {all, results});
     check(contract.rhs, {all});
@@ -172,7 +190,7 @@ void verify(const Graph& graph, std::string_view after) {
   }
   for (const Node& node : graph.nodes) {
     NodeVerifier(graph, node, written, after).verify();
-    written[node.output] = true;
+    for (const TensorId id : node.outputs()) written[id] = true;
   }
 }
 

@@ -71,7 +71,7 @@ class GemmKernel : public Kernel {
 
   std::vector<Variant> variants(Evaluator& sizes) const override {
     std::vector<Variant> all = takes_gemv(sizes) ? gemv_.kernel->variants(sizes) : std::vector<Variant>();
-    if (!contract_.statistics.empty()) return all;
+    if (contract_.has_prologue()) return all;
     for (const GemmVariant& variant : tiling_for(sizes).ranked()) all.emplace_back(variant);
     return all;
   }
@@ -124,9 +124,9 @@ class GemmKernel : public Kernel {
             .may_split_k = !contract_.sums_rows && !contract_.groups};
   }
 
-  // With statistics, a guard keeps the rows few. Only compiling ahead asks about more.
+  // With a prologue, a guard keeps the rows few. Only compiling ahead asks about more.
   bool takes_gemv(auto& sizes) const {
-    return gemv_.kernel && (sizes(extents_.m) <= gemv_.max_rows || !contract_.statistics.empty());
+    return gemv_.kernel && (sizes(extents_.m) <= gemv_.max_rows || contract_.has_prologue());
   }
   static bool is_gemv(const Variant& variant) { return !std::holds_alternative<GemmVariant>(variant); }
 

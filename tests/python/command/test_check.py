@@ -46,7 +46,7 @@ def test_a_model_that_matches(pumice):
 
 @needs_fp16
 def test_it_shows_what_an_overflow_made_wide(pumice):
-    result = spawn("check", save_overflow(), "--dim", "batch=4", *FP16)
+    result = spawn("check", save_overflow(), "--dim", "batch=8", *FP16)
     assert "matches the CPU provider" in result.text
     assert "Kept wide because" in result.text and "overflowed" in result.text
     assert pumice("check", "model.onnx", "--json").json["kept_wide"] == []

@@ -10,7 +10,7 @@ from support.graphs import Graph, Weight, on_gpu, whole
 
 pytestmark = pytest.mark.isolated(PUMICE_NARROW_PROFILE="unified_memory")
 
-LARGE = 3 << 18  # Floats. With staging, so many would go in chunks.
+LARGE = 5 << 18  # Floats. With staging, so many would go in chunks.
 
 
 def adder(**options) -> tuple[ort.InferenceSession, str, np.ndarray, np.ndarray]:

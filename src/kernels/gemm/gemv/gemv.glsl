@@ -12,6 +12,7 @@
 #pragma parameter int LEVELS  // Of the tree in add_up_sums.
 #pragma parameter size TILES_N, ALL_QUADS
 
+#include "kernels/gemm/gemv/hidden_layer.glsl"
 #include "kernels/gemm/gemv/statistics.glsl"
 #include "kernels/gemm/groups.glsl"
 
@@ -57,6 +58,7 @@ void add_up_sums(int k_thread, int quad) {
 void main() {
   if (!find_own_entry(quotient(group_index(), TILES_N), 0)) return;
   find_statistics();
+  find_hidden_units();
   // K_LANES neighbouring lanes take neighbouring steps, so that they read neighbouring memory.
   const uint thread = uint(thread_index());
   const int own_quad = int(thread / K_LANES % QUADS);

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "base/numbers.h"
+#include "kernels/gemm/gemv/hidden_layer.h"
 #include "kernels/gemm/gemv/statistics.h"
 #include "kernels/gemm/groups.h"
 
@@ -40,6 +41,7 @@ class GemvKernel : public Kernel {
         extents_(loops_.extents()),
         batch_(GemmLoops::typical_extents(target.node).batch),
         statistics_(target.node),
+        hidden_layer_(target),
         chunk_(strategy.traits().chunk_elements),
         step_(contract_.packed_codes ? codes_in_chunk(contract_.packed_codes->bits) : chunk_) {}
 
@@ -52,7 +54,8 @@ class GemvKernel : public Kernel {
     const int64_t most_rows = target_.architecture().gemm.max_gemv_rows;
     GemvVariant best{.rows = static_cast<int>(rows <= 1 ? 1 : extents_.m.constant().value_or(most_rows)),
                      .quads = kPanel / kQuad};
-    while (best.quads > kLeastQuads && groups(best, sizes) < units) best.quads /= 2;
+    // But each workgroup would compute a hidden layer again.
+    while (!contract_.hidden_layer && best.quads > kLeastQuads && groups(best, sizes) < units) best.quads /= 2;
     const int64_t busy = int64_t{units} * target_.architecture().unit.busy_threads;
     const int64_t wanted = pumice::ceil_div(busy, std::max<int64_t>(groups(best, sizes), 1));
     best.threads = std::clamp(power_of_two_from(std::min(wanted, steps() * best.quads)), least_threads(),
@@ -66,7 +69,7 @@ class GemvKernel : public Kernel {
     for (int quads = kPanel / kQuad; quads >= kLeastQuads; quads /= 2) {
       for (int threads = least_threads(); threads <= most_threads(best.rows); threads *= 2) {
         const GemvVariant other{best.rows, quads, threads};
-        if (other != best && threads < 2 * steps() * quads) all.emplace_back(other);
+        if (other != best && (threads < 2 * steps() * quads || contract_.hidden_layer)) all.emplace_back(other);
       }
     }
     return all;
@@ -101,6 +104,7 @@ class GemvKernel : public Kernel {
     Holes holes{{"fetch_lhs", statistics_.write_lhs(shader, Statistics::As::kFloats, rows, run, steps() * step_ / run)},
                 {"finish", write_epilogue(shader, contract_.result(), kQuad, std::array{batch, m, n})}};
     holes.merge(statistics_.write(shader, rows, threads));
+    holes.merge(hidden_layer_.write(shader, threads));
     holes.merge(write_groups(shader));
     if (codes) {
       define_codes(shader, *codes);
@@ -129,11 +133,15 @@ class GemvKernel : public Kernel {
     return sizes(extents_.m) == 0 ? 0 : sizes(batch_) * pumice::ceil_div(sizes(extents_.n), kQuad * variant.quads);
   }
 
-  int least_threads() const { return target_.architecture().gemm.min_gemv_threads; }
+  int least_threads() const {
+    return std::max(target_.architecture().gemm.min_gemv_threads, hidden_layer_.least_threads());
+  }
   int most_threads(int rows) const {
     const DeviceProfile& profile = target_.profile;
-    const int fitting = std::min({target_.architecture().gemm.max_gemv_threads, profile.max_threads,
-                                  (profile.shared_bytes - statistics_.shared_bytes(rows)) / (rows * kChunkBytes)});
+    const int fitting =
+        std::min({target_.architecture().gemm.max_gemv_threads, profile.max_threads,
+                  (profile.shared_bytes - statistics_.shared_bytes(rows) - hidden_layer_.shared_bytes()) /
+                      (rows * kChunkBytes)});
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(fitting)));
   }
 
@@ -156,6 +164,7 @@ class GemvKernel : public Kernel {
   GemmLoops extents_;
   Dim batch_;  // That the grid covers.
   Statistics statistics_;
+  HiddenLayer hidden_layer_;
   int chunk_;  // The elements in a chunk of the weight, unless it is quantised.
   int step_;
 };

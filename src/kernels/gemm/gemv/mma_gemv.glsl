@@ -9,6 +9,7 @@
 #pragma parameter int SUBGROUP_CHUNKS  // In each subgroup's part of shared memory.
 #pragma parameter size TILES_N
 
+#include "kernels/gemm/gemv/hidden_layer.glsl"
 #include "kernels/gemm/gemv/statistics.glsl"
 #include "kernels/gemm/groups.glsl"
 #include "kernels/gemm/registers/packed_weights.glsl"
@@ -136,6 +137,7 @@ void main() {
   const int vector = min(thread_index(), ROWS * ROW_VECTORS - 1);
   ${prefetch}
   find_statistics();
+  find_hidden_units();
   fetch_lhs(first_step);
 
   UNROLL for (int i = 0; i < WIDTH * OWN_PANELS; ++i) sums[i] = no_sums();

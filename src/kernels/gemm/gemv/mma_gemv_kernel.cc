@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "base/numbers.h"
+#include "kernels/gemm/gemv/hidden_layer.h"
 #include "kernels/gemm/gemv/statistics.h"
 #include "kernels/gemm/groups.h"
 #include "kernels/gemm/own_vectors.h"
@@ -31,6 +32,7 @@ class MmaGemvKernel : public Kernel {
         extents_(loops_.extents()),
         batch_(GemmLoops::typical_extents(target.node).batch),
         statistics_(target.node),
+        hidden_layer_(target),
         k_steps_(pumice::ceil_div(extents_.k.offset(), order_.fragment().k)) {}
 
   // Memory is busy only while many loads are in flight. So more subgroups share K until the units are full.
@@ -105,6 +107,7 @@ class MmaGemvKernel : public Kernel {
     const int chunk = order_.fragment().k / kStepChunks;
     holes["fetch_lhs"] = statistics_.write_lhs(shader, Statistics::As::kHalves, own.rows, chunk, chunks);
     holes.merge(statistics_.write(shader, own.rows, threads(own)));
+    holes.merge(hidden_layer_.write(shader, threads(own)));
     holes.merge(write_groups(shader));
     return shader.finish("kernels/gemm/gemv/mma_gemv.glsl", holes);
   }
@@ -121,8 +124,8 @@ class MmaGemvKernel : public Kernel {
   int threads(const MmaGemvVariant& variant) const { return variant.subgroups * order_.mma().lanes; }
 
   int least_threads(const MmaGemvVariant& variant) const {
-    return std::max(
-        {vectors(variant), statistics_.least_threads(variant.rows), target_.architecture().gemm.min_gemv_threads});
+    return std::max({vectors(variant), statistics_.least_threads(variant.rows), hidden_layer_.least_threads(),
+                     target_.architecture().gemm.min_gemv_threads});
   }
 
   int subgroup_chunks(const MmaGemvVariant& variant) const {
@@ -132,7 +135,8 @@ class MmaGemvKernel : public Kernel {
   bool fits(const MmaGemvVariant& variant) const {
     const DeviceProfile& profile = target_.profile;
     const int shared_bytes = kChunkBytes * subgroup_chunks(variant) * variant.subgroups +
-                             statistics_.shared_bytes(variant.rows) + order_.mma().shared_bytes(threads(variant));
+                             statistics_.shared_bytes(variant.rows) + hidden_layer_.shared_bytes() +
+                             order_.mma().shared_bytes(threads(variant));
     return threads(variant) >= least_threads(variant) && shared_bytes <= profile.shared_bytes &&
            threads(variant) <= std::min(profile.max_threads, target_.architecture().gemm.max_mma_gemv_threads);
   }
@@ -164,6 +168,7 @@ class MmaGemvKernel : public Kernel {
   GemmLoops extents_;
   Dim batch_;  // That the grid covers.
   Statistics statistics_;
+  HiddenLayer hidden_layer_;
   int64_t k_steps_;
 };
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/numbers.h"
+#include "kernels/gemm/gemv/hidden_layer.h"
 
 namespace pumice::kernels::gemm {
 
@@ -24,7 +25,8 @@ bool is_made_of_statistics(const Expr& part) { return part.dependence().variable
 Statistics::Statistics(const Node& gemv)
     : contract_(*gemv.as<Contract>()),
       loops_(GemmLoops::of(gemv)),
-      factors_(certain_parts({contract_.lhs}, is_made_of_statistics)) {}
+      factors_(contract_.statistics.empty() ? std::vector<Expr>()
+                                            : certain_parts({contract_.lhs}, is_made_of_statistics)) {}
 
 int Statistics::least_threads(int rows) const { return contract_.statistics.empty() ? 1 : kRowParts * rows; }
 
@@ -74,6 +76,7 @@ Holes Statistics::write(ShaderWriter& shader, int rows, int threads) const {
 std::string Statistics::write_lhs(ShaderWriter& shader, As as, int rows, int run, int64_t runs) const {
   CodeWriter code(shader, run);
   assume_statistics(code);
+  if (contract_.hidden_layer) HiddenLayer::assume(code);
   for (size_t i = 0; i < factors_.size(); ++i) code.assume(factors_[i], fmt::format("factors[{}][int(row)]", i), 1);
   const Expr values = point_of_run(code, rows, runs)(contract_.lhs);
   if (as == As::kHalves) {
