@@ -22,7 +22,7 @@ bool spin_until(const Condition& condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
   while (!condition()) {
     if (std::chrono::steady_clock::now() > deadline) return false;
-    platform::relax_cpu();
+    std::this_thread::yield();  // The thread that it waits for may be on the same core.
   }
   return true;
 }

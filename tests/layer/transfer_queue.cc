@@ -36,6 +36,8 @@ struct Device {
 
 VkInstance the_instance;
 PFN_vkGetInstanceProcAddr next_of_instance;
+// Looked up as the instance is made. Later, older loaders would answer with this layer's own function.
+PFN_vkGetPhysicalDeviceQueueFamilyProperties get_real_families;
 
 int64_t transfers = 0;
 std::recursive_mutex mutex;  // It also keeps two threads from using a real queue at once.
@@ -55,14 +57,14 @@ constexpr VkQueueFamilyProperties kAddedFamily{
 
 uint32_t count_real_families(VkPhysicalDevice gpu) {
   uint32_t count = 0;
-  NEXT_OF_INSTANCE(vkGetPhysicalDeviceQueueFamilyProperties)(gpu, &count, nullptr);
+  get_real_families(gpu, &count, nullptr);
   return count;
 }
 
 void get_families(VkPhysicalDevice gpu, uint32_t* count, VkQueueFamilyProperties* families) {
   const uint32_t real = count_real_families(gpu);
   const bool has_room = families == nullptr || *count > real;
-  NEXT_OF_INSTANCE(vkGetPhysicalDeviceQueueFamilyProperties)(gpu, count, families);
+  get_real_families(gpu, count, families);
   if (has_room && families != nullptr) families[real] = kAddedFamily;
   if (has_room) ++*count;
 }
@@ -139,7 +141,9 @@ VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCal
                          ->pfnNextGetInstanceProcAddr;
   const auto create = reinterpret_cast<PFN_vkCreateInstance>(next_of_instance(nullptr, "vkCreateInstance"));
   const VkResult result = create(info, host, instance);
+  if (result != VK_SUCCESS) return result;
   the_instance = *instance;
+  get_real_families = NEXT_OF_INSTANCE(vkGetPhysicalDeviceQueueFamilyProperties);
   return result;
 }
 

@@ -123,6 +123,9 @@ def test_cast_to_every_type(source: str) -> None:
 
 def test_a_cast_to_half_rounds_even_when_it_is_cast_back() -> None:
     x = floats(2049, 2051, 65519, 65520, -1e9, 1e-8, 2**-25, 1.5 * 2**-24, 1 + 2**-11, 0.1, NAN, INF, 1e-5)
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves[:-1] + halves[1:]) / 2
+    x = np.concatenate([x, halves, ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, INF)])
     g = Graph()
     with np.errstate(over="ignore"):
         g.check(g.Cast(g.Cast(x, to=10), to=1), [x.astype(np.float16).astype(np.float32)], tolerance=EXACT)
