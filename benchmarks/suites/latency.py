@@ -14,6 +14,7 @@ and not with the peers.
 import argparse
 import os
 import statistics
+import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -96,6 +97,10 @@ def measure_all(cells: list[Cell], provider: Provider, jobs: int, timeout_s: flo
         if cell.failure is None:
             with cell.recording_failure():
                 cell.measurement = processes[cell].call(partial(contender.measure, expected[cell.workload].result()))
+                # The tables come only at the end, and a run that is cut short should not lose everything.
+                print(
+                    f"{cell.workload}, {cell.column}: {cell.measurement.median_ms:.3f} ms", file=sys.stderr, flush=True
+                )
                 if cell.measurement.error >= ERROR_LIMITS[cell.precision]:
                     cell.failure = f"the relative error is {cell.measurement.error:.2g}"
     # Not earlier, because a process that is ending keeps the driver busy.

@@ -38,7 +38,7 @@ program::Result describe(const ops::Result& result, const ir::Graph& graph) {
 void add_bindings(CompiledStage& stage, const ResultOfTensor& results) {
   const ir::Graph& graph = stage.graph;
   for (const ir::Node& node : graph.nodes) {
-    for (const ir::TensorId used : ir::join(node.inputs(), node.outputs())) {
+    for (const ir::TensorId used : ir::join(node.inputs(), {node.output})) {
       const ir::TensorId id = graph.home_of(used);
       const ir::Role role = graph.tensors[id].role;
       if (stage.places[id] >= 0 || (role != ir::Role::kInput && role != ir::Role::kOutput)) continue;
@@ -66,8 +66,7 @@ std::vector<program::Cache> find_caches(const ir::Graph& graph, const ResultOfTe
 
 bool checks_ranges(const ir::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
-    const auto is_narrowed = [&](ir::TensorId id) { return !graph.tensors[id].narrowings.empty(); };
-    return !node.narrowings.empty() || std::ranges::any_of(node.outputs(), is_narrowed);
+    return !node.narrowings.empty() || !graph.tensors[node.output].narrowings.empty();
   });
 }
 

@@ -34,7 +34,6 @@ MatrixWork matrix_work_of(const ir::Node& node) {
 Digest identity_of(const kernels::Target& target, std::span<const ir::TensorId> tensors) {
   Digest hash = Digest::of_all(target.node.primitive.index(), target.profile.matrix.has_value());
   for (const ir::Expr& expr : target.node.expressions()) hash = Digest::of_all(hash, expr.hash());
-  for (const ir::SideOutput& side : target.node.side_outputs) hash = Digest::of_all(hash, side.formula.hash());
   for (const ir::TensorId id : tensors) hash = Digest::of_all(hash, id, target.graph.tensors[id].storage);
   return hash;
 }
@@ -59,7 +58,7 @@ double product_of(const ir::Shape& factors, ir::Evaluator& sizes) {
 CompiledNode::CompiledNode(const kernels::Target& target, program::NodeId id, int level)
     : id_(id),
       node_(target.node),
-      tensors_(ir::join(node_.inputs(), node_.outputs())),
+      tensors_(ir::join(node_.inputs(), {node_.output})),
       in_arena_(intermediate_homes(target.graph, tensors_)),
       loops_(ir::extents_of(ir::join(node_.kept, node_.reduced))),
       matrix_work_(matrix_work_of(node_)),

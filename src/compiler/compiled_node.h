@@ -48,7 +48,7 @@ class CompiledNode {
 
   program::NodeId id() const { return id_; }
   const ir::Node& node() const { return node_; }
-  std::span<const ir::TensorId> tensors() const { return tensors_; }    // Its inputs, and then its outputs.
+  std::span<const ir::TensorId> tensors() const { return tensors_; }    // Its inputs, and then its output.
   std::span<const ir::TensorId> in_arena() const { return in_arena_; }  // As in Task.
   const kernels::Kernel& kernel() const { return *kernel_; }
   int level() const { return level_; }  // The earliest at which it can run.

@@ -91,8 +91,7 @@ class Reporter {
 
   // A gather, a slice or a scatter touches only part of a tensor, so no tensor counts for more than its accesses.
   double bytes_moved(const CompiledNode& node) {
-    std::map<ir::TensorId, int> accesses;  // At each point of the loops.
-    for (const ir::TensorId id : node.node().outputs()) ++accesses[id];
+    std::map<ir::TensorId, int> accesses{{node.node().output, 1}};  // At each point of the loops.
     for (const ir::Expr& load : node.node().loads()) ++accesses[load.id()];
     double bytes = 0;
     for (const auto [id, count] : accesses) {

@@ -26,7 +26,6 @@ class Levels {
     }
     if (!is_folded) first_unused_ = std::max(first_unused_, level + 1);
     ready_[node.output] = node.only_adds ? std::max(level, ready_[node.updated]) : level;
-    for (const ir::SideOutput& side : node.side_outputs) ready_[side.tensor] = level;
     return level;
   }
 
@@ -65,11 +64,9 @@ bool limit_memory(const ir::Graph& graph, std::span<Task> tasks, std::span<const
 
   std::vector<int64_t> bytes(graph.tensors.size());
   for (const Task& task : tasks) {
-    for (const ir::TensorId id : task.outputs()) {
-      if (const ir::TensorId home = graph.home_of(id); graph.tensors[home].role == ir::Role::kIntermediate)
-        bytes[id] = tensor_bytes[home];
-    }
-    int64_t own = 0;  // The task's inputs and outputs. No order of the tasks can need less than that.
+    const ir::TensorId home = graph.home_of(task.node->output);
+    if (graph.tensors[home].role == ir::Role::kIntermediate) bytes[task.node->output] = tensor_bytes[home];
+    int64_t own = 0;  // The task's inputs and output. No order of the tasks can need less than that.
     for (const ir::TensorId id : task.tensors) own += id == task.node->updated ? 0 : bytes[id];
     if (is_reasonable(own)) return false;
   }

@@ -17,13 +17,12 @@ std::vector<int> earliest_levels(const ir::Graph& graph);
 struct Task {
   size_t number = 0;  // For the caller, to know the task again after they are sorted.
   const ir::Node* node = nullptr;
-  std::span<const ir::TensorId> tensors;   // Its inputs, and then its outputs.
+  std::span<const ir::TensorId> tensors;   // Its inputs, and then its output.
   std::span<const ir::TensorId> in_arena;  // The homes of those that are intermediate.
   int64_t scratch_bytes = 0;
   int level = 0;
 
-  std::span<const ir::TensorId> outputs() const { return tensors.last(1 + node->side_outputs.size()); }
-  std::span<const ir::TensorId> inputs() const { return tensors.first(tensors.size() - outputs().size()); }
+  std::span<const ir::TensorId> inputs() const { return tensors.first(tensors.size() - 1); }
 };
 
 // When every node runs as early as it can, the tensors of all independent branches are alive at once. `arena_bytes` is

@@ -65,10 +65,9 @@ class DepthFirst {
         readers_[id].push_back(number);
         ++readers_left_[id];
       }
-      for (const ir::TensorId id : task->outputs()) {
-        producers_[id] = number;
-        unit.allocated += bytes_[id];
-      }
+      const ir::Node& node = *task->node;
+      producers_[node.output] = number;
+      unit.allocated += bytes_[node.output];
     }
     std::ranges::stable_sort(unit.before, std::greater(), [&](int other) { return units_[other].tasks.back()->level; });
     unit.waits_for = unit.before.size();
@@ -119,14 +118,11 @@ std::vector<Demand> demands_of(const ir::Graph& graph, const Order& order, Tenso
   std::vector<int64_t> freed(order.size());
   int64_t in_use = 0;
   for (size_t i = 0; i < order.size(); ++i) {
-    int64_t outputs = 0;
-    for (const ir::TensorId id : order[i]->outputs()) {
-      const int64_t own = order[i]->node->updated < 0 ? bytes[id] : 0;
-      freed[last_use[graph.home_of(id)]] += own;
-      outputs += own;
-    }
-    demands[i] = {in_use, outputs + order[i]->scratch_bytes};
-    in_use += outputs - freed[i];
+    const ir::Node& node = *order[i]->node;
+    const int64_t output = node.updated < 0 ? bytes[node.output] : 0;
+    demands[i] = {in_use, output + order[i]->scratch_bytes};
+    freed[last_use[graph.home_of(node.output)]] += output;
+    in_use += output - freed[i];
   }
   return demands;
 }

@@ -90,18 +90,9 @@ std::vector<Expr> Node::loads() const { return loads_in(expressions()); }
 std::vector<TensorId> Node::inputs() const {
   std::vector<TensorId> ids;
   if (updated >= 0) ids.push_back(updated);
-  std::vector<Expr> all = expressions();
-  for (const SideOutput& side : side_outputs) all.push_back(side.formula);
-  for (const Expr& load : loads_in(all)) {
-    const bool is_own = !side_outputs.empty() && load.id() == output;
-    if (!is_own && std::ranges::find(ids, load.id()) == ids.end()) ids.push_back(load.id());
+  for (const Expr& load : loads()) {
+    if (std::ranges::find(ids, load.id()) == ids.end()) ids.push_back(load.id());
   }
-  return ids;
-}
-
-std::vector<TensorId> Node::outputs() const {
-  std::vector ids{output};
-  for (const SideOutput& side : side_outputs) ids.push_back(side.tensor);
   return ids;
 }
 
@@ -168,10 +159,7 @@ TensorId Graph::home_of(TensorId tensor) const {
 
 std::vector<int> Graph::producers() const {
   std::vector<int> places(tensors.size(), -1);
-  for (int place = 0; place < std::ssize(nodes); ++place) {
-    places[nodes[place].output] = place;
-    for (const SideOutput& side : nodes[place].side_outputs) places[side.tensor] = place;
-  }
+  for (int place = 0; place < std::ssize(nodes); ++place) places[nodes[place].output] = place;
   return places;
 }
 

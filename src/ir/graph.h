@@ -82,12 +82,6 @@ struct Loop {
   Dim iterations;
 };
 
-// A further tensor that a node stores, wherever it stores its output. Both have one shape and one layout.
-struct SideOutput {
-  TensorId tensor = -1;
-  Expr formula;  // Over variables_over(shape). It reads the same element of the node's output, and otherwise weights.
-};
-
 // For each point of its variables, stores `value` at `position` in `output`.
 struct Node {
   std::vector<std::string> origins;  // The ONNX nodes that it came from.
@@ -101,8 +95,7 @@ struct Node {
   TensorId updated = -1;  // If set, the output is that tensor wherever the node does not store.
   // It neither reads `updated` nor stores where that holds anything yet, so it may run before the node that makes it.
   bool only_adds = false;
-  int loop = -1;                         // Its place among the graph's loops, if it is repeated.
-  std::vector<SideOutput> side_outputs;  // Only the last pass that fuses adds any.
+  int loop = -1;  // Its place among the graph's loops, if it is repeated.
 
   template <typename Kind>
   const Kind* as() const {
@@ -129,7 +122,6 @@ struct Node {
   std::vector<Expr> loads() const;
   // The distinct tensors that it reads or updates.
   std::vector<TensorId> inputs() const;
-  std::vector<TensorId> outputs() const;  // Its output, and then its side outputs.
   // Replaces each of its expressions, and its position.
   void rewrite(Rewriter& rewriter);
   // Takes on the origins of a node that is fused into this one.

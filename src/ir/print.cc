@@ -96,7 +96,6 @@ class Printer {
         });
     if (node.updated >= 0) lines += fmt::format("  t{} updates t{}\n", node.output, node.updated);
     lines += line(fmt::format("t{}[{}] =", node.output, list(node.position)), node.value);
-    for (const auto& [tensor, formula] : node.side_outputs) lines += line(fmt::format("and t{} =", tensor), formula);
     return fmt::format("{} ({}) over ({}) from {}\n{}", primitive, loops(node.kept), loops(node.reduced), node.origins,
                        lines);
   }
@@ -165,7 +164,7 @@ std::string to_string(const Graph& graph) {
   std::string text;
   std::set<TensorId> declared;
   for (const Node& node : graph.nodes) {
-    for (const TensorId id : join(node.inputs(), node.outputs())) {
+    for (const TensorId id : join(node.inputs(), {node.output})) {
       if (declared.insert(id).second) text += declaration(id, graph.tensors[id]);
     }
     if (node.loop >= 0)

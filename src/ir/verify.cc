@@ -38,17 +38,6 @@ class NodeVerifier {
       require(before.storage == output().storage && before.axis_order == output().axis_order,
               "an update keeps the layout");
     }
-    for (const auto& [id, formula] : node_.side_outputs) {
-      const Tensor& side = graph_.tensors[id];
-      require(!written_[id], "a tensor is written once");
-      require(side.shape == output().shape && side.axis_order == output().axis_order,
-              "a side output has the shape and the layout of the output");
-      for (const Expr& load : loads_in({formula})) {
-        require(load.id() == node_.output ? load.dims() == variables_over(side.shape)
-                                          : written_[load.id()] && graph_.tensors[load.id()].is_known(),
-                "a side output reads its own element of the output, and weights");
-      }
-    }
     if (output().role == Role::kOutput) {
       require(output().storage == output().type && std::ranges::is_sorted(output().axis_order), "an output is dense");
     }
@@ -190,7 +179,7 @@ void verify(const Graph& graph, std::string_view after) {
   }
   for (const Node& node : graph.nodes) {
     NodeVerifier(graph, node, written, after).verify();
-    for (const TensorId id : node.outputs()) written[id] = true;
+    written[node.output] = true;
   }
 }
 

@@ -82,16 +82,14 @@ bool has_narrow_indices(DataType storage, int64_t bytes) {
 }
 
 IndexWidth index_width(const Graph& graph, const Node& node, Evaluator& sizes, int64_t longest_axis) {
-  for (const TensorId id : join(node.inputs(), node.outputs())) {
+  for (const TensorId id : join(node.inputs(), {node.output})) {
     if (!has_narrow_indices(graph.tensors[id].storage, graph.tensors[id].bytes(sizes))) return IndexWidth::k64;
   }
   Intervals intervals(sizes, node.loop < 0 ? 1 : graph.loops[node.loop].iterations, longest_axis);
   // Kernels count through several loops with one index.
   for (const Index& loops : {node.kept, node.reduced}) intervals.of(element_count(extents_of(loops)));
   for (const Dim& coordinate : node.position) intervals.of(coordinate);
-  std::vector<Expr> expressions = node.expressions();
-  for (const SideOutput& side : node.side_outputs) expressions.push_back(side.formula);
-  for (const Expr& part : parts_of(expressions)) {
+  for (const Expr& part : parts_of(node.expressions())) {
     for (const Dim& dim : part.dims()) intervals.of(dim);
   }
   return intervals.largest() < kLimit ? IndexWidth::k32 : IndexWidth::k64;

@@ -58,7 +58,6 @@ void optimize(ir::Graph& graph, ir::Symbols& symbols, const DeviceProfile& profi
     run("inline-norms", inline_norms, symbols, profile);
     run("head-norms", fuse_head_norms);
     run("hidden-layers", inline_hidden_layers, profile);
-    run("side-outputs", fuse_side_outputs);
   }
   identify_folded_tensors(graph);
   verify(graph, "all passes");  // Always, since an error is better than a wrong answer.

@@ -112,9 +112,6 @@ void fuse_head_norms(ir::Graph& graph);
 // The first layer of a small perceptron moves into the prologue of the GEMV of its second.
 void inline_hidden_layers(ir::Graph& graph, const DeviceProfile& profile);
 
-// An elementwise formula of a tensor that has other readers too becomes a second result of that tensor's producer.
-void fuse_side_outputs(ir::Graph& graph);
-
 // Gives each folded tensor an identity, so that the programs of an ORT session share it.
 void identify_folded_tensors(ir::Graph& graph);
 

@@ -65,7 +65,7 @@ class Form {
   Form(const Graph& graph, Node node) : graph_(graph) {
     add(node.primitive.index(), node.kept.size());
     for (const Dim& extent : extents_of(join(node.kept, node.reduced))) add_uniform(extent);
-    for (const TensorId id : node.outputs()) add_tensor(id);
+    add_tensor(node.output);
     const auto note = [&](const Dim& index) {
       add_varying(index);
       offsets.push_back(std::clamp(index.offset(), -kFarthestOffset, kFarthestOffset));

@@ -340,29 +340,14 @@ void CodeWriter::only_if(const Expr& condition, const std::function<void()>& bod
   });
 }
 
-void CodeWriter::store(const Index& position, const Expr& value, const Expr& condition) {
-  const Node& node = shader_.node();
-  store_in(node.output, position, value, condition);
-  if (node.side_outputs.empty()) return;
-
-  // Side outputs see the value as it is stored, as the output's other readers do.
-  const Tensor& output = shader_.graph().tensors[node.output];
-  const Expr stored = cast(value, output.storage);
-  const Index element = variables_over(output.shape);
-  Rewriter at_position(element, position);
-  const Expr own_load = at_position(shader_.graph().load(node.output, element));
-  for (const auto& [tensor, formula] : node.side_outputs)
-    store_in(tensor, position, replace(at_position(formula), own_load, stored), condition);
-}
-
-void CodeWriter::store_in(TensorId tensor, const Index& position, const Expr& value, const Expr& condition) {
+void CodeWriter::store(TensorId tensor, const Index& position, const Expr& value, const Expr& condition) {
   const Tensor& target = shader_.graph().tensors[tensor];
   const Dim offset = target.offset_of(position);
   if (store_pairs(tensor, offset, value, condition)) return;
   const Expr stored = is_coded(target.storage) ? encode(target.storage, value) : value;
   only_if(condition, [&] {
     if (bit_size(target.storage) < 8) return write_part_of_byte(tensor, offset, stored);
-    write(tensor, offset, narrowed(evaluate(stored), shader_.check_output(tensor)));
+    write(tensor, offset, narrowed(evaluate(stored), shader_.check_output()));
   });
 }
 
@@ -387,7 +372,7 @@ bool CodeWriter::store_pairs(TensorId tensor, const Dim& offset, const Expr& val
   for (const int first : firsts) {
     only_if(at(first, condition), [&] {
       const Components pair =
-          narrowed({at_component(values, first), at_component(values, first + 2)}, shader_.check_output(tensor));
+          narrowed({at_component(values, first), at_component(values, first + 2)}, shader_.check_output());
       const Components word = elements(tensor, DataType::kUint32, 1, floor_div(at(first, offset), 2));
       shader_.use(DataType::kFloat16);
       line(fmt::format("{} = pack_halves(vec2({}));", word[0], fmt::join(pair, ", ")));

@@ -40,8 +40,9 @@ class CodeWriter {
   void assign(const std::string& name, const ir::Expr& value);
   // Sets the uvec4 `name` to the bits of 8 halves, or 4 floats or integers.
   void assign_packed(const std::string& name, const ir::Expr& value, RangeCheck check = std::nullopt);
-  // Stores the node's output, and its side outputs. Evaluates nothing for a component where `condition` is false.
-  void store(const ir::Index& position, const ir::Expr& value, const ir::Expr& condition = ir::truth(true));
+  // Evaluates nothing for a component where `condition` is false.
+  void store(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value,
+             const ir::Expr& condition = ir::truth(true));
 
   // Stores a uint32, unless a larger one is there or another thread stores a larger one.
   void store_largest(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value, const ir::Expr& condition);
@@ -63,7 +64,6 @@ class CodeWriter {
   // These move what is in memory: for a coded type, whole bytes of codes. `offset` counts elements of type `unit`.
   Components read(ir::TensorId tensor, ir::DataType unit, const ir::Dim& offset);
   void write(ir::TensorId tensor, const ir::Dim& offset, Components values);
-  void store_in(ir::TensorId tensor, const ir::Index& position, const ir::Expr& value, const ir::Expr& condition);
   // False, having written nothing, unless the components make aligned pairs of halves.
   bool store_pairs(ir::TensorId tensor, const ir::Dim& offset, const ir::Expr& value, const ir::Expr& condition);
   void write_part_of_byte(ir::TensorId tensor, const ir::Dim& offset, const ir::Expr& code);

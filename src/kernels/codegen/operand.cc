@@ -97,7 +97,7 @@ void write_store(CodeWriter& code, const Node& node, const Expr& value, Point& p
   if (!checks_a_result(value)) code.evaluate(value);
   const auto* contract = node.as<Contract>();
   const Expr stores = contract ? point(contract->condition) : truth(true);
-  code.store(point.position_of(node), value, point.in_bounds() & condition & stores);
+  code.store(node.output, point.position_of(node), value, point.in_bounds() & condition & stores);
 }
 
 Index element_arguments(CodeWriter& code, std::span<const Axis> axes) {

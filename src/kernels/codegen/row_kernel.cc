@@ -43,7 +43,7 @@ Holes RowKernel::write_ends(ShaderWriter& shader, const char* input_name, const 
   CodeWriter store(shader, 1);
   Rewriter at = loops(store);
   store.assume(Expr::result(0, result_type), result_name, 1);
-  store.store(at(node.position), at(node.value));
+  store.store(node.output, at(node.position), at(node.value));
   return {{"load", load.finish()}, {"store", store.finish()}};
 }
 

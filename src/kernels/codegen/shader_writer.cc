@@ -74,15 +74,12 @@ void ShaderWriter::use_scratch() {
   define({{"SCRATCH", Parameter{.kind = Kind::kScratch}}, {"COUNTERS", Parameter{.kind = Kind::kCounters}}});
 }
 
-RangeCheck ShaderWriter::check_output(ir::TensorId tensor) {
+RangeCheck ShaderWriter::check_output() {
   const ir::Node& node = target_.node;
-  const ir::Narrowings& narrowings = graph().tensors[tensor].narrowings;
-  RangeCheck& check = output_checks_[tensor];
-  if (check || narrowings.empty()) return check;
-  const auto side = std::ranges::find(node.side_outputs, tensor, &ir::SideOutput::tensor);
-  if (!is_always_half(tensor == node.output ? node.value : side->formula, node, graph()))
-    check = add_range_check(narrowings);
-  return check;
+  const ir::Narrowings& narrowings = graph().tensors[node.output].narrowings;
+  if (!output_check_ && !narrowings.empty() && !is_always_half(node.value, node, graph()))
+    output_check_ = add_range_check(narrowings);
+  return output_check_;
 }
 
 RangeCheck ShaderWriter::check_operand(const ir::Expr& operand) {
@@ -125,7 +122,7 @@ std::string ShaderWriter::element(ir::TensorId tensor, DataType storage, int com
   use(storage);
   const std::string type = components == 8 ? "uvec4" : storage_type(storage, components);
   const int bytes = components * byte_size(storage);
-  const bool written = std::ranges::count(target_.node.outputs(), tensor) != 0;
+  const bool written = tensor == target_.node.output;
   const std::string pointer = fmt::format("{}_{}", written ? "Out" : "In", type);
   pointer_types_.insert(
       fmt::format("POINTER({}, {}, {}, {})", pointer, written ? "writeonly" : "readonly", type, std::min(bytes, 16)));

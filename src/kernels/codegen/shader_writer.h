@@ -44,7 +44,7 @@ class ShaderWriter {
   void use_power(ir::DataType type) { powers_.insert(type); }  // Adds power.glsl.
 
   // For what the node stores, and for an operand that it rounds to fp16.
-  RangeCheck check_output(ir::TensorId tensor);
+  RangeCheck check_output();
   RangeCheck check_operand(const ir::Expr& operand);
   int add_range_check(const ir::Narrowings& narrowings);
 
@@ -83,7 +83,7 @@ class ShaderWriter {
   bool matrices_ = false;
   bool bfloat16_ = false;
   bool int8_dot_product_ = false;
-  std::map<ir::TensorId, RangeCheck> output_checks_;
+  RangeCheck output_check_;
   std::set<ir::DataType> types_;
   std::set<ir::DataType> powers_;
   std::set<std::string> pointer_types_;

@@ -96,7 +96,7 @@ class MapKernel : public Kernel {
     if (map_.keeps_largest) {
       code.store_largest(node.output, loops(node.position), loops(node.value), condition);
     } else {
-      code.store(loops(node.position), loops(node.value), condition);
+      code.store(node.output, loops(node.position), loops(node.value), condition);
     }
     return shader.finish("kernels/map/map.glsl", {{"store", code.finish()}});
   }

@@ -158,7 +158,7 @@ class ReduceKernel : public Kernel {
     CodeWriter code(shader, reduce_.spreads ? components_ : results());
     Rewriter loops = bind_loops(code);
     assume_earlier_work(code, loops, reduce_.reductions.size(), reduce_.spreads ? cached : std::vector<Expr>{});
-    code.store(loops(node.position), loops(node.value), loops(reduce_.condition.value_or(truth(true))));
+    code.store(node.output, loops(node.position), loops(node.value), loops(reduce_.condition.value_or(truth(true))));
     holes["store"] = code.finish();
     return shader.finish("kernels/reduce/reduce.glsl", holes);
   }

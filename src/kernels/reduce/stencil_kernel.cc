@@ -191,7 +191,7 @@ class StencilKernel : public Kernel {
       Rewriter loops = strip.at(pixel);
       const Expr total = Expr::result(pixel, type);
       code.assume(total, fmt::format("totals[{}]", pixel), kChannels);
-      code.store(loops(node.position), replace(loops(node.value), Expr::result(0, type), total),
+      code.store(node.output, loops(node.position), replace(loops(node.value), Expr::result(0, type), total),
                  !below(strip.first + pixel, strip.first_own));
     }
     return code.finish();

@@ -113,7 +113,7 @@ class TransformKernel : public Kernel {
     });
     for (const Expr& load : loads | std::views::take(target_.architecture().gemm.max_early_loads)) code.evaluate(load);
     for (size_t n = 0; n < points.size(); ++n)
-      code.store(points[n](node.position), values[n], points[n](transform_.condition));
+      code.store(node.output, points[n](node.position), values[n], points[n](transform_.condition));
     return code.finish();
   }
 
