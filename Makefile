@@ -69,7 +69,7 @@ test-asan: env
 
 # ONNX Runtime's parallel executor synchronises with atomics that ThreadSanitizer cannot see.
 test-tsan: env
-	$(DEV) tools/test-sanitized tsan 'Heap.*:Parallel.*:Pipelines.*' -k 'thread and not parallel_execution' $(ARGS)
+	$(DEV) tools/test-sanitized tsan 'Heap.*:Parallel.*:Pipelines.*' -k '(thread or transfer_queue) and not parallel_execution' $(ARGS)
 
 # The examples' whole applications against the CPU provider. Their packages and models take several gigabytes.
 applications: build build/applications/.ready
