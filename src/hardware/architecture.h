@@ -52,7 +52,7 @@ struct GemmRates {
   double multiply_add = 0;
   double fetched_byte = 0;       // From the L2 cache.
   double private_byte = 0;       // That each subtile fetches for itself: of lhs, or from shared memory.
-  double converted_element = 0;  // From fp32 to bf16x3.
+  double converted_element = 0;  // From fp32 to bf16x3, or to an opaque layout.
   double summed_element = 0;     // Of lhs, in a GEMM that also sums its rows.
   double finished_sum = 0;       // In the epilogue.
   double sliced_sum = 0;         // Handed between the subtiles of sliced-K.
@@ -88,11 +88,11 @@ struct Architecture {
   double dispatch_latency = 0;  // The microseconds that a short dispatch takes, with the barrier before it.
 
   struct Gemm {
-    GemmTuning simt, coopmat, mma, bf16x3;  // For each strategy.
-    int simt_subgroup_size = 0;             // 0 leaves it to the driver.
-    std::vector<int> split_k;               // The numbers of workgroups that may share a tile.
-    int64_t max_gemv_rows = 0;              // With no more rows, rhs is reduced straight from memory.
-    int min_gemv_threads = 0;               // In a workgroup.
+    GemmTuning simt, coopmat, mma_opaque, mma, bf16x3;  // For each strategy.
+    int simt_subgroup_size = 0;                         // 0 leaves it to the driver.
+    std::vector<int> split_k;                           // The numbers of workgroups that may share a tile.
+    int64_t max_gemv_rows = 0;                          // With no more rows, rhs is reduced straight from memory.
+    int min_gemv_threads = 0;                           // In a workgroup.
     int max_gemv_threads = 0;
     // For the GEMV on matrix units.
     int64_t max_mma_gemv_rows = 0;

@@ -57,7 +57,7 @@ struct MmaGemvVariant {
 };
 
 struct AttentionVariant {
-  enum class Kind : uint8_t { kCoopmat, kMma, kSimt, kDecoding } kind{};
+  enum class Kind : uint8_t { kMma, kSimt, kDecoding } kind{};
   int threads = 0;
   int queries = 0;       // Of a workgroup.
   int keys = 0;          // In one block of the online softmax.

@@ -61,7 +61,8 @@ TEST(GemmTiling, TakesTheFastestStrategyThatCan) {
   };
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat16, .packed_rhs = true, .n = 64, .k = 64}), "mma");
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat16}), "coopmat");
-  EXPECT_EQ(name({.subgroup_size = 32, .matrix = kCube}, {.type = Type::kFloat16, .packed_rhs = true}), "coopmat");
+  EXPECT_EQ(name({.subgroup_size = 32, .matrix = kCube}, {.type = Type::kFloat16, .packed_rhs = true}), "mma_opaque");
+  EXPECT_EQ(name({.subgroup_size = 64, .matrix = kCube}, {.type = Type::kFloat16, .packed_rhs = true}), "coopmat");
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat32, .packed_rhs = true, .n = 64, .k = 64}), "bf16x3");
   EXPECT_EQ(name(with_mma(), {.type = Type::kFloat32, .packed_rhs = true, .n = 3, .k = 64}), "simt");
   EXPECT_EQ(name(with_mma(), {.type = Type::kInt8}), "simt");

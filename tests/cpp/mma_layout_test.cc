@@ -66,7 +66,7 @@ TEST(MmaLayout, OneThatGivesNoLaneAWholeChunkGoesThroughSharedMemory) {
   const DeviceProfile profile{.subgroup_size = 8, .matrix = MatrixShape{8, 8, 8}, .mma_layout = layout};
   ASSERT_TRUE(is_consistent(layout));
   EXPECT_FALSE(kernels::gemm::FragmentOrder::of(profile, 8).value().takes_chunks());
-  EXPECT_FALSE(kernels::attention::ScoreOrder::of(profile));
+  EXPECT_TRUE(kernels::attention::ScoreOrder::of(profile).value().mma().is_opaque);
 }
 
 }  // namespace

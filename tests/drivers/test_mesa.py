@@ -51,7 +51,7 @@ def test_finds_what_the_gpu_has_and_uses_it(gpu):
     assert device["float16"]
     assert device["min_subgroup_size"] <= device["subgroup_size"] <= device["max_subgroup_size"]
     assert [kernel["matrix_units"] for kernel in outcome["kernels"]] == [TRAITS[gpu].matrix is not None]
-    assert outcome["kernels"][0]["variant"].startswith("mma") == (gpu in MMA_LAYOUTS)
+    assert outcome["kernels"][0]["variant"].startswith("mma ") == (gpu in MMA_LAYOUTS)
 
 
 @pytest.mark.parametrize("gpu", GPUS)

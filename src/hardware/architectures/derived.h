@@ -27,7 +27,7 @@ inline void scale_rates(Architecture& table, int fp32_lanes, int matrix_lanes) {
       (table.gemm.*strategy).rates.*rate = (hopper.gemm.*strategy).rates.*rate * hopper.unit.fp32_lanes / fp32_lanes;
   }
   if (matrix_lanes == 0) return;
-  for (const auto strategy : {&Gemm::coopmat, &Gemm::mma})
+  for (const auto strategy : {&Gemm::coopmat, &Gemm::mma_opaque, &Gemm::mma})
     (table.gemm.*strategy).rates.multiply_add =
         (hopper.gemm.*strategy).rates.multiply_add * kHopperMatrixLanes / matrix_lanes;
 }

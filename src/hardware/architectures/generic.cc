@@ -78,7 +78,7 @@ Architecture generic() {
   table.gemm.simt_packed.tiles.clear();
   table.gemm.max_gemv_threads = table.gemm.max_mma_gemv_threads = 256;
   table.gemm.coopmat.tiles = coopmat_tiles();
-  table.gemm.mma.tiles = mma_tiles();
+  table.gemm.mma.tiles = table.gemm.mma_opaque.tiles = mma_tiles();
   table.gemm.max_early_loads = 2;
   table.gemm.max_prefetched_vectors = 1;
   table.gemm.max_unrolled_fragments = 2;

@@ -1,8 +1,8 @@
 // NVIDIA's H100 and H200 under driver 580. The A100 and the B200 get this table too, and were not measured.
 //
 // The sizes of a multiprocessor are from NVIDIA's CUDA programming guide. The rates are fitted as
-// docs/adding-an-architecture.md describes: on an H100, but those of bf16x3 on an H200. They rank tiles better than
-// they predict microseconds.
+// docs/adding-an-architecture.md describes: on an H100, but those of mma_opaque and bf16x3 on an H200. They rank
+// tiles better than they predict microseconds.
 #include "hardware/architectures/derived.h"
 
 namespace pumice {
@@ -147,6 +147,46 @@ GemmTuning mma() {
   return tuning;
 }
 
+GemmTuning mma_opaque() {
+  GemmTuning tuning{.min_k_to_split = 1024};
+  tuning.tiles = {
+      {{.fragments = {6, 1, 2}, .subtiles = {1, 8, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {4, 2, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
+      {{.fragments = {4, 1, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {3, 1, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}},
+      {{.fragments = {2, 1, 2}, .subtiles = {1, 4, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {4, 1, 2}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
+      {{.fragments = {3, 1, 2}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
+      {{.fragments = {2, 1, 2}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
+      {{.fragments = {2, 1, 4}, .subtiles = {1, 4, 2}, .shares_lhs = true}},
+      {{.fragments = {4, 1, 2}, .subtiles = {1, 2, 1}, .shares_lhs = true}, kFree},
+      {{.fragments = {4, 1, 1}, .subtiles = {1, 2, 1}, .shares_lhs = true}},
+      {{.fragments = {2, 1, 2}, .subtiles = {1, 2, 4}, .shares_lhs = true}},
+      {{.fragments = {3, 2, 1}, .subtiles = {4, 1, 1}}},
+      {{.fragments = {4, 1, 1}, .subtiles = {4, 1, 1}}, kFree},
+      {{.fragments = {2, 1, 1}, .subtiles = {4, 1, 1}}},
+      {{.fragments = {1, 1, 2}, .subtiles = {4, 1, 1}}},
+      {{.fragments = {2, 1, 3}, .subtiles = {1, 1, 8}}},
+      {{.fragments = {2, 1, 3}, .subtiles = {1, 1, 4}}, kFree},
+      {{.fragments = {1, 1, 3}, .subtiles = {1, 1, 8}}, kFree},
+      {{.fragments = {1, 1, 3}, .subtiles = {1, 1, 4}}},
+  };
+  tuning.rates = {
+      .multiply_add = 1.51e-07,
+      .fetched_byte = 1.93e-06,
+      .private_byte = 5.68e-06,
+      .converted_element = 2.93e-05,
+      .summed_element = 2.69e-05,
+      .finished_sum = 0.000132,
+      .sliced_sum = 7.46e-05,
+      .split_sum = 9.01e-05,
+      .k_tile_latency = 0.22,
+      .split_latency = 1.99,
+      .idleness = 0.482,
+  };
+  return tuning;
+}
+
 GemmTuning bf16x3() {
   GemmTuning tuning{.min_k_to_split = 512};
   tuning.tiles = {
@@ -198,6 +238,7 @@ Architecture hopper() {
   table.gemm = {
       .simt = simt(),
       .coopmat = coopmat(),
+      .mma_opaque = mma_opaque(),
       .mma = mma(),
       .bf16x3 = bf16x3(),
       .split_k = {2, 3, 4, 6},

@@ -59,7 +59,7 @@ Architecture xe2() {
   };
   // Mesa's compiler also copies the sums at each instruction, so it fits only the subtiles of one fragment.
   table.gemm.prefetches_weights = false;
-  table.gemm.mma.tiles = {
+  table.gemm.mma.tiles = table.gemm.mma_opaque.tiles = {
       {{.fragments = {2, 1, 1}, .subtiles = {4, 8, 1}, .shares_lhs = true}},
       {{.fragments = {2, 1, 1}, .subtiles = {2, 8, 1}, .shares_lhs = true}, kFree},
       {{.fragments = {2, 1, 1}, .subtiles = {2, 4, 1}, .shares_lhs = true}, kFree},

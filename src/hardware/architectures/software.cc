@@ -16,8 +16,9 @@ Architecture software() {
       {{.fragments = {1, 1, 2}, .subtiles = {4, 4, 1}}, kFree},
       {{.fragments = {1, 1, 2}, .subtiles = {1, 1, 4}}, kFree},
   };
-  // It compiles each matrix instruction to hundreds of its own, and this strategy has the most in its loop.
+  // It compiles each matrix instruction to hundreds of its own, and these have the most in their loops.
   table.gemm.mma.tiles.clear();
+  table.gemm.mma_opaque.tiles.clear();
   table.attention.key_fragments = table.attention.simt_key_runs = 2;
   table.reduce.max_unrolled = 8;
   return table;

@@ -1,4 +1,5 @@
-// The kernel for Attention: FlashAttention in three forms, and flash-decoding. online_softmax.glsl has the method.
+// The kernel for Attention: FlashAttention with matrix units and without, and flash-decoding. online_softmax.glsl has
+// the method.
 #include <fmt/format.h>
 
 #include <array>
@@ -77,10 +78,11 @@ class AttentionKernel : public Kernel {
   }
 
   std::string label(const Variant& variant) const override {
-    constexpr std::array kKinds{"coopmat", "mma", "simt", "decoding"};
+    const std::array kinds{fragment_.order && fragment_.order->mma().is_opaque ? "mma_opaque" : "mma", "simt",
+                           "decoding"};
     const auto& [kind, threads, queries, keys, key_slices, head_slices, query_lanes, lane_queries, split_blocks,
                  subgroup_size] = std::get<AttentionVariant>(variant);
-    std::string text = fmt::format("attention {} queries={} keys={} threads={}", kKinds.at(static_cast<size_t>(kind)),
+    std::string text = fmt::format("attention {} queries={} keys={} threads={}", kinds.at(static_cast<size_t>(kind)),
                                    queries, keys, threads);
     if (key_slices > 1) text += fmt::format(" key_slices={}", key_slices);
     if (head_slices > 1) text += fmt::format(" head_slices={}", head_slices);
@@ -205,29 +207,16 @@ class AttentionKernel : public Kernel {
                        {"QUERY_COUNT", extents_.query}});
         return {.path = "kernels/attention/simt.glsl",
                 .query_fetch = {variant.query_lanes, 1, layout.key_size / variant.head_slices}};
-      case Kind::kMma: {
-        const ScoreOrder& order = fragment_.order.value();
-        order.define(shader);
-        define_blocks(shader, layout);
-        shader.define({{"KEY_SLICES", variant.key_slices},
-                       {"KEY_COUNT", extents_.key},
-                       {"QUERY_FRAGMENTS", ceil_div(extents_.query, fragment_.shape.m)}});
-        return {.path = "kernels/attention/mma.glsl",
-                .query_fetch = {order.query_lanes(), fragment_.shape.m, order.step(), order.lane_chunks()}};
-      }
-      case Kind::kCoopmat: break;
+      case Kind::kMma: break;
     }
-    const MatrixShape fragment = fragment_.shape;
-    shader.use_matrices();
+    const ScoreOrder& order = fragment_.order.value();
+    order.define(shader);
     define_blocks(shader, layout);
-    shader.define({{"FRAGMENT_M", fragment.m},
-                   {"FRAGMENT_N", fragment.n},
-                   {"FRAGMENT_K", fragment.k},
-                   {"LINE_PITCH", layout.line_pitch},
-                   {"LINE_START", layout.line_start}});
-    return {.path = "kernels/attention/coopmat.glsl",
-            .query_fetch = {variant.threads, variant.queries, layout.key_size},
-            .outputs = layout.chunk};
+    shader.define({{"KEY_SLICES", variant.key_slices},
+                   {"KEY_COUNT", extents_.key},
+                   {"QUERY_FRAGMENTS", ceil_div(extents_.query, fragment_.shape.m)}});
+    return {.path = "kernels/attention/mma.glsl",
+            .query_fetch = {order.query_lanes(), fragment_.shape.m, order.step(), order.lane_chunks()}};
   }
 
   Target target_;

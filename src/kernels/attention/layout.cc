@@ -10,7 +10,7 @@ namespace pumice::kernels::attention {
 
 Fragment::Fragment(const DeviceProfile& profile)
     : order(ScoreOrder::of(profile)),
-      shape(order ? order->mma().shape : profile.matrix.value_or(MatrixShape{})),
+      shape(order ? order->mma().shape : MatrixShape{}),
       threads(order ? order->mma().lanes : profile.subgroup_size) {}
 
 Layout::Layout(const DeviceProfile& profile, const Fragment& fragment, const Problem& problem,
@@ -52,14 +52,6 @@ Layout::Layout(const DeviceProfile& profile, const Fragment& fragment, const Pro
       chunks = std::max(place_lines(between_keys, value_chunks + 1), exchanged * variant.threads);
       shared_bytes = order.mma().shared_bytes(variant.threads);
       query_copies = fragment.threads / order.query_lanes();
-      break;
-    }
-    case AttentionVariant::Kind::kCoopmat: {
-      pad_heads(fragment.shape.k, fragment.shape.n);
-      line_start = place_lines(key_chunks + 1, value_chunks + 1);
-      line_pitch = variant.keys / 4 + 1;
-      // The queries pass through the array first, on their way to the registers.
-      chunks = std::max(line_start + variant.queries * line_pitch, variant.queries * key_pitch);
       break;
     }
     case AttentionVariant::Kind::kDecoding: {

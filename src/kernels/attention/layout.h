@@ -24,7 +24,7 @@ struct Problem {
 struct Fragment {
   explicit Fragment(const DeviceProfile& profile);
 
-  std::optional<ScoreOrder> order;  // With one, scores stay in registers.
+  std::optional<ScoreOrder> order;  // Without one, attention cannot use the matrix units.
   MatrixShape shape;
   int threads = 0;
 };
@@ -43,8 +43,6 @@ struct Layout {
   int key_pitch = 0;
   int value_pitch = 0;
   int value_start = 0;
-  int line_pitch = 0;  // These two are for kCoopmat, which also has a line of scores for each query.
-  int line_start = 0;
   int chunks = 0;
 
   // For kDecoding, which has none of the above: a `Part` of decoding.glsl for each chunk of a value.

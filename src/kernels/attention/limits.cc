@@ -14,12 +14,8 @@ constexpr int64_t kLargestHead = 512;
 }  // namespace
 
 bool suits_matrix_units(const DeviceProfile& profile) {
-  if (!profile.matrix) return false;
   const Fragment fragment(profile);
-  // coopmat.glsl gives each row of a fragment the same number of lanes, and each of those whole vectors of its scores.
-  const int row_lanes = fragment.threads / fragment.shape.m;
-  if (!fragment.order && (row_lanes < 1 || 4 * row_lanes > fragment.shape.n || fragment.shape.n != fragment.shape.k))
-    return false;
+  if (!fragment.order) return false;
   const int64_t head = profile.architecture->attention.max_whole_head;
   const Tiling tiling(profile, fragment, {.key_size = head, .value_size = head, .half_operands = true});
   return tiling.fits(tiling.smallest_on_matrix_units());

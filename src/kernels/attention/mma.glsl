@@ -1,5 +1,5 @@
-// FlashAttention in fp16 on matrix units of any known layout: scores become weights without leaving their registers.
-// score_order.h explains how.
+// FlashAttention in fp16 on matrix units. In any known layout, scores become weights without leaving their registers.
+// score_order.h explains how. In an opaque one they pass through shared memory, a fragment at a time.
 //
 // A subgroup has one fragment of queries. When there are few queries, KEY_SLICES subgroups have the same ones. Each then
 // takes a part of every block of keys, and they join their results at the end.
@@ -25,12 +25,16 @@ const int SLICE_KEYS = KEYS / KEY_SLICES;
 const int ROW_SCORES = SLICE_KEYS / KEY_LANES;  // This and the next three are of one lane.
 const int OWN_SCORES = SUM_ROWS * ROW_SCORES;
 const int ROW_OUTPUTS = VALUE_SIZE / HEAD_SLICES / KEY_LANES;
+const int OUTPUT_FRAGMENTS = ROW_OUTPUTS / SUM_COLUMNS;
 const int VECTORS = SUM_ROWS * ROW_OUTPUTS / 4;  // Of four outputs. The rows take turns.
 shared uvec4 tiles[SHARED_CHUNKS];
 
 Left queries[STEPS][STEP_DEPTH];
 float scores[OWN_SCORES];
+// The outputs are floats between products, and matrices during them. Converting an opaque layout is not free, so there
+// they stay matrices until the end.
 float outputs[SUM_ROWS * ROW_OUTPUTS];
+Sums output_sums[OUTPUT_FRAGMENTS];
 float largest[SUM_ROWS];
 float total[SUM_ROWS];  // Of this thread's weights.
 index_t first_query;
@@ -88,11 +92,14 @@ void multiply_step(int step, int first, inout Sums sums) {
 }
 
 void multiply_keys() {
+  Sums sums[SLICE_KEYS / MMA_N];
   UNROLL for (int j = 0; j < SLICE_KEYS / MMA_N; ++j) {
     const int first = (key_slice * SLICE_KEYS + j * MMA_N) * KEY_PITCH + head_slice * (KEY_CHUNKS / HEAD_SLICES);
-    Sums sums = no_sums();
-    UNROLL for (int step = 0; step < STEPS; ++step) multiply_step(step, first + step * (STEP / CHUNK), sums);
-    const float elements[SUM_ELEMENTS] = elements_of(sums);
+    sums[j] = no_sums();
+    UNROLL for (int step = 0; step < STEPS; ++step) multiply_step(step, first + step * (STEP / CHUNK), sums[j]);
+  }
+  UNROLL for (int j = 0; j < SLICE_KEYS / MMA_N; ++j) {
+    const float elements[SUM_ELEMENTS] = elements_of(sums[j]);
     FOR_ROWS(SUM_COLUMNS) SCORE(row, j * SUM_COLUMNS + e) = elements[row * SUM_COLUMNS + e];
   }
 }
@@ -113,6 +120,34 @@ void score(index_t first_key) {
   }
 }
 
+void unpack_outputs() {
+  UNROLL for (int j = 0; j < OUTPUT_FRAGMENTS; ++j) {
+    const float elements[SUM_ELEMENTS] = elements_of(output_sums[j]);
+    FOR_ROWS(SUM_COLUMNS) OUTPUT(row, j * SUM_COLUMNS + e) = elements[row * SUM_COLUMNS + e];
+  }
+}
+
+#if IS_OPAQUE
+void clear_outputs() { UNROLL for (int j = 0; j < OUTPUT_FRAGMENTS; ++j) output_sums[j] = no_sums(); }
+
+// A lane has only one row.
+void scale_outputs(int row, float factor) {
+  const Sums factors = rows_filled_with(factor);
+  UNROLL for (int j = 0; j < OUTPUT_FRAGMENTS; ++j) output_sums[j] = output_sums[j] * factors;
+}
+#else
+void clear_outputs() { FOR_ROWS(ROW_OUTPUTS) OUTPUT(row, e) = 0.0; }
+void scale_outputs(int row, float factor) { UNROLL for (int e = 0; e < ROW_OUTPUTS; ++e) OUTPUT(row, e) *= factor; }
+
+void pack_outputs() {
+  float elements[SUM_ELEMENTS];
+  UNROLL for (int j = 0; j < OUTPUT_FRAGMENTS; ++j) {
+    FOR_ROWS(SUM_COLUMNS) elements[row * SUM_COLUMNS + e] = OUTPUT(row, j * SUM_COLUMNS + e);
+    output_sums[j] = sums_of(elements);
+  }
+}
+#endif
+
 void weigh() {
   float now[SUM_ROWS] = largest;
   FOR_ROWS(ROW_SCORES) now[row] = max(now[row], SCORE(row, e));
@@ -121,7 +156,7 @@ void weigh() {
     const float factor = KEY_BLOCKS == 1 ? 1.0 : weight_of(largest[row], now[row]);
     largest[row] = now[row];
     total[row] *= factor;
-    UNROLL for (int e = 0; e < ROW_OUTPUTS; ++e) OUTPUT(row, e) *= factor;
+    if (KEY_BLOCKS != 1) scale_outputs(row, factor);
   }
   FOR_ROWS(ROW_SCORES) total[row] += SCORE(row, e) = weight_of(SCORE(row, e), largest[row]);
 }
@@ -144,27 +179,20 @@ Left weights_of(int k) {
 }
 
 void multiply_values() {
-  const int FRAGMENTS = ROW_OUTPUTS / SUM_COLUMNS;
-  Sums sums[FRAGMENTS];
-  float elements[SUM_ELEMENTS];
-  UNROLL for (int j = 0; j < FRAGMENTS; ++j) {
-    FOR_ROWS(SUM_COLUMNS) elements[row * SUM_COLUMNS + e] = OUTPUT(row, j * SUM_COLUMNS + e);
-    sums[j] = sums_of(elements);
-  }
+#if !IS_OPAQUE
+  pack_outputs();
+#endif
   UNROLL for (int k = 0; k < SLICE_KEYS / MMA_K; ++k) {
     const int first =
         VALUE_START + (key_slice * SLICE_KEYS + k * MMA_K) * VALUE_PITCH + head_slice * (VALUE_CHUNKS / HEAD_SLICES);
     const Left weights = weights_of(k);
-    UNROLL for (int j = 0; j < FRAGMENTS; ++j) {
+    UNROLL for (int j = 0; j < OUTPUT_FRAGMENTS; ++j) {
       Right values;
       LOAD_RIGHT(values, tiles, first + j * (MMA_N / CHUNK), VALUE_PITCH, false)
-      multiply_add(weights, values, sums[j]);
+      multiply_add(weights, values, output_sums[j]);
     }
   }
-  UNROLL for (int j = 0; j < FRAGMENTS; ++j) {
-    elements = elements_of(sums[j]);
-    FOR_ROWS(SUM_COLUMNS) OUTPUT(row, j * SUM_COLUMNS + e) = elements[row * SUM_COLUMNS + e];
-  }
+  if (IS_OPAQUE == 0) unpack_outputs();
 }
 
 vec4 vector_of_outputs(int number) {
@@ -263,8 +291,9 @@ void main() {
   if (KEY_BLOCKS > 0) fetch_block(first_block);
   load_queries(fragment);
   FOR_ROWS(1) largest[row] = -INFINITY, total[row] = 0.0;
-  FOR_ROWS(ROW_OUTPUTS) OUTPUT(row, e) = 0.0;
+  clear_outputs();
   attend();
+  if (IS_OPAQUE != 0) unpack_outputs();
 
   FOR_ROWS(1) FOR_LANE_BITS(KEY_LANE_MASK, total[row] += shuffle_xor(total[row], bit))
 #if KEY_SLICES > 1

@@ -25,11 +25,13 @@ int mask_of(const AxisBits& lanes, const AxisBits& bits) {
 }  // namespace
 
 std::optional<ScoreOrder> ScoreOrder::of(const DeviceProfile& profile) {
-  if (!profile.mma_layout) return std::nullopt;
-  for (const bool is_transposed : {false, true}) {
-    if (ScoreOrder order(Mma(profile, is_transposed)); order.is_usable()) return order;
+  if (profile.mma_layout) {
+    for (const bool is_transposed : {false, true}) {
+      if (ScoreOrder order(Mma::of(profile, is_transposed)); order.is_usable()) return order;
+    }
   }
-  return std::nullopt;
+  const std::optional<Mma> opaque = Mma::opaque(profile);
+  return opaque ? std::optional(ScoreOrder(*opaque)) : std::nullopt;
 }
 
 ScoreOrder::ScoreOrder(Mma mma) : mma_(std::move(mma)) {
@@ -87,7 +89,7 @@ void ScoreOrder::define(ShaderWriter& shader) const {
   const AxisBits swapped = output_lanes();
   mma_.define(shader);
   shader.define({{"STEP", step()},
-                 {"IS_SYMMETRIC", mma_.is_symmetric()},
+                 {"IS_SYMMETRIC", mma_.is_symmetric() && !mma_.is_opaque},
                  {"KEY_LANE_MASK", lane_mask(sums, kN)},
                  {"KEY_LINE", moved_bits("key", keys_, bits_of(kN, pair))},
                  {"VALUE_LINE", moved_bits("key", weights_, bits_of(kK, pair))},

@@ -1,4 +1,4 @@
-// How attention uses matrix units of a known layout, so that scores become weights without leaving their lanes.
+// How attention uses the layout of matrix units, so that scores become weights without leaving their lanes.
 //
 // The queries are the left operand, and the sums must spread them over the lanes in the same way. On NVIDIA's GPUs that
 // holds for the instruction as it is, and on AMD's and Intel's for the transposed product. The order of the keys is
@@ -18,7 +18,7 @@ constexpr int kLeastKeyFragments = 2;
 
 class ScoreOrder {
  public:
-  // Nothing if the device's layout is unknown or does not allow it.
+  // In the device's layout if that is known and allows it, and otherwise in an opaque one. Nothing if neither will do.
   static std::optional<ScoreOrder> of(const DeviceProfile& profile);
 
   const Mma& mma() const { return mma_; }

@@ -71,14 +71,13 @@ AttentionVariant Tiling::best_on_matrix_units() const {
     return variant ? *variant : best_simt();
   }
   if (const auto variant = for_idle_units()) return *variant;
-  const bool is_mma = fragment_.order.has_value();
   const AttentionVariant usual = on_matrix_units(usual_subgroups(), table_.key_fragments);
   const int64_t groups = query_blocks(usual);
 
   // A long sequence rescales its outputs less often with long blocks of keys.
   const AttentionVariant large = on_matrix_units(2 * table_.subgroups, 2 * table_.key_fragments);
   const bool is_long = problem_.keys >= table_.min_long_key_blocks * int64_t{large.keys} && groups >= units_;
-  if (is_mma && is_long && has_small_heads(large) && fits(large)) {
+  if (is_long && has_small_heads(large) && fits(large)) {
     // A compute unit holds only one such workgroup, so a last wave that leaves many idle costs more than they gain.
     const int64_t blocks = query_blocks(large);
     const bool is_ragged = blocks > units_ && 5 * blocks < 4 * round_up(blocks, units_);
@@ -88,7 +87,7 @@ AttentionVariant Tiling::best_on_matrix_units() const {
   const AttentionVariant tall = on_matrix_units(2 * usual_subgroups(), table_.key_fragments);
   const bool is_very_long =
       problem_.keys >= table_.min_long_key_blocks * table_.min_long_key_blocks * int64_t{large.keys};
-  if (is_mma && is_very_long && query_blocks(tall) >= 2 * units_ && fits(tall)) return tall;
+  if (is_very_long && query_blocks(tall) >= 2 * units_ && fits(tall)) return tall;
 
   // With more than one wave of workgroups, occupancy matters more, and short blocks of keys take less shared memory.
   const int unit_bytes = profile_.architecture->unit.shared_bytes.value_or(profile_.shared_bytes);
@@ -99,7 +98,7 @@ AttentionVariant Tiling::best_on_matrix_units() const {
   const AttentionVariant wide = on_matrix_units(2 * usual_subgroups(), kLeastKeyFragments);
   const bool adds_no_padding = problem_.is_fixed && 2 * query_blocks(wide) == groups;
   const bool fills_units = groups > table_.max_resident_workgroups * units_;
-  return is_mma && adds_no_padding && fills_units && fits(wide) ? wide : smallest_on_matrix_units();
+  return adds_no_padding && fills_units && fits(wide) ? wide : smallest_on_matrix_units();
 }
 
 AttentionVariant Tiling::smallest_on_matrix_units() const {
@@ -121,7 +120,6 @@ std::optional<AttentionVariant> Tiling::for_decoding() const {
 
 // While each workgroup can have a compute unit to itself, those with the fewest queries finish soonest.
 std::optional<AttentionVariant> Tiling::for_idle_units() const {
-  if (!fragment_.order) return std::nullopt;
   for (int query_fragments = problem_.is_fixed ? 1 : 2; query_fragments <= 2; ++query_fragments) {
     for (const int key_slices : {4, 2}) {
       const AttentionVariant variant = with_key_slices(query_fragments, key_slices);
@@ -134,7 +132,6 @@ std::optional<AttentionVariant> Tiling::for_idle_units() const {
 
 // The fewest slices that leave a thread enough registers, or twice as many while compute units would be idle.
 std::optional<AttentionVariant> Tiling::for_wide_heads() const {
-  if (!fragment_.order) return std::nullopt;
   for (int slices = 1; slices <= kMostHeadSlices; slices *= 2) {
     const AttentionVariant variant = slices == 1 ? smallest_on_matrix_units() : with_head_slices(slices);
     if (!fits(variant) || register_pressure(variant) > 1) continue;
@@ -215,10 +212,8 @@ std::vector<AttentionVariant> Tiling::unranked() const {
   // Half, once and twice the table's sizes.
   for (const int halves : {1, 2, 4}) {
     if (!problem_.half_operands) continue;
-    if (!fragment_.order && head_size() > table_.max_whole_head) continue;
     for (int fragments = kLeastKeyFragments; fragments <= 2 * table_.key_fragments; fragments *= 2)
       add(on_matrix_units(table_.subgroups * halves / 2, fragments));
-    if (!fragment_.order) continue;
     for (const int key_slices : {2, 4}) add(with_key_slices(halves, key_slices));
   }
   // A slice has at least two steps of channels.
@@ -251,7 +246,7 @@ bool Tiling::has_small_heads(const AttentionVariant& variant) const {
 
 // Each subgroup has one fragment of queries.
 AttentionVariant Tiling::on_matrix_units(int subgroups, int key_fragments) const {
-  return {.kind = fragment_.order ? Kind::kMma : Kind::kCoopmat,
+  return {.kind = Kind::kMma,
           .threads = subgroups * fragment_.threads,
           .queries = subgroups * fragment_.shape.m,
           .keys = key_fragments * fragment_.shape.n,

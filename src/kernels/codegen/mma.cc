@@ -4,17 +4,44 @@
 
 #include <algorithm>
 
+#include "kernels/codegen/chunk.h"
+
 namespace pumice::kernels {
 
 using enum MatrixAxis;
 using ir::join;
 
-Mma::Mma(const DeviceProfile& profile, bool transposes)
-    : layout(transposes ? transposed(profile.mma_layout.value()) : profile.mma_layout.value()),
-      shape(shape_of(layout)),
-      lanes(lanes_of(layout)),
-      is_transposed(transposes),
-      is_emulated(profile.emulates_mma) {}
+namespace {
+
+constexpr int kChunkHalves = 8;
+
+}  // namespace
+
+Mma Mma::of(const DeviceProfile& profile, bool is_transposed) {
+  const MmaLayout layout = is_transposed ? transposed(profile.mma_layout.value()) : profile.mma_layout.value();
+  return {.layout = layout,
+          .shape = shape_of(layout),
+          .lanes = lanes_of(layout),
+          .is_transposed = is_transposed,
+          .is_emulated = profile.emulates_mma};
+}
+
+std::optional<Mma> Mma::opaque(const DeviceProfile& profile) {
+  if (!profile.matrix || profile.emulates_mma) return std::nullopt;
+  const auto [m, n, k] = *profile.matrix;
+  const int lanes = profile.subgroup_size;
+  if (n != k || lanes < std::max(m, n) || m * k < lanes * kChunkHalves) return std::nullopt;
+  // The lanes take a line each, and then share the lines.
+  const auto by_lines = [&](MatrixAxis across, int lines, MatrixAxis along, int length) {
+    const int run = lines * length / lanes;
+    return FragmentLayout{.lanes = join(bits_of(across, lines), bits_of(along, length, run)),
+                          .elements = bits_of(along, run)};
+  };
+  return Mma{.layout = {by_lines(kM, m, kK, k), by_lines(kN, n, kK, k), by_lines(kM, m, kN, n)},
+             .shape = *profile.matrix,
+             .lanes = lanes,
+             .is_opaque = true};
+}
 
 bool Mma::is_symmetric() const { return along(layout.left.elements, kK) == along(layout.right.elements, kK); }
 
@@ -27,6 +54,8 @@ AxisBits Mma::left_order() const {
 }
 
 int Mma::shared_bytes(int threads) const {
+  if (is_opaque)
+    return threads / lanes * shape.m * ((shape.n / 4 | 1) * kChunkBytes + byte_size(ir::DataType::kFloat32));
   return is_emulated ? threads / lanes * (shape.m + shape.n) * shape.k * byte_size(ir::DataType::kFloat16) : 0;
 }
 
@@ -42,6 +71,7 @@ void Mma::define(ShaderWriter& shader) const {
                  {"MMA_N", shape.n},
                  {"MMA_K", shape.k},
                  {"LANES", lanes},
+                 {"IS_OPAQUE", is_opaque},
                  {"TRANSPOSED", is_transposed},
                  {"LEFT_ROWS", span_of(left.elements, kM)},
                  {"LEFT_DEPTH", span_of(left.elements, kK)},

@@ -8,15 +8,15 @@
 //   sums    SUM_ROWS x SUM_COLUMNS        By row, then by column.
 //
 // For NVIDIA's GPUs those are 2 x 4 each. For RDNA 3 they are 1 x 16, 1 x 16 and 8 x 1, and two lanes hold each operand.
-#pragma parameter int MMA_M, MMA_N, MMA_K, LANES
+#include "kernels/codegen/lanes.glsl"
+
+#pragma parameter int MMA_M, MMA_N, MMA_K
+#pragma parameter bool IS_OPAQUE   // The layout is not the device's. See mma_staging.glsl.
 #pragma parameter bool TRANSPOSED  // The instruction computes the transposed product, with the operands swapped.
 #pragma parameter int LEFT_ROWS, LEFT_DEPTH, RIGHT_COLUMNS, RIGHT_DEPTH, SUM_ROWS, SUM_COLUMNS
 // Which this lane is, of those that differ along an axis of a matrix.
 #pragma parameter text LEFT_M_LANE, LEFT_K_LANE, RIGHT_N_LANE, RIGHT_K_LANE, SUM_M_LANE, SUM_N_LANE
 #pragma parameter text LEFT_ELEMENT, RIGHT_ELEMENT, SUM_ELEMENT  // The driver's number for element `i`.
-
-#define own_lane (thread_index() & LANES - 1)
-#define own_subgroup (uint(thread_index()) / LANES)
 
 const int LEFT_WORDS = LEFT_ROWS * LEFT_DEPTH / 2;
 const int RIGHT_WORDS = RIGHT_COLUMNS * RIGHT_DEPTH / 2;
@@ -24,9 +24,6 @@ const int SUM_ELEMENTS = SUM_ROWS * SUM_COLUMNS;
 int sum_element(int i) { return SUM_ELEMENT; }
 
 #define WORD_OF(chunks, number) chunks[(number) / 4][(number) % 4]
-
-// Runs `body` for each `bit` that is set in a mask of lanes.
-#define FOR_LANE_BITS(MASK, body) UNROLL for (int bit = 1; bit <= MASK; bit *= 2) if ((MASK & bit) != 0) { body; }
 
 #if USES_MATRICES
 #if USES_BFLOAT16
@@ -49,6 +46,7 @@ void multiply_add(Left left, Right right, inout Sums sums) { sums = coopMatMulAd
 void multiply_add(Left left, Right right, inout Sums sums) { sums = coopMatMulAdd(left, right, sums); }
 #endif
 
+#if !IS_OPAQUE
 Left left_of(uint words[LEFT_WORDS]) {
   Left left;
   UNROLL for (int i = 0; i < 2 * LEFT_WORDS; ++i) left[LEFT_ELEMENT] = unpack_operands(words[i / 2])[i % 2];
@@ -60,6 +58,7 @@ Right right_of(uint words[RIGHT_WORDS]) {
   UNROLL for (int i = 0; i < 2 * RIGHT_WORDS; ++i) right[RIGHT_ELEMENT] = unpack_operands(words[i / 2])[i % 2];
   return right;
 }
+#endif
 
 void add_to(inout Sums sums, Sums more) { sums += more; }
 Sums no_sums() { return Sums(0.0); }
@@ -74,6 +73,9 @@ Sums no_sums() { return Sums(0.0); }
 #include "kernels/codegen/mma_emulation.glsl"
 #endif
 
+#if IS_OPAQUE
+#include "kernels/codegen/mma_staging.glsl"
+#else
 // Convert once, around a whole run of products. Around each one, these make a driver five times as slow to compile.
 Sums sums_of(float elements[SUM_ELEMENTS]) {
   Sums sums;
@@ -86,3 +88,4 @@ float[SUM_ELEMENTS] elements_of(Sums sums) {
   UNROLL for (int i = 0; i < SUM_ELEMENTS; ++i) elements[i] = sums[sum_element(i)];
   return elements;
 }
+#endif

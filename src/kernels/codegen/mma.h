@@ -1,6 +1,7 @@
 // The C++ side of mma.glsl: what a lane holds of each matrix, and GLSL that finds its way in a layout.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,13 +12,16 @@ namespace pumice::kernels {
 
 // The device's MMA instruction as a kernel sees it, which may be as the transposed product.
 struct Mma {
-  Mma(const DeviceProfile& profile, bool is_transposed);
+  // In the device's own layout, which must be known.
+  static Mma of(const DeviceProfile& profile, bool is_transposed);
+  // For any layout, as mma_staging.glsl describes. Nothing if a lane would get less than a chunk of an operand's row.
+  static std::optional<Mma> opaque(const DeviceProfile& profile);
 
   // Whether both operands spread K alike, over the lanes and within each.
   bool is_symmetric() const;
   // The order in which mma.glsl takes a lane's elements of the left operand, two to a word.
   AxisBits left_order() const;
-  // What the emulation needs for a workgroup of so many threads. Otherwise 0.
+  // What emulation or staging needs for a workgroup of so many threads. Otherwise 0.
   int shared_bytes(int threads) const;
   void define(ShaderWriter& shader) const;
 
@@ -26,6 +30,7 @@ struct Mma {
   int lanes = 0;
   bool is_transposed = false;
   bool is_emulated = false;
+  bool is_opaque = false;
 };
 
 // GLSL for the number whose bits mean `to`, from a `variable` whose bits mean `from`. Bits that either lacks are 0.

@@ -62,8 +62,8 @@ Strategy::Gemv Strategy::make_gemv(const Target& target) const {
 std::unique_ptr<const Strategy> choose_strategy(const DeviceProfile& profile, const Operands& operands) {
   std::unique_ptr<const Strategy> strategy;
   // Fastest first. The last takes anything.
-  for (const auto make :
-       {make_bf16x3, make_mma, make_coopmat, make_simt_dot, make_simt_packed, make_simt_half, make_simt}) {
+  for (const auto make : {make_bf16x3, make_mma, make_mma_opaque, make_coopmat, make_simt_dot, make_simt_packed,
+                          make_simt_half, make_simt}) {
     strategy = make(profile, operands);
     if (!strategy || (operands.code_bits != 0 && !strategy->quantized_layout(operands.code_bits, operands.code_block)))
       continue;

@@ -137,6 +137,7 @@ int k_alignment(const ir::Contract& contract);
 // Each gives null if it cannot take the operands on the device.
 std::unique_ptr<const Strategy> make_bf16x3(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_mma(const DeviceProfile& profile, const Operands& operands);
+std::unique_ptr<const Strategy> make_mma_opaque(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_coopmat(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_simt_dot(const DeviceProfile& profile, const Operands& operands);
 std::unique_ptr<const Strategy> make_simt_packed(const DeviceProfile& profile, const Operands& operands);

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from onnxruntime_ep_pumice._trace import Record
 
-from support.devices import OTHER_LAYOUTS, OWN_LAYOUT, current_device, device_in_use, on_devices
+from support.devices import OPAQUE, OTHER_LAYOUTS, OWN_LAYOUT, current_device, device_in_use, on_devices
 from support.graphs import Graph, Weight, assert_close, counted, normal, reference, unoptimized, whole
 from support.plans import dispatches_of, gemm_strategy
 from support.sessions import Array, gpu_only, traced
@@ -63,18 +63,18 @@ def check(g: Graph, outputs: list[str], outcome: str = "folded", is_free: bool =
         actual = session.run(None, g.inputs)
     assert_close(actual, reference(source, g.inputs), (4e-3, 4e-3))
     (program,) = trace.read()["programs"]
-    if gemm_strategy("fp16") == "mma":
+    if gemm_strategy("fp16").startswith("mma"):
         assert (is_folded(program), growth["programs_built"] > 1) == (outcome == "folded", outcome == "restored")
     elif not dispatches_of(program, "gemm")[-1]["variant"].startswith("gemv"):  # That has a way of its own.
         assert not is_folded(program)
     return actual
 
 
-@pytest.mark.parametrize("other", [OWN_LAYOUT, *OTHER_LAYOUTS])
+@pytest.mark.parametrize("other", [OWN_LAYOUT, *OTHER_LAYOUTS, OPAQUE])
 def test_on_matrix_units_of_other_layouts(other: str) -> None:
     norm, rows, width = (layer_norm, 37, 200) if current_device() == "default" else (rms_norm, 1, 72)
     with device_in_use(other):
-        assert gemm_strategy("fp16") == "mma"
+        assert gemm_strategy("fp16") == ("mma_opaque" if other == OPAQUE else "mma")
         check(*layer(norm, rows, width, is_residual=False))
 
 

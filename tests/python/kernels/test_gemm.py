@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnxruntime_ep_pumice._trace import Record
 
-from support.devices import COOPMAT, OTHER_LAYOUTS, OWN_LAYOUT, PACKED_HALVES, WIDENED_HALVES, on_devices
+from support.devices import COOPMAT, OPAQUE, OTHER_LAYOUTS, OWN_LAYOUT, PACKED_HALVES, WIDENED_HALVES, on_devices
 from support.graphs import EXACT, Case, Graph, Weight, counting, whole
 from support.plans import dispatches_of, gemm_strategy, plan_of, split_k_of, strategies_in, strategy_of
 from support.quantized import codes
@@ -25,7 +25,8 @@ def run_exactly(g: Graph, output: str, precision: str, expected: list[np.ndarray
     [
         (PACKED_HALVES, "simt", "simt_packed"),
         (WIDENED_HALVES, "simt", "simt_half"),
-        (COOPMAT, "simt", "coopmat"),
+        (f"{COOPMAT},architecture=software", "simt", "coopmat"),
+        (OPAQUE, "simt", "mma_opaque"),
         (f"{OWN_LAYOUT},no_bfloat16", "simt", "mma"),
         ("emulated_mma,no_bfloat16", "simt", "mma"),  # As a GeForce is.
         ("emulated_mma", "bf16x3", "mma"),
@@ -39,7 +40,7 @@ def test_a_device_gets_the_best_strategy_that_it_can_run(in_fp32: str, in_fp16: 
         assert strategies_in(run_exactly(*CONV.build(), precision)) == {strategy} == {gemm_strategy(precision)}
 
 
-@on_devices(f"{COOPMAT},many_units", "emulated_mma,many_units")
+@on_devices(f"{COOPMAT},many_units", f"{OPAQUE},many_units", "emulated_mma,many_units")
 @pytest.mark.parametrize(
     "case",
     [

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.devices import COOPMAT, XE2, on_devices
+from support.devices import COOPMAT, OPAQUE, XE2, on_devices
 from support.graphs import EXACT, Case, Graph, Weight, assert_close, unoptimized, whole
 from support.plans import plan_of, strategies_in
 from support.quantized import matmul_nbits
@@ -45,7 +45,7 @@ def test_a_quantised_weight(case: Case) -> None:
     check_gemv(case, "fp32")
 
 
-@on_devices(COOPMAT)
+@on_devices(COOPMAT, OPAQUE)
 @pytest.mark.parametrize("case", WEIGHTS[1:5] + CODES[1:5], ids=str)
 def test_beside_matrix_units_of_unknown_layout(case: Case) -> None:
     check_gemv(case, "fp16")

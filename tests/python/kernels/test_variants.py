@@ -21,6 +21,7 @@ from support.attention import TOLERANCES, hidden, masked_attention
 from support.devices import (
     ARCHITECTURES,
     COOPMAT,
+    OPAQUE,
     OTHER_LAYOUTS,
     OWN_LAYOUT,
     PACKED_HALVES,
@@ -90,7 +91,7 @@ def device_with(strategy: str) -> str:
     }.get(strategy):
         return f"{plain},many_units"
     require_matrix_units()
-    if strategy == "coopmat":
+    if strategy in ("coopmat", "mma_opaque"):
         return f"{COOPMAT},architecture=hopper,many_units"
     return "many_units" if gemm_strategy("fp32") == "bf16x3" else "emulated_mma,many_units"
 
@@ -99,9 +100,9 @@ def gemm(case: Case, precision: str, tolerance: tuple[float, float] = EXACT) -> 
     return Problem("gemm", *case.build(), *case.expected, tolerance, precision)
 
 
-def whole_numbers(precision: str, m: int, n: int, k: int) -> Problem:
+def whole_numbers(precision: str, m: int, n: int, k: int, is_weight: bool = True) -> Problem:
     a, b = whole(m, k), whole(k, n, seed=1)
-    return gemm(Case("MatMul", a, Weight(b), expected=a @ b), precision)
+    return gemm(Case("MatMul", a, Weight(b) if is_weight else b, expected=a @ b), precision)
 
 
 def all_24_bits(m: int, n: int, k: int) -> Problem:
@@ -132,7 +133,7 @@ OPERAND_TYPES = {
     "simt": [partial(whole_numbers, "fp32"), partial(quantized_weights, 4, precision="fp32"), int8],
     "simt_half": [partial(whole_numbers, "fp16"), partial(quantized_weights, 8)],
     "simt_packed": [overflowing_halves, partial(quantized_weights, 4, most=1)],
-    "coopmat": [partial(whole_numbers, "fp16"), int8],
+    "coopmat": [partial(whole_numbers, "fp16", is_weight=False), int8],
     "mma": [partial(whole_numbers, "fp16"), partial(quantized_weights, 4), partial(quantized_weights, 8)],
     "bf16x3": [all_24_bits],
 }
@@ -178,7 +179,7 @@ def attention(queries: int, keys: int, precision: str, depth: int = 12, width: i
     return Problem("attention", g, output, np.float32(expected), TOLERANCES[precision], precision)
 
 
-@pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("coopmat", "fp16"), ("mma", "fp16")])
+@pytest.mark.parametrize(("strategy", "precision"), [("simt", "fp32"), ("mma_opaque", "fp16"), ("mma", "fp16")])
 def test_attention(strategy: str, precision: str) -> None:
     """Only few queries have the flash-decoding blocks. The other blocks get more queries than the largest holds."""
     with device_in_use(device_with(strategy)):
@@ -196,12 +197,12 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
     count = 0
     for device in [own, *(f"{own},architecture={name}" for name in ARCHITECTURES)]:
         with device_in_use(device):
-            wide, blocks = whole_numbers(precision, *WIDE), attention(133, 301, precision)
+            wide, blocks = whole_numbers(precision, *WIDE, is_weight=strategy == "simt"), attention(133, 301, precision)
             offers = {tile_of(each): (each, [wide]) for each in sorted(wide.variants, key=split_k_of, reverse=True)}
             # The tiles that a table borrows have run with their own table, so one of them will do.
             for borrowed in [name for name in offers if " from=" in name][1:]:
                 del offers[borrowed]
-            offers |= {each: (each, [blocks]) for each in blocks.variants if each.split()[1] in (strategy, "simt")}
+            offers |= {each: (each, [blocks]) for each in blocks.variants if each.split()[1] != "decoding"}
             trials = [trial for name, trial in offers.items() if name not in seen]
             seen |= set(offers)
             if device != own:
@@ -210,15 +211,21 @@ def test_what_only_other_architectures_have(strategy: str, precision: str) -> No
     assert count > 0
 
 
-@pytest.mark.parametrize("layout", [OWN_LAYOUT, *OTHER_LAYOUTS] if RUNS_ALL else OTHER_LAYOUTS)
+LAYOUTS = [*OTHER_LAYOUTS, OPAQUE]
+if RUNS_ALL:
+    LAYOUTS += [OWN_LAYOUT, f"{COOPMAT},architecture=hopper", f"{COOPMAT},architecture=xe2"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_gemm_in_each_layout(layout: str) -> None:
-    """lavapipe's own is very slow to compile, so test_gemm.py has only a few small cases of it."""
+    """lavapipe is very slow to compile its own, and large tiles of an opaque one. test_gemm.py has small cases."""
+    strategy = "mma_opaque" if COOPMAT in layout else "mma"
     require_matrix_units()
     with device_in_use(f"{layout},many_units"):
         typed = [[make(*WIDE), make(*LONG)] for make in OPERAND_TYPES["mma"]]
         # Codes are packed only where a lane has whole chunks of a column.
-        typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == "mma"]
-        assert len(typed) >= (3 if "rdna" in layout else 1)
+        typed = [problems for problems in typed if strategy_of(problems[-1].variants[0]) == strategy]
+        assert len(typed) >= (3 if "rdna" in layout or COOPMAT in layout else 1)
         trials = []
         tiles = sorted({tile_of(each) for each in typed[0][-1].variants})
         # Some of the smallest, with lhs shared and not.

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support.devices import on_devices
+from support.devices import OPAQUE, on_devices
 from support.graphs import EXACT, Case, Graph, Weight, counting, int64s, microsoft, normal, on_gpu, whole
 from support.plans import plan_of, strategies_in
 from support.quantized import codes, matmul_nbits, scales, unpacked
@@ -63,6 +63,16 @@ class TestWeightsThatArePackedForMma:
         g = Graph()
         weights = g.DequantizeLinear(*map(Weight, operands))
         g.check(g.MatMul(whole(5, 40), weights), tolerance=EXACT, free=[False], precision="fp16")
+
+
+@on_devices(OPAQUE)
+@pytest.mark.parametrize("weight", [WEIGHTS[0], *WEIGHTS[3:6]], ids=str)
+def test_weights_in_an_opaque_layout(weight: tuple) -> None:
+    """A lane takes one scale for a step of 32 codes."""
+    k, n, bits, block, zero_points = weight
+    case = matmul_nbits(whole(17, k, dtype="float16"), n, bits, block, zero_points)
+    case.check(free=[False])
+    assert strategies_in(plan_of(*case.build())) == {"mma_opaque" if block >= 32 else "coopmat"}
 
 
 @on_devices("default", "emulated_mma")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from support.devices import COOPMAT, DEFAULT, on_devices
+from support.devices import COOPMAT, DEFAULT, OPAQUE, on_devices
 from support.graphs import EXACT, NAN, Case, Weight, assert_close, microsoft, normal, on_cpu, on_gpu, whole
 from support.plans import dispatches_of, plan_of
 from support.quantized import codes, scales, unpacked
@@ -77,7 +77,7 @@ def test_equal_logits_and_any_number_of_tokens() -> None:
     assert session.run(None, {"x0": normal(1, 0, WIDTH), "x1": normal(0, EXPERTS)})[0].shape == (1, 0, WIDTH)
 
 
-@on_devices(DEFAULT, "emulated_mma", COOPMAT, "no_matrix")
+@on_devices(DEFAULT, "emulated_mma", COOPMAT, OPAQUE, "no_matrix")
 @pytest.mark.parametrize("tokens", [1, 37])
 def test_four_bits_in_half_precision_read_only_the_chosen_experts(tokens: int) -> None:
     """The sums are exact. Expert 2 is never chosen, and its scales would spoil them."""

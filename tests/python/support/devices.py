@@ -33,8 +33,10 @@ ARCHITECTURES = [
     "apple",
     "software",
 ]
-# Matrix units of unknown layout, which load every operand through shared memory.
+# Matrix units of unknown layout. With lavapipe's table, all their products take `coopmat`, which compiles soonest.
 COOPMAT = "no_mma_layout"
+# The same with small tiles for `mma_opaque`.
+OPAQUE = "no_mma_layout,architecture=generic"
 # The device's own layout. lavapipe's table leaves it unused, since it is slow to compile.
 OWN_LAYOUT = "architecture=hopper"
 # Other vendors' matrix units, each with its own table. NVIDIA's are plain "emulated_mma".

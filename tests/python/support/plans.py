@@ -26,7 +26,7 @@ def dispatches_of(program: Record, family: str) -> list[Record]:
 
 
 def strategy_of(variant: str) -> str:
-    """Of a GEMM: "gemv", "simt", "simt_packed", "coopmat", "mma" or "bf16x3"."""
+    """Of a GEMM: "gemv", "simt", "simt_packed", "coopmat", "mma_opaque", "mma" or "bf16x3"."""
     return variant.split()[0]
 
 

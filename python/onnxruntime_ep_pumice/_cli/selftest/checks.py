@@ -236,7 +236,8 @@ _GEMMS = [
     replace(_SIMT, name="gemm-simt-int8", graph=_INT8, answer=answers.product, needs=_BYTES, is_heavy=False),
     _fp16(Check("gemm-coopmat", "coopmat", _BATCHED, answers.product, is_heavy=True), "matrix"),
     Check("gemm-coopmat-int8", "coopmat", _INT8, answers.product, needs=(*_BYTES, "int8_matrix"), is_heavy=True),
-    _fp16(Check("gemm-mma", "mma", _DENSE, answers.dense_layer, is_heavy=True), "matrix", "mma_layout"),
+    _fp16(Check("gemm-mma", "mma ", _DENSE, answers.dense_layer, is_heavy=True), "matrix", "mma_layout"),
+    _fp16(Check("gemm-mma-opaque", "mma_opaque", _DENSE, answers.dense_layer, is_heavy=True), "matrix"),
     replace(
         _ALL_24_BITS, name="gemm-bf16x3", kernel="bf16x3", options={}, needs=("matrix", "mma_layout", "fast_bfloat16")
     ),
@@ -374,11 +375,11 @@ _ATTENTION = [
     replace(_PREFILL, name="attention-simt-fp32"),
     *(
         _fp16(
-            replace(_PREFILL, name=f"attention-{kind}", kernel=f"attention {kind}"),
+            replace(_PREFILL, name=f"attention-{kind.replace('_', '-')}", kernel=f"attention {kind} "),
             *needs,
             tolerance=_ATTENTION_IN_FP16,
         )
-        for kind, needs in {"coopmat": ["matrix"], "mma": ["matrix", "mma_layout"]}.items()
+        for kind, needs in {"mma_opaque": ["matrix"], "mma": ["matrix", "mma_layout"]}.items()
     ),
     *_in_both_precisions(
         replace(

@@ -18,8 +18,8 @@ using enum Digit::Of;
 
 namespace {
 
-constexpr int kQuad = 4;        // The neighbouring columns that one thread sums.
-constexpr int kPanel = 32;      // The columns of a quantised weight that lie together.
+constexpr int kQuad = 4;  // The neighbouring columns that one thread sums.
+constexpr int kPanel = kGemvCodePanel;
 constexpr int kCodeRun = 8;     // The codes along K that a thread decodes at a time.
 constexpr int kLeastQuads = 2;  // In a workgroup. With fewer, it would use only part of each sector that it fetches.
 

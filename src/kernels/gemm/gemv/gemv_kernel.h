@@ -11,6 +11,8 @@ namespace pumice::kernels::gemm {
 
 // Its codes are padded to a multiple of this along K.
 constexpr int kGemvCodeAlignment = 32;
+// The columns of a quantised weight that lie together.
+constexpr int kGemvCodePanel = 32;
 
 // The order in which it wants a quantised weight, as Strategy::quantized_layout gives it.
 std::optional<QuantizedLayout> gemv_code_layout(int bits, int64_t block);

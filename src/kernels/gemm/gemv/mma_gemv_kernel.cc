@@ -18,8 +18,8 @@ using namespace ir;
 
 namespace {
 
-constexpr int kStepChunks = FragmentOrder::kStepChunks;
-constexpr int kVectorColumns = FragmentOrder::kVectorColumns;
+constexpr int kStepChunks = Partition::kStepChunks;
+constexpr int kVectorColumns = Partition::kVectorColumns;
 constexpr int kTurnsForLargest = 4;
 
 class MmaGemvKernel : public Kernel {

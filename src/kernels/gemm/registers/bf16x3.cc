@@ -1,6 +1,7 @@
 // fp32 GEMM in registers, with each float as three bfloat16s. bf16x3.glsl explains the arithmetic.
 #include <algorithm>
 
+#include "kernels/gemm/registers/fragment_order.h"
 #include "kernels/gemm/registers/register_gemm.h"
 
 namespace pumice::kernels::gemm {
@@ -11,14 +12,16 @@ constexpr int kChunkElements = 4;
 class Bf16x3 : public RegisterGemm {
  public:
   Bf16x3(const FragmentOrder& order, const DeviceProfile& profile, const Operands& operands)
-      : RegisterGemm({.name = "bf16x3", .chunk_elements = kChunkElements, .tuning = &Architecture::Gemm::bf16x3}, order,
-                     profile, operands) {}
+      : RegisterGemm({.name = "bf16x3", .chunk_elements = kChunkElements, .tuning = &Architecture::Gemm::bf16x3},
+                     order.partition(), profile, operands),
+        order_(order) {}
 
   // The weight stays in fp32, and is converted as it is multiplied.
-  PackedLayout packed_layout() const override { return order().by_columns(); }
+  PackedLayout packed_layout() const override { return order_.by_columns(); }
 
   int shared_bytes(const GemmVariant& variant) const override {
-    return RegisterGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2;
+    return RegisterGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2 +
+           order_.mma().shared_bytes(threads(variant.tile));
   }
 
  private:
@@ -33,6 +36,7 @@ class Bf16x3 : public RegisterGemm {
   // The code that computes and stores a vector again, if its sums were lost.
   std::string_view prepare(ShaderWriter& shader, const GemmTile& tile, const Axes& axes, Holes& holes) const override {
     const ir::Contract& contract = *shader.node().as<ir::Contract>();
+    order_.define(shader);
     shader.use_bfloat16();
     shader.define({{"LOW_PARTS", low_parts(tile)}});
     CodeWriter code(shader, 4);
@@ -45,6 +49,8 @@ class Bf16x3 : public RegisterGemm {
     holes["finish_one"] = write_epilogue(shader, contract.result(), 4, axes.of_result());
     return "kernels/gemm/registers/bf16x3.glsl";
   }
+
+  FragmentOrder order_;
 };
 
 }  // namespace

@@ -5,8 +5,6 @@
 #include <ranges>
 #include <utility>
 
-#include "ir/loops.h"
-
 namespace pumice::kernels::gemm {
 
 using enum MatrixAxis;
@@ -23,7 +21,7 @@ AxisBits those_of(AxisBits order, const AxisBits& bits) {
 }
 
 bool can_take_chunks(const FragmentLayout& right) {
-  return span_of(right.lanes, kK) <= FragmentOrder::kStepChunks && span_of(right.elements, kK) >= 2 &&
+  return span_of(right.lanes, kK) <= Partition::kStepChunks && span_of(right.elements, kK) >= 2 &&
          lanes_come_first(right, kN);
 }
 
@@ -31,17 +29,17 @@ bool can_take_chunks(const FragmentLayout& right) {
 
 std::optional<FragmentOrder> FragmentOrder::of(const DeviceProfile& profile, int chunk_elements) {
   if (!profile.mma_layout) return std::nullopt;
-  FragmentOrder order(Mma(profile, /*is_transposed=*/false), chunk_elements);
+  FragmentOrder order(Mma::of(profile, /*is_transposed=*/false), chunk_elements);
   return order.is_usable() ? std::optional(std::move(order)) : std::nullopt;
 }
 
 FragmentOrder::FragmentOrder(Mma mma, int chunk_elements)
     : mma_(std::move(mma)),
       chunk_elements_(chunk_elements),
-      fragment_{
-          .m = mma_.shape.n, .n = 1 << distinct(mma_.layout.left.lanes).size(), .k = kStepChunks * chunk_elements},
+      fragment_{.m = mma_.shape.n,
+                .n = 1 << distinct(mma_.layout.left.lanes).size(),
+                .k = Partition::kStepChunks * chunk_elements},
       takes_chunks_(can_take_chunks(mma_.layout.right)),
-      lhs_lanes_(1 << distinct(mma_.layout.right.lanes).size()),
       wider_(bits_of(kM, fragment_.n, mma_.shape.m)),
       deeper_(bits_of(kK, fragment_.k, mma_.shape.k)) {
   const auto& [left, right, sums] = mma_.layout;
@@ -55,18 +53,23 @@ FragmentOrder::FragmentOrder(Mma mma, int chunk_elements)
 
 bool FragmentOrder::is_usable() const {
   const auto& [left, right, sums] = mma_.layout;
-  return fragment_.n >= mma_.shape.m && fragment_.k >= mma_.shape.k && lane_columns() >= kVectorColumns &&
+  const Partition own = partition();
+  return fragment_.n >= mma_.shape.m && fragment_.k >= mma_.shape.k && own.lane_columns >= Partition::kVectorColumns &&
          !left.elements.empty() && !right.elements.empty() &&
-         along(sums.lanes, kN) == bits_of(kN, row_run() * row_lanes(), row_run());
+         along(sums.lanes, kN) == bits_of(kN, own.row_run * own.row_lanes, own.row_run);
 }
 
-int FragmentOrder::lane_chunks() const {
-  return kStepChunks / (takes_chunks() ? span_of(mma_.layout.right.lanes, kK) : 1);
-}
-
-int FragmentOrder::row_run() const {
-  const AxisBits lanes = along(mma_.layout.sums.lanes, kN);
-  return lanes.empty() ? 1 : lanes.front().place;
+Partition FragmentOrder::partition() const {
+  const auto& [left, right, sums] = mma_.layout;
+  const AxisBits row_lanes = along(sums.lanes, kN);
+  return {.fragment = fragment_,
+          .lanes = mma_.lanes,
+          .instruction_k = mma_.shape.k,
+          .lhs_lanes = 1 << distinct(right.lanes).size(),
+          .lane_chunks = Partition::kStepChunks / (takes_chunks() ? span_of(right.lanes, kK) : 1),
+          .row_lanes = span_of(sums.lanes, kN),
+          .row_run = row_lanes.empty() ? 1 : row_lanes.front().place,
+          .lane_columns = fragment_.n / span_of(sums.lanes, kM)};
 }
 
 AxisBits FragmentOrder::own_weights() const { return join(join(mma_.left_order(), deeper_), wider_); }
@@ -108,39 +111,15 @@ PackedLayout FragmentOrder::packed(const AxisBits& own, int chunk_elements) cons
   return layout;
 }
 
-void FragmentOrder::define_weights(ShaderWriter& shader) const {
-  const ir::Contract& contract = *shader.node().as<ir::Contract>();
-  const std::optional<ir::PackedCodes>& codes = contract.packed_codes;
-  const auto address = [](ir::TensorId id) { return Parameter{.kind = Parameter::Kind::kAddress, .tensor = id}; };
-  const ir::GemmLoops sizes = ir::GemmLoops::of(shader.node()).extents();
-  const ir::Dim steps = ceil_div(sizes.k, fragment_.k);
-  shader.define({{"PACKED", address(codes ? codes->codes : contract.rhs.id())},
-                 {"PANELS", ceil_div(sizes.n, fragment_.n)},
-                 {"K_STEPS", steps},
-                 {"CODE_BITS", codes ? codes->bits : 0}});
-  if (!codes) return;
-  shader.define({{"SCALES", address(codes->scales)},
-                 {"BLOCKS", ceil_div(steps * fragment_.k, codes->block)},
-                 {"BLOCK", codes->block},
-                 {"HALF_SCALES", shader.graph().tensors[codes->scales].storage == ir::DataType::kFloat16},
-                 {"ZERO_POINT", codes->zero_point}});
-  if (codes->zero_points >= 0) shader.define({{"ZERO_POINTS", address(codes->zero_points)}});
-}
-
 void FragmentOrder::define(ShaderWriter& shader) const {
   const auto& [left, right, sums] = mma_.layout;
   mma_.define(shader);
-  define_weights(shader);
-  shader.define({{"CHUNK", chunk_elements_},
-                 {"PANEL", fragment_.n},
-                 {"TAKES_CHUNKS", takes_chunks()},
-                 {"LANE_CHUNKS", lane_chunks()},
+  partition().define(shader);
+  shader.define({{"TAKES_CHUNKS", takes_chunks()},
                  {"K_LANE_MASK", lane_mask(right, kK)},
                  {"WEIGHT_LANE", moved_bits("own_lane", left.lanes, distinct(left.lanes))},
                  {"WEIGHT_COLUMN", moved_bits("own_lane", left.lanes, columns_)},
                  {"WEIGHT_K", moved_bits("own_lane", left.lanes, k_)},
-                 {"ROW_LANES", row_lanes()},
-                 {"ROW_RUN", row_run()},
                  {"SUM_OF_COLUMN", moved_bits("i", columns_, join(along(sums.elements, kM), wider_))}});
 }
 

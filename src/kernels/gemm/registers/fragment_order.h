@@ -12,31 +12,22 @@
 
 #include "kernels/codegen/mma.h"
 #include "kernels/gemm/packed_layout.h"
+#include "kernels/gemm/registers/partition.h"
 
 namespace pumice::kernels::gemm {
 
 class FragmentOrder {
  public:
-  static constexpr int kStepChunks = 4;     // In one K step of a row of lhs.
-  static constexpr int kVectorColumns = 4;  // A lane stores its sums in vectors of so many neighbouring columns.
-
   // Nothing if the device's layout is unknown, or would leave a lane less than a whole vector of the result.
   static std::optional<FragmentOrder> of(const DeviceProfile& profile, int chunk_elements);
 
   const Mma& mma() const { return mma_; }
   MatrixShape fragment() const { return fragment_; }
+  Partition partition() const;
 
   // Whether a lane can take whole chunks of lhs. Otherwise K keeps its order, and lhs is loaded from shared memory as
   // a cooperative matrix.
   bool takes_chunks() const { return takes_chunks_; }
-  // Of lhs. The lanes that hold different chunks, and the neighbouring chunks that each has of a K step of a row.
-  int lhs_lanes() const { return lhs_lanes_; }
-  int lane_chunks() const;
-  // Of the result. A lane has `row_run` neighbouring rows. `row_lanes` such runs lie one below the other, and then the
-  // pattern repeats.
-  int row_lanes() const { return span_of(mma_.layout.sums.lanes, MatrixAxis::kN); }
-  int row_run() const;
-  int lane_columns() const { return fragment_.n / span_of(mma_.layout.sums.lanes, MatrixAxis::kM); }
 
   // Whether a lane's weights are whole chunks of a few neighbouring columns, which it can decode or convert.
   bool has_whole_columns() const;
@@ -55,16 +46,13 @@ class FragmentOrder {
  private:
   FragmentOrder(Mma mma, int chunk_elements);
   bool is_usable() const;
-  void define_weights(ShaderWriter& shader) const;
   AxisBits own_weights() const;
   PackedLayout packed(const AxisBits& own, int chunk_elements) const;
 
   Mma mma_;
   int chunk_elements_;
   MatrixShape fragment_;
-  // The cost model asks for these with every tile.
   bool takes_chunks_;
-  int lhs_lanes_;
   AxisBits wider_, deeper_;  // Which instruction of the fragment, as further bits of the instruction's M and K.
   AxisBits k_, columns_;     // What the bits of the product's K and N are, within a fragment.
 };

@@ -1,33 +1,26 @@
 // A fragment of a product whose packed weight goes straight from global memory to the matrix units' registers. It is one
-// panel of columns and one step along K. fragment_order.h explains its order.
-#include "kernels/codegen/mma.glsl"
+// panel of columns and one step along K. partition.h describes how a subgroup's lanes share it.
+#include "kernels/codegen/lanes.glsl"
 
-#pragma parameter int CHUNK  // Elements in 16 bytes.
-#pragma parameter int PANEL  // The columns of a fragment.
-#pragma parameter bool TAKES_CHUNKS
-#pragma parameter int LANE_CHUNKS         // That a lane has of a K step of a row of lhs.
-#pragma parameter int K_LANE_MASK         // The bits in which the lanes that share such a step differ.
-#pragma parameter int ROW_LANES, ROW_RUN  // As in fragment_order.h.
-#pragma parameter text SUM_OF_COLUMN      // Of a lane's column `i`: which row of its sums, counted through a fragment.
+#pragma parameter int FRAGMENT_M, PANEL  // Its rows and columns.
+#pragma parameter int CHUNK              // Elements in 16 bytes.
+#pragma parameter int LHS_LANES, LANE_CHUNKS, ROW_LANES, ROW_RUN, LANE_COLUMNS
+
+#pragma parameter address PACKED
+#pragma parameter size K_STEPS, PANELS
+#pragma parameter int CODE_BITS  // 4 or 8 if the weight is quantised, and otherwise 0.
+// These are for a quantised weight. Without ZERO_POINTS, all blocks have the same ZERO_POINT.
+#pragma parameter optional address SCALES, ZERO_POINTS
+#pragma parameter optional size BLOCKS
+#pragma parameter optional int BLOCK, ZERO_POINT
+#pragma parameter optional bool HALF_SCALES
 
 const int STEP_CHUNKS = 4;
-const int WIDTH = PANEL / MMA_M, DEPTH = STEP_CHUNKS * CHUNK / MMA_K;  // Of a fragment, in instructions.
-const int K_LANES = STEP_CHUNKS / LANE_CHUNKS;
-const int LHS_ROW_LANES = MMA_N / RIGHT_COLUMNS;
-const int LANE_COLUMNS = SUM_ROWS * WIDTH;  // Of a fragment's sums.
+const int K_LANES = STEP_CHUNKS / LANE_CHUNKS;  // That share a K step of a row of lhs.
+const int LHS_ROW_LANES = LHS_LANES / K_LANES;
 
-#define row_lane SUM_N_LANE
-#define column_lane SUM_M_LANE
+#define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
+POINTER(PackedVectors, readonly, uvec4, 16)
 
-// Left operand `number` of a fragment of halves.
-Left left_at(uvec4 chunks[4], int number) {
-  uint words[LEFT_WORDS];
-  UNROLL for (int i = 0; i < LEFT_WORDS; ++i) words[i] = WORD_OF(chunks, number * LEFT_WORDS + i);
-  return left_of(words);
-}
-
-// Which row of a lane's sums has its column `column`, counting through neighbouring fragments.
-int sum_row_of(int column) {
-  const int i = column % LANE_COLUMNS;
-  return column - i + SUM_OF_COLUMN;
-}
+// 1024 plus each of two codes, with no conversion instruction: from 1024 to 2048, the last bit of a half counts 1.
+f16vec2 above_1024(uint codes) { return unpackFloat2x16(codes | 0x64006400u); }

@@ -1,10 +1,10 @@
-// A subtile of a GEMM in registers. It belongs to one subgroup.
+// A subtile of a GEMM in registers, on matrix units of a known layout. It belongs to one subgroup.
 //
 // A lane takes whole chunks of a row of lhs as they lie in memory, and the weight is packed to match. Both then reach
 // the matrix units by 16-byte loads and nothing else. fragment_order.h explains how, for any layout.
+#include "kernels/gemm/grid.glsl"
+#include "kernels/gemm/registers/packed_weights.glsl"
 #include "kernels/gemm/registers/register_tiles.glsl"
-
-#pragma parameter int EXCHANGED_VECTORS  // That each thread hands to the other slices of sliced-K at a time.
 
 // A K step is multiplied in slabs, each the least that is both whole chunks and whole instructions.
 const int SLAB_CHUNKS = max(RIGHT_DEPTH / CHUNK, 1);
@@ -39,13 +39,8 @@ void fetch_step(index_t iteration, int k) {
     weights[k][j] = fetch_packed(batch * PANELS + column, step);
   }
 #if !SHARES_LHS
-  rows[k] = fetch_lhs(min(tile_m * SUBTILES_M + subtile_m, ROW_BLOCKS - 1), step, RIGHT_N_LANE * K_LANES + RIGHT_K_LANE);
+  rows[k] = fetch_own_rows(step);
 #endif
-}
-
-Place place_in_step(index_t iteration, int k, int row, int chunk) {
-  return Place(int(iteration & 1), subtile_m * FRAGMENTS_M * MMA_N + row,
-               (k * SUBTILES_K + subtile_k) * STEP_CHUNKS + chunk);
 }
 
 Ready own_chunk(index_t iteration, int k, int row, int chunk) {
@@ -99,30 +94,4 @@ float sum_at(int row, int column) {
 vec4 vector_of_sums(int number) {
   const int row = number / ROW_VECTORS, first = number % ROW_VECTORS * 4;
   return vec4(sum_at(row, first), sum_at(row, first + 1), sum_at(row, first + 2), sum_at(row, first + 3));
-}
-
-// Sliced-K: every slice writes its sums to shared memory, and adds up all slices' sums for its own vectors.
-void add_k_slices() {
-  const int LAYER = THREADS / SUBTILES_K;
-  UNROLL for (int first = 0; first < VECTORS; first += EXCHANGED_VECTORS) {
-    if (SHARES_LHS != 0 || first > 0) barrier();
-    UNROLL for (int n = 0; n < min(EXCHANGED_VECTORS, VECTORS - first); ++n) {
-      tiles[n * THREADS + thread_index()] = floatBitsToUint(vector_of_sums(first + n));
-    }
-    barrier();
-    UNROLL for (int n = 0; n < min(EXCHANGED_VECTORS, VECTORS - first); n += SUBTILES_K) {
-      const int start = min(n + subtile_k, EXCHANGED_VECTORS - 1) * THREADS + int(uint(thread_index()) % LAYER);
-      vec4 total = uintBitsToFloat(tiles[start]);
-      UNROLL for (int layer = 1; layer < SUBTILES_K; ++layer) total += uintBitsToFloat(tiles[start + layer * LAYER]);
-      own[(first + n) / SUBTILES_K] = total;
-    }
-  }
-}
-
-void gather_own_vectors() {
-#if SUBTILES_K > 1
-  add_k_slices();
-#else
-  UNROLL for (int n = 0; n < OWN_VECTORS; ++n) own[n] = vector_of_sums(n);
-#endif
 }

@@ -2,21 +2,10 @@
 //
 // `Packed` is that part as it is loaded, and `operands_of` decodes it to four chunks. In fp16 those are left operands,
 // first by their place along the panel and then along K. In fp32 each is of one column.
-#include "kernels/gemm/registers/fragments.glsl"
+#include "kernels/gemm/registers/fragment_order.glsl"
 
-#pragma parameter address PACKED
-#pragma parameter size K_STEPS, PANELS
 #pragma parameter text WEIGHT_LANE              // Which of the PANEL lanes with different weights this is.
 #pragma parameter text WEIGHT_COLUMN, WEIGHT_K  // Where its first one lies in the fragment.
-#pragma parameter int CODE_BITS  // 4 or 8 if the weight is quantised, and otherwise 0.
-// These are for a quantised weight. Without ZERO_POINTS, all blocks have the same ZERO_POINT.
-#pragma parameter optional address SCALES, ZERO_POINTS
-#pragma parameter optional size BLOCKS
-#pragma parameter optional int BLOCK, ZERO_POINT
-#pragma parameter optional bool HALF_SCALES
-
-#define POINTER_TO(Type, address, index, bytes) Type(address + uint64_t(unsigned_index_t((index) * (bytes))))
-POINTER(PackedVectors, readonly, uvec4, 16)
 
 const int WEIGHT_COLUMNS = LEFT_ROWS * WIDTH;  // Of one lane.
 
@@ -67,9 +56,6 @@ Packed fetch_packed(index_t panel, index_t step) {
 #endif
   return packed;
 }
-
-// 1024 plus each of two codes, with no conversion instruction: from 1024 to 2048, the last bit of a half counts 1.
-f16vec2 above_1024(uint codes) { return unpackFloat2x16(codes | 0x64006400u); }
 
 // Pair `pair` of a word's codes, less their zero point. Codes in the upper half of a byte are left there, where they
 // count 16 each. The multiply-add that takes off the zero point then makes up for that, which saves a shift.

@@ -14,29 +14,29 @@ using namespace ir;
 
 namespace {
 
-constexpr int kVectorColumns = FragmentOrder::kVectorColumns;
+constexpr int kVectorColumns = Partition::kVectorColumns;
 
-Strategy::Traits completed(Strategy::Traits traits, const FragmentOrder& order) {
-  traits.fragment = order.fragment();
-  traits.subtile_threads = order.mma().lanes;
+Strategy::Traits completed(Strategy::Traits traits, const Partition& partition) {
+  traits.fragment = partition.fragment;
+  traits.subtile_threads = partition.lanes;
   traits.skips_padding = true;
-  traits.must_share_lhs = !order.takes_chunks();
   return traits;
 }
 
 }  // namespace
 
-RegisterGemm::RegisterGemm(Traits traits, FragmentOrder order, const DeviceProfile& profile, const Operands& operands)
-    : Strategy(completed(traits, order)),
-      order_(std::move(order)),
+RegisterGemm::RegisterGemm(Traits traits, const Partition& partition, const DeviceProfile& profile,
+                           const Operands& operands)
+    : Strategy(completed(traits, partition)),
+      partition_(partition),
       profile_(profile),
       limits_(profile.architecture->gemm),
       operands_(operands) {}
 
 // A thread's vectors of sums, by group of rows, row of its run, fragment along N, and place in that.
 std::array<int, 4> RegisterGemm::vector_grid(const GemmTile& tile) const {
-  return {tile.fragments.m * traits().fragment.m / (order_.row_lanes() * order_.row_run()), order_.row_run(),
-          tile.fragments.n, order_.lane_columns() / kVectorColumns};
+  return {tile.fragments.m * traits().fragment.m / (partition_.row_lanes * partition_.row_run), partition_.row_run,
+          tile.fragments.n, partition_.lane_columns / kVectorColumns};
 }
 
 int RegisterGemm::vectors(const GemmTile& tile) const {
@@ -55,9 +55,8 @@ int RegisterGemm::exchanged_vectors(const GemmTile& tile) const {
   return std::min(vectors(tile), std::max(fitting / tile.subtiles.k, 1) * tile.subtiles.k);
 }
 
-// See `swizzled` in mma_subtile.glsl.
 int RegisterGemm::lhs_pitch(const GemmTile& tile) const {
-  return elements(tile).k / traits().chunk_elements + (order_.lane_chunks() == 1 ? 0 : 1);
+  return elements(tile).k / traits().chunk_elements + lhs_padding();
 }
 
 int RegisterGemm::buffer_chunks(const GemmTile& tile) const {
@@ -65,7 +64,7 @@ int RegisterGemm::buffer_chunks(const GemmTile& tile) const {
 }
 
 int RegisterGemm::shared_chunks(const GemmTile& tile) const {
-  return std::max({2 * buffer_chunks(tile), tile.subtiles.k > 1 ? exchanged_vectors(tile) * threads(tile) : 0, 1});
+  return std::max({least_shared_chunks(tile), tile.subtiles.k > 1 ? exchanged_vectors(tile) * threads(tile) : 0, 1});
 }
 
 // The partial sums of each row of lhs, if the GEMM sums its rows.
@@ -76,7 +75,7 @@ int RegisterGemm::row_parts(const GemmTile& tile) const {
 int RegisterGemm::shared_bytes(const GemmVariant& variant) const {
   const int row_sums = 2 * row_parts(variant.tile) * elements(variant.tile).m;
   return kChunkBytes * shared_chunks(variant.tile) + row_sums * byte_size(DataType::kFloat32) +
-         grid_shared_bytes(variant) + order_.mma().shared_bytes(threads(variant.tile));
+         grid_shared_bytes(variant);
 }
 
 int RegisterGemm::scratch_bytes(const GemmTile& tile) const { return kChunkBytes * own_vectors(tile) * threads(tile); }
@@ -91,12 +90,12 @@ TileWork RegisterGemm::work(const GemmTile& tile, double k) const {
   const Traits& own = traits();
   const MatrixShape size = elements(tile);
   // In elements that one thread holds of a K step.
-  const double rows = 1.0 * tile.fragments.m * own.fragment.m * own.fragment.k / order_.lhs_lanes();
+  const double rows = 1.0 * tile.fragments.m * own.fragment.m * own.fragment.k / partition_.lhs_lanes;
   const double weights = 1.0 * tile.fragments.n * own.fragment.k;
   // Scales and zero points add about two bits to each code.
   const double weight_share = operands_.code_bits == 0 ? 1 : (operands_.code_bits + 2) / 16.0;
   const double direct = (weights * weight_share + (tile.shares_lhs ? 0 : rows)) * tile.fragments.k;
-  const double in_instruction = rows * order_.mma().shape.k / own.fragment.k;
+  const double in_instruction = rows * partition_.instruction_k / own.fragment.k;
   const double shared = tile.shares_lhs ? 1.0 * size.m * size.k / threads(tile) + in_instruction : 0;
   const double in_flight = (direct + shared) * kChunkRegisters / own.chunk_elements;
   // Compilers keep about half as much again in use. Of codes, they keep one K step decoded.
@@ -119,7 +118,6 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   ShaderWriter shader(target, width);
   const Axes axes = define_grid(shader, *this, variant);
   define_main_loop(shader, variant, axes);
-  order_.define(shader);
   const MatrixShape fragment = traits().fragment;
   shader.define({{"SHARES_LHS", tile.shares_lhs},
                  {"OWN_VECTORS", own_vectors(tile)},
@@ -141,8 +139,8 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
     k.block = fragment.k;
   }
   shader.define({{"ROW_BLOCKS", rows.blocks()}});
-  const int fetchers = tile.shares_lhs ? threads(tile) : order_.lhs_lanes();
-  const int run = tile.shares_lhs ? 1 : order_.lane_chunks();
+  const int fetchers = tile.shares_lhs ? threads(tile) : partition_.lhs_lanes;
+  const int run = tile.shares_lhs ? 1 : partition_.lane_chunks;
 
   Holes holes = write_own_vectors(shader, variant, axes);
   const std::string_view skeleton = prepare(shader, tile, axes, holes);
@@ -182,11 +180,11 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmVariant& v
   const Dim batch = code.argument("batch", axes.batch.extent());
   const Dim first_row = code.argument("tile_m", axes.m.blocks()) * axes.m.block +
                         code.argument("subtile_m", tile.subtiles.m) * tile.fragments.m * fragment.m +
-                        code.argument("row_lane", order_.row_lanes()) * order_.row_run();
-  const Dim first_column = code.argument("tile_n", axes.n.blocks()) * axes.n.block +
-                           code.argument("subtile_n", tile.subtiles.n) * tile.fragments.n * fragment.n +
-                           code.argument("column_lane", fragment.n / order_.lane_columns()) * order_.lane_columns() +
-                           code.component();
+                        code.argument("row_lane", partition_.row_lanes) * partition_.row_run;
+  const Dim first_column =
+      code.argument("tile_n", axes.n.blocks()) * axes.n.block +
+      code.argument("subtile_n", tile.subtiles.n) * tile.fragments.n * fragment.n +
+      code.argument("column_lane", fragment.n / partition_.lane_columns) * partition_.lane_columns + code.component();
   const Dim slice = code.argument("subtile_k", tile.subtiles.k);
 
   const std::array grid = vector_grid(tile);
@@ -201,7 +199,7 @@ Holes RegisterGemm::write_own_vectors(ShaderWriter& shader, const GemmVariant& v
     code.assume(result(Contract::kRowSumOfSquares), fmt::format("row_sums[{}][1]", own), 1);
     Rewriter renumber(
         [&](const Expr& part) { return part.op() == Op::kResult ? std::optional(result(part.id())) : std::nullopt; });
-    const Index element{batch, first_row + at[0] * (order_.row_lanes() * order_.row_run()) + at[1],
+    const Index element{batch, first_row + at[0] * (partition_.row_lanes * partition_.row_run) + at[1],
                         first_column + at[2] * fragment.n + at[3] * kVectorColumns};
     all.add(Point(code, axes.of_result(), element), renumber(node.value), below(vector, vectors(tile)));
   }

@@ -5,14 +5,14 @@
 #include <string_view>
 
 #include "kernels/gemm/grid.h"
-#include "kernels/gemm/registers/fragment_order.h"
+#include "kernels/gemm/registers/partition.h"
 
 namespace pumice::kernels::gemm {
 
 class RegisterGemm : public Strategy {
  public:
-  // It fills in the traits that follow from the order.
-  RegisterGemm(Traits traits, FragmentOrder order, const DeviceProfile& profile, const Operands& operands);
+  // It fills in the traits that follow from the partition.
+  RegisterGemm(Traits traits, const Partition& partition, const DeviceProfile& profile, const Operands& operands);
 
   int shared_bytes(const GemmVariant& variant) const override;
   int scratch_bytes(const GemmTile& tile) const override;
@@ -24,11 +24,16 @@ class RegisterGemm : public Strategy {
   virtual int code_length() const = 0;
   // How many K iterations to put in the body of the main loop, where they divide K. 0 to peel off the last instead.
   virtual int unroll_factor(const GemmTile& tile) const;
+  // The chunks after each row of lhs in shared memory, against bank conflicts. See `swizzled` in mma_subtile.glsl.
+  virtual int lhs_padding() const { return partition_.lane_chunks == 1 ? 0 : 1; }
+  // The least size of the array in shared memory that holds lhs, and then sums.
+  virtual int least_shared_chunks(const GemmTile& tile) const { return 2 * buffer_chunks(tile); }
   // Sets up what only the strategy's own skeleton needs, and returns that skeleton's path.
   virtual std::string_view prepare(ShaderWriter& shader, const GemmTile& tile, const Axes& axes,
                                    Holes& holes) const = 0;
 
-  const FragmentOrder& order() const { return order_; }
+  const Partition& partition() const { return partition_; }
+  const Operands& operands() const { return operands_; }
   int buffer_chunks(const GemmTile& tile) const;  // In each half of the double buffer of lhs. 0 unless it is shared.
 
  private:
@@ -43,7 +48,7 @@ class RegisterGemm : public Strategy {
   void define_main_loop(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const;
   Holes write_own_vectors(ShaderWriter& shader, const GemmVariant& variant, const Axes& axes) const;
 
-  FragmentOrder order_;
+  Partition partition_;
   const DeviceProfile& profile_;
   const Architecture::Gemm& limits_;
   Operands operands_;

@@ -3,12 +3,19 @@
 // The loop is software-pipelined. Each of a subtile's FRAGMENTS_K steps is fetched again for the next iteration as soon
 // as it has been multiplied, so many loads are always in flight. With SHARES_LHS, lhs is double-buffered.
 //
-// mma_subtile.glsl has the functions that it calls. The strategy adds `ready` and `put`, which convert a chunk of lhs to
-// what the matrix units take and write that to shared memory, and `recompute_lost_sums` if it defines MAY_LOSE_SUMS.
+// The strategy has defined clear_sums, fetch_step, multiply_step, unpack_sums and vector_of_sums for a subtile. It adds
+// `ready` and `put`, which convert a chunk of lhs to what the matrix units take and write that to shared memory, and
+// `recompute_lost_sums` if it defines MAY_LOSE_SUMS.
 #pragma parameter bool PREFETCHES_WEIGHTS  // Otherwise each step is fetched only as it is needed.
 #pragma parameter int UNROLL_FACTOR        // K iterations in the body of the main loop. 0: the last one is peeled off.
 #pragma parameter text K_LOOP              // With 0, the attribute that unrolls the others, or does not.
+#pragma parameter int EXCHANGED_VECTORS    // That each thread hands to the other slices of sliced-K at a time.
 #pragma parameter optional int MEAN_CHECK  // The range check that reports a row whose mean is too large.
+
+// A strategy whose steps hold barriers spells them out instead. For the others, that makes short products a sixth slower.
+#ifndef FOR_STEPS
+#define FOR_STEPS(k, body) UNROLL for (int k = 0; k < FRAGMENTS_K; ++k) body
+#endif
 
 const bool PREFETCHES = PREFETCHES_WEIGHTS != 0;
 
@@ -29,11 +36,11 @@ void run_iteration(index_t iteration, index_t following) {
 #if SHARES_LHS
   const uvec4 next[FETCHED] = fetch_k_tile(following);
 #endif
-  UNROLL for (int k = 0; k < FRAGMENTS_K; ++k) {
+  FOR_STEPS(k, {
     if (!PREFETCHES) fetch_step(iteration, k);
     multiply_step(iteration, k, false);
     if (PREFETCHES) fetch_step(following, k);
-  }
+  })
 #if SHARES_LHS
   store_k_tile(iteration + 1, next);
 #endif
@@ -62,11 +69,37 @@ void multiply() {
 #else
   // The last iteration is peeled off: it fetches nothing, and K may end inside it.
   K_LOOP for (index_t iteration = 0; iteration < last; ++iteration) run_iteration(iteration, iteration + 1);
-  UNROLL for (int k = 0; k < FRAGMENTS_K; ++k) {
+  FOR_STEPS(k, {
     if (!WHOLE_ITERATIONS && step_of(last, k) - subtile_k >= K_STEPS) break;
     if (!PREFETCHES) fetch_step(last, k);
     multiply_step(last, k, !WHOLE_ITERATIONS && SUBTILES_K > 1 && step_of(last, k) >= K_STEPS);
+  })
+#endif
+}
+
+// Sliced-K: every slice writes its sums to shared memory, and adds up all slices' sums for its own vectors.
+void add_k_slices() {
+  const int LAYER = THREADS / SUBTILES_K;
+  UNROLL for (int first = 0; first < VECTORS; first += EXCHANGED_VECTORS) {
+    if (SHARES_LHS != 0 || first > 0) barrier();
+    UNROLL for (int n = 0; n < min(EXCHANGED_VECTORS, VECTORS - first); ++n) {
+      tiles[n * THREADS + thread_index()] = floatBitsToUint(vector_of_sums(first + n));
+    }
+    barrier();
+    UNROLL for (int n = 0; n < min(EXCHANGED_VECTORS, VECTORS - first); n += SUBTILES_K) {
+      const int start = min(n + subtile_k, EXCHANGED_VECTORS - 1) * THREADS + int(uint(thread_index()) % LAYER);
+      vec4 total = uintBitsToFloat(tiles[start]);
+      UNROLL for (int layer = 1; layer < SUBTILES_K; ++layer) total += uintBitsToFloat(tiles[start + layer * LAYER]);
+      own[(first + n) / SUBTILES_K] = total;
+    }
   }
+}
+
+void gather_own_vectors() {
+#if SUBTILES_K > 1
+  add_k_slices();
+#else
+  UNROLL for (int n = 0; n < OWN_VECTORS; ++n) own[n] = vector_of_sums(n);
 #endif
 }
 

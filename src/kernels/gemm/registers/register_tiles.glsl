@@ -1,7 +1,10 @@
 // The first part of a GEMM whose packed weight goes straight from global memory to the matrix units' registers: how its
 // tile is laid out, and the code that fetches lhs.
+//
+// The file that includes it has defined where a lane is in a fragment of lhs (lhs_row_lane, lhs_k_lane, K_LANE_MASK) and
+// in one of the result (row_lane, column_lane).
 #include "kernels/gemm/grid.glsl"
-#include "kernels/gemm/registers/packed_weights.glsl"
+#include "kernels/gemm/registers/fragments.glsl"
 
 #pragma parameter bool SHARES_LHS  // lhs passes through shared memory. Otherwise each subtile fetches its own rows.
 #pragma parameter size K
@@ -9,9 +12,9 @@
 #pragma parameter int OWN_VECTORS
 #pragma parameter int LHS_PITCH, BUFFER_CHUNKS, SHARED_CHUNKS  // One array holds lhs, double-buffered, and then sums.
 
-const int OWN_ROWS = FRAGMENTS_M * RIGHT_COLUMNS;  // That a lane has of its subtile's lhs.
+const int OWN_ROWS = FRAGMENTS_M * FRAGMENT_M / LHS_ROW_LANES;  // That a lane has of its subtile's lhs.
 
-const int TILE_M = MMA_N * FRAGMENTS_M * SUBTILES_M;
+const int TILE_M = FRAGMENT_M * FRAGMENTS_M * SUBTILES_M;
 const int TILE_STEPS = FRAGMENTS_K * SUBTILES_K;
 const int LHS_WIDTH = STEP_CHUNKS * TILE_STEPS;  // In chunks.
 const int FETCHED = SHARES_LHS != 0 ? (TILE_M * LHS_WIDTH + THREADS - 1) / THREADS : OWN_ROWS * LANE_CHUNKS;
@@ -39,10 +42,21 @@ const bool WHOLE_ITERATIONS = K_STEPS % (TILE_STEPS * SPLIT_K) == 0;
 #define FETCHED_STEP(iteration, k) (WHOLE_ITERATIONS ? step_of(iteration, k) : min(step_of(iteration, k), K_STEPS - 1))
 #define FETCHED_PANEL(j) min((tile_n * SUBTILES_N + subtile_n) * FRAGMENTS_N + j, PANELS - 1)
 
+// Without SHARES_LHS: a lane's chunks of one K step of its subtile's rows.
+uvec4[FETCHED] fetch_own_rows(index_t step) {
+  return fetch_lhs(min(tile_m * SUBTILES_M + subtile_m, ROW_BLOCKS - 1), step, lhs_row_lane * K_LANES + lhs_k_lane);
+}
+
+// With it: where those rows are in shared memory.
+Place place_in_step(index_t iteration, int k, int row, int chunk) {
+  return Place(int(iteration & 1), subtile_m * FRAGMENTS_M * FRAGMENT_M + row,
+               (k * SUBTILES_K + subtile_k) * STEP_CHUNKS + chunk);
+}
+
 // A thread's sums end as vectors of four columns, numbered row by row. With sliced-K, the vectors are dealt out to the
 // slices in turn, and each slice adds up and stores its own.
 const int ROW_VECTORS = FRAGMENTS_N * LANE_COLUMNS / 4;
-const int ROW_GROUPS = FRAGMENTS_M * SUM_COLUMNS / ROW_RUN;
+const int ROW_GROUPS = FRAGMENTS_M * FRAGMENT_M / (ROW_LANES * ROW_RUN);
 const int VECTORS = ROW_GROUPS * ROW_RUN * ROW_VECTORS;
 vec4 own[OWN_VECTORS];
 // The place of one of those vectors, within the tile. `column_of` counts vectors.

@@ -24,8 +24,8 @@ void share_moments() {
     vec2 total = vec2(0.0);
     UNROLL for (int i = 0; i < LANE_CHUNKS; ++i) total += moments[row * LANE_CHUNKS + i];
     FOR_LANE_BITS(K_LANE_MASK, total += shuffle_xor(total, bit))
-    if (RIGHT_K_LANE == 0 && subtile_n == 0) {
-      row_parts[subtile_k][(subtile_m * OWN_ROWS + row) * LHS_ROW_LANES + RIGHT_N_LANE] = total;
+    if (lhs_k_lane == 0 && subtile_n == 0) {
+      row_parts[subtile_k][(subtile_m * OWN_ROWS + row) * LHS_ROW_LANES + lhs_row_lane] = total;
     }
   }
 #endif
