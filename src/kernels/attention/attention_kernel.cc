@@ -78,12 +78,12 @@ class AttentionKernel : public Kernel {
   }
 
   std::string label(const Variant& variant) const override {
-    const std::array kinds{fragment_.order && fragment_.order->mma().is_opaque ? "mma_opaque" : "mma", "simt",
-                           "decoding"};
+    constexpr std::array kKinds{"mma", "simt", "decoding"};
     const auto& [kind, threads, queries, keys, key_slices, head_slices, query_lanes, lane_queries, split_blocks,
                  subgroup_size] = std::get<AttentionVariant>(variant);
-    std::string text = fmt::format("attention {} queries={} keys={} threads={}", kinds.at(static_cast<size_t>(kind)),
-                                   queries, keys, threads);
+    const bool is_opaque = kind == Kind::kMma && fragment_.order.value().mma().is_opaque;
+    std::string text = fmt::format("attention {}{} queries={} keys={} threads={}", kKinds.at(static_cast<size_t>(kind)),
+                                   is_opaque ? "_opaque" : "", queries, keys, threads);
     if (key_slices > 1) text += fmt::format(" key_slices={}", key_slices);
     if (head_slices > 1) text += fmt::format(" head_slices={}", head_slices);
     if (kind == Kind::kSimt) text += fmt::format(" query_lanes={} lane_queries={}", query_lanes, lane_queries);

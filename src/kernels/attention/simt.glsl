@@ -149,5 +149,5 @@ void main() {
     barrier();
   }
   if (KEY_SLICES > 1) join_softmaxes();
-  FOR_SLOTS finish_slot(slot);
+  REPEAT(slot, SLOTS, finish_slot(slot))
 }

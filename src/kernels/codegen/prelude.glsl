@@ -48,6 +48,19 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
 #define POINTER(Name, access, Element, alignment) \
   layout(buffer_reference, std430, buffer_reference_align = alignment) access buffer Name { Element at[]; };
 
+// A loop of up to eight turns, spelled out. NVIDIA's driver may keep a loop around a barrier whatever its attribute says,
+// and then moves the arrays that its counter indexes out of the registers. COUNT must expand to a literal.
+#define REPEAT(i, COUNT, body) REPEAT_TIMES(i, COUNT, body)
+#define REPEAT_TIMES(i, COUNT, body) REPEAT_##COUNT(i, body)
+#define REPEAT_1(i, body) { const int i = 0; body; }
+#define REPEAT_2(i, body) REPEAT_1(i, body) { const int i = 1; body; }
+#define REPEAT_3(i, body) REPEAT_2(i, body) { const int i = 2; body; }
+#define REPEAT_4(i, body) REPEAT_3(i, body) { const int i = 3; body; }
+#define REPEAT_5(i, body) REPEAT_4(i, body) { const int i = 4; body; }
+#define REPEAT_6(i, body) REPEAT_5(i, body) { const int i = 5; body; }
+#define REPEAT_7(i, body) REPEAT_6(i, body) { const int i = 6; body; }
+#define REPEAT_8(i, body) REPEAT_7(i, body) { const int i = 7; body; }
+
 #if WIDE_INDICES
 #define index_t int64_t
 #define unsigned_index_t uint64_t

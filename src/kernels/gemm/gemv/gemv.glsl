@@ -37,22 +37,25 @@ void finish(index_t row, index_t column, vec4 sum) {
   ${finish}
 }
 
-// A tree with four branches at each level. It leaves the total in the first place.
+// One level of a tree with four branches at each.
+void add_up_level(int level, int k_thread, int quad) {
+  const int count = K_THREADS >> 2 * level, left = max(count / 4, 1);
+  if (k_thread < left) {
+    UNROLL for (int row = 0; row < ROWS; ++row) {
+      UNROLL for (int branch = 1; branch < 4; ++branch) {
+        if (branch < count) sums[row] += partial_sums[row][k_thread + branch * left][quad];
+      }
+      partial_sums[row][k_thread][quad] = sums[row];
+    }
+  }
+  barrier();
+}
+
+// It leaves the total in the first place.
 void add_up_sums(int k_thread, int quad) {
   UNROLL for (int row = 0; row < ROWS; ++row) partial_sums[row][k_thread][quad] = sums[row];
   barrier();
-  UNROLL for (int level = 0; level < LEVELS; ++level) {
-    const int count = K_THREADS >> 2 * level, left = max(count / 4, 1);
-    if (k_thread < left) {
-      UNROLL for (int row = 0; row < ROWS; ++row) {
-        UNROLL for (int branch = 1; branch < 4; ++branch) {
-          if (branch < count) sums[row] += partial_sums[row][k_thread + branch * left][quad];
-        }
-        partial_sums[row][k_thread][quad] = sums[row];
-      }
-    }
-    barrier();
-  }
+  REPEAT(level, LEVELS, add_up_level(level, k_thread, quad))
 }
 
 void main() {

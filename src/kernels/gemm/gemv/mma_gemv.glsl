@@ -28,14 +28,6 @@ Packed weights[STEPS][OWN_PANELS];
 uvec4 fetched[FETCHED];
 Sums sums[WIDTH * OWN_PANELS];
 
-void wait_for_own_lanes() {
-#if USES_MATRICES
-  controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-#else
-  barrier();
-#endif
-}
-
 // `run` counts chunks. Past the end of K they are zeros.
 uvec4 chunk_of_lhs(index_t row, index_t run) {
   uvec4 values;
@@ -65,13 +57,13 @@ void fetch_lhs(index_t first_step) {
 int place_of(int row, int step, int chunk) { return (step * ROWS + row) * STEP_CHUNKS + chunk; }
 
 void share_lhs() {
-  wait_for_own_lanes();
+  sync_lanes();
   UNROLL for (int i = 0; i < FETCHED; ++i) {
     const uint chunk = uint(i * LANES + own_lane);
     const int place = place_of(int(chunk / ROW_CHUNKS), int(chunk % ROW_CHUNKS / STEP_CHUNKS), int(chunk % STEP_CHUNKS));
     if (chunk < ROWS * ROW_CHUNKS) parts[own_subgroup][place] = fetched[i];
   }
-  wait_for_own_lanes();
+  sync_lanes();
 }
 
 void multiply_step(int step, bool is_past_the_end) {
@@ -105,7 +97,7 @@ void multiply_step(int step, bool is_past_the_end) {
 void share_sums() {
   float elements[WIDTH * OWN_PANELS][SUM_ELEMENTS];
   UNROLL for (int i = 0; i < WIDTH * OWN_PANELS; ++i) elements[i] = elements_of(sums[i]);
-  wait_for_own_lanes();
+  sync_lanes();
   UNROLL for (int own_row = 0; own_row < SUM_COLUMNS; ++own_row) {
     const int first_row = own_row / ROW_RUN * (ROW_LANES * ROW_RUN) + own_row % ROW_RUN;
     const int row = first_row + row_lane * ROW_RUN;

@@ -121,6 +121,7 @@ Shader RegisterGemm::write(const Target& target, const GemmVariant& variant, Ind
   const MatrixShape fragment = traits().fragment;
   shader.define({{"SHARES_LHS", tile.shares_lhs},
                  {"OWN_VECTORS", own_vectors(tile)},
+                 {"EXCHANGES", pumice::ceil_div(vectors(tile), exchanged_vectors(tile))},
                  {"EXCHANGED_VECTORS", exchanged_vectors(tile)},
                  {"LHS_PITCH", lhs_pitch(tile)},
                  {"K", axes.k.extent()},

@@ -9,7 +9,8 @@
 #pragma parameter bool PREFETCHES_WEIGHTS  // Otherwise each step is fetched only as it is needed.
 #pragma parameter int UNROLL_FACTOR        // K iterations in the body of the main loop. 0: the last one is peeled off.
 #pragma parameter text K_LOOP              // With 0, the attribute that unrolls the others, or does not.
-#pragma parameter int EXCHANGED_VECTORS    // That each thread hands to the other slices of sliced-K at a time.
+// In sliced-K, each thread hands its vectors to the other slices in so many passes, of so many each.
+#pragma parameter int EXCHANGES, EXCHANGED_VECTORS
 #pragma parameter optional int MEAN_CHECK  // The range check that reports a row whose mean is too large.
 
 // A strategy whose steps hold barriers spells them out instead. For the others, that makes short products a sixth slower.
@@ -78,26 +79,25 @@ void multiply() {
 }
 
 // Sliced-K: every slice writes its sums to shared memory, and adds up all slices' sums for its own vectors.
-void add_k_slices() {
-  const int LAYER = THREADS / SUBTILES_K;
-  UNROLL for (int first = 0; first < VECTORS; first += EXCHANGED_VECTORS) {
-    if (SHARES_LHS != 0 || first > 0) barrier();
-    UNROLL for (int n = 0; n < min(EXCHANGED_VECTORS, VECTORS - first); ++n) {
-      tiles[n * THREADS + thread_index()] = floatBitsToUint(vector_of_sums(first + n));
-    }
-    barrier();
-    UNROLL for (int n = 0; n < min(EXCHANGED_VECTORS, VECTORS - first); n += SUBTILES_K) {
-      const int start = min(n + subtile_k, EXCHANGED_VECTORS - 1) * THREADS + int(uint(thread_index()) % LAYER);
-      vec4 total = uintBitsToFloat(tiles[start]);
-      UNROLL for (int layer = 1; layer < SUBTILES_K; ++layer) total += uintBitsToFloat(tiles[start + layer * LAYER]);
-      own[(first + n) / SUBTILES_K] = total;
-    }
+void add_k_slices(int pass) {
+  const int LAYER = THREADS / SUBTILES_K, first = pass * EXCHANGED_VECTORS;
+  if (SHARES_LHS != 0 || pass > 0) barrier();
+  UNROLL for (int n = 0; n < EXCHANGED_VECTORS; ++n) {
+    if (first + n < VECTORS) tiles[n * THREADS + thread_index()] = floatBitsToUint(vector_of_sums(first + n));
+  }
+  barrier();
+  UNROLL for (int n = 0; n < EXCHANGED_VECTORS; n += SUBTILES_K) {
+    if (first + n >= VECTORS) continue;
+    const int start = min(n + subtile_k, EXCHANGED_VECTORS - 1) * THREADS + int(uint(thread_index()) % LAYER);
+    vec4 total = uintBitsToFloat(tiles[start]);
+    UNROLL for (int layer = 1; layer < SUBTILES_K; ++layer) total += uintBitsToFloat(tiles[start + layer * LAYER]);
+    own[(first + n) / SUBTILES_K] = total;
   }
 }
 
 void gather_own_vectors() {
 #if SUBTILES_K > 1
-  add_k_slices();
+  REPEAT(pass, EXCHANGES, add_k_slices(pass))
 #else
   UNROLL for (int n = 0; n < OWN_VECTORS; ++n) own[n] = vector_of_sums(n);
 #endif

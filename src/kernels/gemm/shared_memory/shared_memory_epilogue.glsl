@@ -61,7 +61,7 @@ void gather_from_subtiles(int pass) {
 #if PASSES == FRAGMENTS_M
   gather_band(pass, 0);
 #else
-  UNROLL for (int band = 0; band < PASS_BANDS; ++band) gather_band(pass, band);
+  REPEAT(band, FRAGMENTS_M, gather_band(pass, band))
 #endif
 }
 
