@@ -27,7 +27,7 @@ VERBS = {
     "scaling": ("suites.scaling", "check that compiling grows no faster than the graph"),
     "record": ("tools.record", "record the runs that five applications make, for `applications`"),
     "applications": ("suites.applications", "replay those runs, and time them"),
-    "chart": ("tools.chart", "draw the results of `run --peers --json`"),
+    "chart": ("tools.chart", "draw the results of `run --cuda --json`"),
 }
 
 

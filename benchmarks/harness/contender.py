@@ -76,8 +76,8 @@ def tune() -> None:
     _current.tune()
 
 
-def measure(expected: Expected) -> Measurement:
+def measure(expected: Expected, follows_work: bool) -> Measurement:
     error_before = expected.error(_current.run())
-    median_ms = timing.median_ms(_current.run)
+    median_ms = timing.median_ms(_current.run, follows_work)
     error_after = expected.error(_current.run())
     return Measurement(median_ms, max(error_before, error_after), _current.details())

@@ -26,6 +26,7 @@ def repeat_for(duration_ms: float, call: Callable[[], object]) -> list[float]:
     return samples
 
 
-def median_ms(call: Callable[[], object]) -> float:
-    repeat_for(WARM_UP_MS, call)
+def median_ms(call: Callable[[], object], follows_work: bool = False) -> float:
+    """Right after other work the clocks are up, and a shorter warm-up will do."""
+    repeat_for(MEASURE_MS if follows_work else WARM_UP_MS, call)
     return statistics.median(repeat_for(MEASURE_MS, call))

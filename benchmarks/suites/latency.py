@@ -36,7 +36,7 @@ CUDA_PEER = ("cuda", "fp16")
 
 
 def plan(
-    workloads: list[str], provider: Provider, precisions: list[str], peers: bool, webgpu: bool, cuda: bool
+    workloads: list[str], provider: Provider, precisions: list[str], peers: list[str], webgpu: bool, cuda: bool
 ) -> list[Cell]:
     twins = {name: twin for name in workloads if (twin := WORKLOADS[name].fixed_twin)}
     own = dict.fromkeys([*workloads, *twins.values()])
@@ -47,7 +47,7 @@ def plan(
     if cuda:
         cells += [Cell(name, set_up, "fp16") for set_up in cuda_provider.SET_UPS for name in compared]
     for engine, precision in TORCH_PEERS:
-        if peers and precision in precisions:
+        if engine in peers and precision in precisions:
             cells += [Cell(name, engine, precision) for name in compared if WORKLOADS[name].architecture]
     return cells
 
@@ -93,10 +93,11 @@ def measure_all(cells: list[Cell], provider: Provider, jobs: int, timeout_s: flo
                 with cell.recording_failure():
                     processes[cell].call(contender.tune)
 
-    for cell in cells:
+    for number, cell in enumerate(cells):
         if cell.failure is None:
             with cell.recording_failure():
-                cell.measurement = processes[cell].call(partial(contender.measure, expected[cell.workload].result()))
+                measure = partial(contender.measure, expected[cell.workload].result(), follows_work=number > 0)
+                cell.measurement = processes[cell].call(measure)
                 # The tables come only at the end, and a run that is cut short should not lose everything.
                 print(
                     f"{cell.workload}, {cell.column}: {cell.measurement.median_ms:.3f} ms", file=sys.stderr, flush=True
@@ -160,7 +161,13 @@ def print_cost_of_free_shapes(cells: list[Cell], provider: Provider) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_workloads_argument(parser, default=["standard"])
     parser.add_argument("--precision", nargs="+", choices=ERROR_LIMITS, default=list(ERROR_LIMITS))
-    parser.add_argument("--peers", action="store_true", help="also time PyTorch on CUDA, in the same precisions")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=["graph", "compiled"],
+        default=[],
+        help="also time PyTorch on CUDA, in a CUDA graph or compiled in one",
+    )
     parser.add_argument("--webgpu", action="store_true", help="also time ONNX Runtime's WebGPU plugin, in fp32")
     parser.add_argument("--cuda", action="store_true", help="also time ONNX Runtime's CUDA provider, in fp16")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure to this file")
