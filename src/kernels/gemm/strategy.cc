@@ -44,9 +44,10 @@ int Strategy::threads(const GemmTile& tile) const {
 
 bool Strategy::fits(const DeviceProfile& profile, const GemmVariant& variant) const {
   const int count = threads(variant.tile);
-  return count <= profile.max_threads && shared_bytes(variant) <= profile.shared_bytes &&
-         count % std::max(variant.subgroup_size, 1) == 0 && elements(variant.tile).k % traits_.chunk_elements == 0 &&
-         (variant.tile.shares_lhs || !traits_.must_share_lhs);
+  const auto [m, n, k] = variant.tile.fragments;
+  return std::max({m, n, k}) <= kMostRepeats && count <= profile.max_threads &&
+         shared_bytes(variant) <= profile.shared_bytes && count % std::max(variant.subgroup_size, 1) == 0 &&
+         elements(variant.tile).k % traits_.chunk_elements == 0 && (variant.tile.shares_lhs || !traits_.must_share_lhs);
 }
 
 int64_t Strategy::tile_count(const GemmTile& tile, const Problem& problem) const {

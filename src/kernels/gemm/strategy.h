@@ -31,6 +31,8 @@
 
 namespace pumice::kernels::gemm {
 
+constexpr int kMostRepeats = 8;  // The turns that REPEAT in prelude.glsl can spell out.
+
 // What decides which strategies can take a GEMM.
 struct Operands {
   enum class Type : uint8_t {

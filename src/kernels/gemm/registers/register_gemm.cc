@@ -52,7 +52,8 @@ int RegisterGemm::own_vectors(const GemmTile& tile) const {
 // Those that each thread hands to the other slices at a time. In each pass every slice adds up the same number.
 int RegisterGemm::exchanged_vectors(const GemmTile& tile) const {
   const int fitting = limits_.sliced_k_bytes / kChunkBytes / threads(tile);
-  return std::min(vectors(tile), std::max(fitting / tile.subtiles.k, 1) * tile.subtiles.k);
+  const auto least = static_cast<int>(pumice::ceil_div(own_vectors(tile), kMostRepeats));
+  return std::min(vectors(tile), std::max(fitting / tile.subtiles.k, least) * tile.subtiles.k);
 }
 
 int RegisterGemm::lhs_pitch(const GemmTile& tile) const {
