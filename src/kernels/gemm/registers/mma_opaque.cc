@@ -11,8 +11,6 @@ using enum Digit::Of;
 
 constexpr int kChunkElements = 8;
 constexpr int kStep = Partition::kStepChunks * kChunkElements;
-// The halves in a chunk of the result, so that a lane stores 16 bytes at a time.
-constexpr int kLaneColumns = 8;
 
 // No layout binds it, so lanes get whatever reads and writes memory best. A panel has a column for each lane.
 Partition partition_of(const MatrixShape& matrix, int lanes) {
@@ -21,9 +19,9 @@ Partition partition_of(const MatrixShape& matrix, int lanes) {
           .instruction_k = matrix.k,
           .lhs_lanes = lanes,
           .lane_chunks = 1,
-          .row_lanes = kLaneColumns,
+          .row_lanes = Partition::kVectorColumns,
           .row_run = 1,
-          .lane_columns = kLaneColumns};
+          .lane_columns = Partition::kVectorColumns};
 }
 
 class OpaqueMma : public RegisterGemm {
@@ -102,7 +100,8 @@ std::unique_ptr<const Strategy> make_mma_opaque(const DeviceProfile& profile, co
   if (!profile.matrix || !operands.packed_rhs || operands.type != Operands::Type::kFloat16) return nullptr;
   const auto [m, n, k] = *profile.matrix;
   const int lanes = profile.subgroup_size;
-  const bool fills_fragment = m % kLaneColumns == 0 && lanes % std::max(n, kLaneColumns) == 0 &&
+  // Up to eight rows of lhs are fetched at a time.
+  const bool fills_fragment = m % 8 == 0 && lanes % std::max(n, Partition::kVectorColumns) == 0 &&
                               kGemvCodePanel % lanes == 0 && k % kChunkElements == 0 && kStep % k == 0;
   return fills_fragment ? std::make_unique<OpaqueMma>(*profile.matrix, profile, operands) : nullptr;
 }

@@ -108,15 +108,15 @@ vec4 vectors[VECTORS];
 
 // It passes through shared memory, from that chunk on.
 void unpack_fragment(int i, int j, int first) {
-  const int GROUPS = FRAGMENT_M / ROW_LANES, RUN = LANE_COLUMNS / 4;
+  const int GROUPS = FRAGMENT_M / ROW_LANES;
   sync_lanes();
   UNROLL for (int w = 0; w < WIDTH; ++w) {
     coopMatStore(sums[i][j * WIDTH + w], tiles, first + w * (MATRIX_N / 4), SUM_PITCH, ROW_MAJOR);
   }
   sync_lanes();
-  UNROLL for (int n = 0; n < GROUPS * RUN; ++n) {
-    const int place = first + (n / RUN * ROW_LANES + row_lane) * SUM_PITCH + column_lane * RUN + n % RUN;
-    vectors[(i * GROUPS + n / RUN) * ROW_VECTORS + j * RUN + n % RUN] = uintBitsToFloat(tiles[place]);
+  UNROLL for (int group = 0; group < GROUPS; ++group) {
+    const int place = first + (group * ROW_LANES + row_lane) * SUM_PITCH + column_lane;
+    vectors[(i * GROUPS + group) * ROW_VECTORS + j] = uintBitsToFloat(tiles[place]);
   }
 }
 

@@ -33,7 +33,6 @@ class RegisterGemm : public Strategy {
                                    Holes& holes) const = 0;
 
   const Partition& partition() const { return partition_; }
-  const Operands& operands() const { return operands_; }
   int buffer_chunks(const GemmTile& tile) const;  // In each half of the double buffer of lhs. 0 unless it is shared.
 
  private:
