@@ -62,8 +62,7 @@ def test_models_compile_whole_and_fused_without_spills(gpu):
 
 @pytest.mark.parametrize("gpu", MMA_LAYOUTS)
 def test_so_do_they_if_the_layout_of_the_matrix_units_stays_unknown(gpu):
-    jobs = "^(gemm|attention|llama_attention_128|unet_attention_160) fp16 fixed"
-    assert not all_faults(*compile_on(gpu, "-k", jobs, "--entry", "pumice.debug.device", "no_mma_layout"))
+    assert not all_faults(*compile_on(gpu, "-k", "fp16", "--entry", "pumice.debug.device", "no_mma_layout"))
 
 
 @pytest.mark.parametrize(
