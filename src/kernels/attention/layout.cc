@@ -11,7 +11,7 @@ namespace pumice::kernels::attention {
 Fragment::Fragment(const DeviceProfile& profile)
     : order(ScoreOrder::of(profile)),
       shape(order ? order->mma().shape : MatrixShape{}),
-      threads(order ? order->mma().lanes : profile.subgroup_size) {}
+      threads(order ? order->mma().lanes : 0) {}
 
 Layout::Layout(const DeviceProfile& profile, const Fragment& fragment, const Problem& problem,
                const AttentionVariant& variant)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/codegen/chunk.h"
+
 namespace pumice::kernels::attention {
 
 using enum MatrixAxis;
@@ -10,7 +12,6 @@ using ir::join;
 
 namespace {
 
-constexpr int kChunkElements = 8;
 constexpr int kOutputVector = 4;
 
 AxisBits only(AxisBits bits, MatrixAxis axis) {
@@ -71,9 +72,9 @@ bool ScoreOrder::is_usable() const {
          span_of(left.elements, kK) >= 4 && gathered_.size() <= 1 && output_lanes().size() <= 1;
 }
 
-int ScoreOrder::step() const { return std::max(mma_.shape.k, kChunkElements * span_of(mma_.layout.left.lanes, kK)); }
+int ScoreOrder::step() const { return std::max(mma_.shape.k, kChunkHalves * span_of(mma_.layout.left.lanes, kK)); }
 
-int ScoreOrder::lane_chunks() const { return step() / (kChunkElements * span_of(mma_.layout.left.lanes, kK)); }
+int ScoreOrder::lane_chunks() const { return step() / (kChunkHalves * span_of(mma_.layout.left.lanes, kK)); }
 
 // The lane bits that part a vector of neighbouring outputs.
 AxisBits ScoreOrder::output_lanes() const {

@@ -209,16 +209,16 @@ std::vector<AttentionVariant> Tiling::unranked() const {
     if (fits(variant) && std::ranges::count(all, variant) == 0) all.push_back(variant);
   };
   if (problem_.queries <= table_.max_decoding_queries) std::ranges::for_each(decoding_candidates(), add);
-  // Half, once and twice the table's sizes.
-  for (const int halves : {1, 2, 4}) {
-    if (!problem_.half_operands) continue;
-    for (int fragments = kLeastKeyFragments; fragments <= 2 * table_.key_fragments; fragments *= 2)
-      add(on_matrix_units(table_.subgroups * halves / 2, fragments));
-    for (const int key_slices : {2, 4}) add(with_key_slices(halves, key_slices));
-  }
-  // A slice has at least two steps of channels.
-  if (problem_.half_operands && fragment_.order) {
-    for (int slices = 2; slices <= kMostHeadSlices && 2 * slices * fragment_.order->step() <= head_size(); slices *= 2)
+  if (problem_.half_operands) {
+    // Half, once and twice the table's sizes.
+    for (const int halves : {1, 2, 4}) {
+      for (int fragments = kLeastKeyFragments; fragments <= 2 * table_.key_fragments; fragments *= 2)
+        add(on_matrix_units(table_.subgroups * halves / 2, fragments));
+      for (const int key_slices : {2, 4}) add(with_key_slices(halves, key_slices));
+    }
+    // A slice has at least two steps of channels.
+    const int step = fragment_.order.value().step();
+    for (int slices = 2; slices <= kMostHeadSlices && 2 * slices * step <= head_size(); slices *= 2)
       add(with_head_slices(slices));
   }
   // In fp16 these are the last resort, for a head that no variant on the matrix units has the registers for.

@@ -11,12 +11,6 @@ namespace pumice::kernels {
 using enum MatrixAxis;
 using ir::join;
 
-namespace {
-
-constexpr int kChunkHalves = 8;
-
-}  // namespace
-
 Mma Mma::of(const DeviceProfile& profile, bool is_transposed) {
   const MmaLayout layout = is_transposed ? transposed(profile.mma_layout.value()) : profile.mma_layout.value();
   return {.layout = layout,

@@ -56,7 +56,8 @@ int64_t Strategy::tile_count(const GemmTile& tile, const Problem& problem) const
 }
 
 Strategy::Gemv Strategy::make_gemv(const Target& target) const {
-  if (!traits_.packs_for_gemv || !is_float(target.node.as<ir::Contract>()->sum_type())) return {};
+  const ir::Contract& contract = *target.node.as<ir::Contract>();
+  if (!traits_.packs_for_gemv || !is_float(contract.sum_type()) || contract.sums_rows) return {};
   return {make_gemv_kernel(target, *this), target.architecture().gemm.max_gemv_rows};
 }
 

@@ -18,8 +18,7 @@ using enum Digit::Of;
 
 namespace {
 
-constexpr int kQuad = 4;  // The neighbouring columns that one thread sums.
-constexpr int kPanel = kGemvCodePanel;
+constexpr int kQuad = 4;        // The neighbouring columns that one thread sums.
 constexpr int kCodeRun = 8;     // The codes along K that a thread decodes at a time.
 constexpr int kLeastQuads = 2;  // In a workgroup. With fewer, it would use only part of each sector that it fetches.
 
@@ -53,7 +52,7 @@ class GemvKernel : public Kernel {
     const int64_t rows = sizes(extents_.m);
     const int64_t most_rows = target_.architecture().gemm.max_gemv_rows;
     GemvVariant best{.rows = static_cast<int>(rows <= 1 ? 1 : extents_.m.constant().value_or(most_rows)),
-                     .quads = kPanel / kQuad};
+                     .quads = kGemvCodePanel / kQuad};
     // But each workgroup would compute a hidden layer again.
     while (!contract_.hidden_layer && best.quads > kLeastQuads && groups(best, sizes) < units) best.quads /= 2;
     const int64_t busy = int64_t{units} * target_.architecture().unit.busy_threads;
@@ -66,7 +65,7 @@ class GemvKernel : public Kernel {
   std::vector<Variant> variants(Evaluator& sizes) const override {
     const auto best = std::get<GemvVariant>(choose(sizes));
     std::vector<Variant> all{best};
-    for (int quads = kPanel / kQuad; quads >= kLeastQuads; quads /= 2) {
+    for (int quads = kGemvCodePanel / kQuad; quads >= kLeastQuads; quads /= 2) {
       for (int threads = least_threads(); threads <= most_threads(best.rows); threads *= 2) {
         const GemvVariant other{best.rows, quads, threads};
         if (other != best && (threads < 2 * steps() * quads || contract_.hidden_layer)) all.emplace_back(other);
@@ -173,16 +172,16 @@ class GemvKernel : public Kernel {
 
 std::optional<QuantizedLayout> gemv_code_layout(int bits, int64_t block) {
   if (block % kCodeRun != 0) return std::nullopt;
-  constexpr int kQuads = kPanel / kQuad;
+  constexpr int kQuads = kGemvCodePanel / kQuad;
   const PackedLayout codes{
-      {kN, kPanel},        {kK, codes_in_chunk(bits)},  // Which step of which panel.
-      {kN, 1, kQuad},                                   // Which of a thread's four loads, each of one column.
-      {kN, kQuad, kQuads},                              // Which thread.
-      {kK, 32 / bits, 4},                               // Which word of the load.
+      {kN, kGemvCodePanel}, {kK, codes_in_chunk(bits)},  // Which step of which panel.
+      {kN, 1, kQuad},                                    // Which of a thread's four loads, each of one column.
+      {kN, kQuad, kQuads},                               // Which thread.
+      {kK, 32 / bits, 4},                                // Which word of the load.
   };
   return QuantizedLayout{.codes = codes,
-                         .scales = {{kN, kPanel}, {kK, block}, {kN, 1, kPanel}},
-                         .zero_points = {{kN, kPanel}, {kK, block}, {kN, kQuad, kQuads}},
+                         .scales = {{kN, kGemvCodePanel}, {kK, block}, {kN, 1, kGemvCodePanel}},
+                         .zero_points = {{kN, kGemvCodePanel}, {kK, block}, {kN, kQuad, kQuads}},
                          .shift_of = shift_of};
 }
 

@@ -20,8 +20,7 @@ class Bf16x3 : public RegisterGemm {
   PackedLayout packed_layout() const override { return order_.by_columns(); }
 
   int shared_bytes(const GemmVariant& variant) const override {
-    return RegisterGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2 +
-           order_.mma().shared_bytes(threads(variant.tile));
+    return RegisterGemm::shared_bytes(variant) + low_parts(variant.tile) * kChunkBytes / 2;
   }
 
  private:

@@ -62,11 +62,14 @@ bool FragmentOrder::is_usable() const {
 Partition FragmentOrder::partition() const {
   const auto& [left, right, sums] = mma_.layout;
   const AxisBits row_lanes = along(sums.lanes, kN);
+  const int lane_chunks = Partition::kStepChunks / (takes_chunks() ? span_of(right.lanes, kK) : 1);
   return {.fragment = fragment_,
           .lanes = mma_.lanes,
           .instruction_k = mma_.shape.k,
+          .emulation_bytes = mma_.shared_bytes(mma_.lanes),
           .lhs_lanes = 1 << distinct(right.lanes).size(),
-          .lane_chunks = Partition::kStepChunks / (takes_chunks() ? span_of(right.lanes, kK) : 1),
+          .lane_chunks = lane_chunks,
+          .lhs_padding = lane_chunks == 1 ? 0 : 1,  // See `swizzled` in mma_subtile.glsl.
           .row_lanes = span_of(sums.lanes, kN),
           .row_run = row_lanes.empty() ? 1 : row_lanes.front().place,
           .lane_columns = fragment_.n / span_of(sums.lanes, kM)};

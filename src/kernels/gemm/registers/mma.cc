@@ -11,8 +11,6 @@ namespace {
 
 using enum Digit::Of;
 
-constexpr int kChunkElements = 8;
-
 // Neighbours along K lie half a word apart, so that one mask picks out a pair of them as two halves.
 ir::Dim shift_of(const ir::Dim& k, int bits) { return floor_div(mod(k, 32 / bits), 2) * bits + mod(k, 2) * 16; }
 
@@ -20,16 +18,12 @@ class HalfMma : public RegisterGemm {
  public:
   HalfMma(const FragmentOrder& order, const DeviceProfile& profile, const Operands& operands)
       : RegisterGemm({.name = "mma",
-                      .chunk_elements = kChunkElements,
+                      .chunk_elements = kChunkHalves,
                       .tuning = &Architecture::Gemm::mma,
                       .can_sum_rows = true,
                       .must_share_lhs = !order.takes_chunks()},
                      order.partition(), profile, operands),
         order_(order) {}
-
-  int shared_bytes(const GemmVariant& variant) const override {
-    return RegisterGemm::shared_bytes(variant) + order_.mma().shared_bytes(threads(variant.tile));
-  }
 
   PackedLayout packed_layout() const override { return order_.by_operands(); }
 
@@ -66,7 +60,7 @@ class HalfMma : public RegisterGemm {
 
 std::unique_ptr<const Strategy> make_mma(const DeviceProfile& profile, const Operands& operands) {
   if (!operands.packed_rhs || operands.type != Operands::Type::kFloat16) return nullptr;
-  const auto order = FragmentOrder::of(profile, kChunkElements);
+  const auto order = FragmentOrder::of(profile, kChunkHalves);
   return order ? std::make_unique<HalfMma>(*order, profile, operands) : nullptr;
 }
 

@@ -9,8 +9,7 @@ namespace {
 
 using enum Digit::Of;
 
-constexpr int kChunkElements = 8;
-constexpr int kStep = Partition::kStepChunks * kChunkElements;
+constexpr int kStep = Partition::kStepChunks * kChunkHalves;
 
 // No layout binds it, so lanes get whatever reads and writes memory best. A panel has a column for each lane.
 Partition partition_of(const MatrixShape& matrix, int lanes) {
@@ -19,6 +18,7 @@ Partition partition_of(const MatrixShape& matrix, int lanes) {
           .instruction_k = matrix.k,
           .lhs_lanes = lanes,
           .lane_chunks = 1,
+          .lhs_padding = 1,
           .row_lanes = Partition::kVectorColumns,
           .row_run = 1,
           .lane_columns = Partition::kVectorColumns};
@@ -28,7 +28,7 @@ class OpaqueMma : public RegisterGemm {
  public:
   OpaqueMma(const MatrixShape& matrix, const DeviceProfile& profile, const Operands& operands)
       : RegisterGemm({.name = "mma_opaque",
-                      .chunk_elements = kChunkElements,
+                      .chunk_elements = kChunkHalves,
                       .tuning = &Architecture::Gemm::mma_opaque,
                       .can_sum_rows = true,
                       .packs_for_gemv = true},
@@ -38,11 +38,8 @@ class OpaqueMma : public RegisterGemm {
   // The lanes take turns, a chunk of their column at a time.
   PackedLayout packed_layout() const override {
     const int panel = traits().fragment.n;
-    return {{kN, panel},
-            {kK, kStep},
-            {kK, kChunkElements, Partition::kStepChunks},
-            {kN, 1, panel},
-            {kK, 1, kChunkElements}};
+    return {
+        {kN, panel}, {kK, kStep}, {kK, kChunkHalves, Partition::kStepChunks}, {kN, 1, panel}, {kK, 1, kChunkHalves}};
   }
 
   std::optional<QuantizedLayout> quantized_layout(int bits, int64_t block) const override {
@@ -56,18 +53,13 @@ class OpaqueMma : public RegisterGemm {
     return work;
   }
 
-  Gemv make_gemv(const Target& target) const override {
-    return target.node.as<ir::Contract>()->sums_rows ? Gemv() : Strategy::make_gemv(target);
-  }
-
  private:
   int code_length() const override { return 1; }
-  int lhs_padding() const override { return 1; }
 
   // In each subgroup's own part of shared memory, as mma_opaque.glsl lays it out: during the main loop, and afterwards.
   int operand_chunks(const GemmTile& tile) const {
     const int rows = tile.shares_lhs ? 0 : tile.fragments.m * matrix_.m;
-    return traits().fragment.n * (matrix_.k / kChunkElements | 1) + rows * (Partition::kStepChunks | 1);
+    return traits().fragment.n * (matrix_.k / kChunkHalves | 1) + rows * (Partition::kStepChunks | 1);
   }
   int sum_chunks() const { return matrix_.m * (traits().fragment.n / 4 | 1); }
 
@@ -102,7 +94,7 @@ std::unique_ptr<const Strategy> make_mma_opaque(const DeviceProfile& profile, co
   const int lanes = profile.subgroup_size;
   // Up to eight rows of lhs are fetched at a time.
   const bool fills_fragment = m % 8 == 0 && lanes % std::max(n, Partition::kVectorColumns) == 0 &&
-                              kGemvCodePanel % lanes == 0 && k % kChunkElements == 0 && kStep % k == 0;
+                              kGemvCodePanel % lanes == 0 && k % kChunkHalves == 0 && kStep % k == 0;
   return fills_fragment ? std::make_unique<OpaqueMma>(*profile.matrix, profile, operands) : nullptr;
 }
 

@@ -57,7 +57,7 @@ int RegisterGemm::exchanged_vectors(const GemmTile& tile) const {
 }
 
 int RegisterGemm::lhs_pitch(const GemmTile& tile) const {
-  return elements(tile).k / traits().chunk_elements + lhs_padding();
+  return elements(tile).k / traits().chunk_elements + partition_.lhs_padding;
 }
 
 int RegisterGemm::buffer_chunks(const GemmTile& tile) const {
@@ -76,7 +76,7 @@ int RegisterGemm::row_parts(const GemmTile& tile) const {
 int RegisterGemm::shared_bytes(const GemmVariant& variant) const {
   const int row_sums = 2 * row_parts(variant.tile) * elements(variant.tile).m;
   return kChunkBytes * shared_chunks(variant.tile) + row_sums * byte_size(DataType::kFloat32) +
-         grid_shared_bytes(variant);
+         grid_shared_bytes(variant) + threads(variant.tile) / partition_.lanes * partition_.emulation_bytes;
 }
 
 int RegisterGemm::scratch_bytes(const GemmTile& tile) const { return kChunkBytes * own_vectors(tile) * threads(tile); }

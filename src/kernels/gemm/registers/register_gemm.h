@@ -24,8 +24,6 @@ class RegisterGemm : public Strategy {
   virtual int code_length() const = 0;
   // How many K iterations to put in the body of the main loop, where they divide K. 0 to peel off the last instead.
   virtual int unroll_factor(const GemmTile& tile) const;
-  // The chunks after each row of lhs in shared memory, against bank conflicts. See `swizzled` in mma_subtile.glsl.
-  virtual int lhs_padding() const { return partition_.lane_chunks == 1 ? 0 : 1; }
   // The least size of the array in shared memory that holds lhs, and then sums.
   virtual int least_shared_chunks(const GemmTile& tile) const { return 2 * buffer_chunks(tile); }
   // Sets up what only the strategy's own skeleton needs, and returns that skeleton's path.
