@@ -31,6 +31,7 @@ from benchmarks.models.workloads import GROUPS, WORKLOADS, add_workloads_argumen
 
 # Each with a precision, in the order in which they are usually ready.
 TORCH_PEERS = [("graph", "fp32"), ("graph", "fp16"), ("compiled", "fp16")]
+TORCH_ENGINES = list(dict.fromkeys(engine for engine, _ in TORCH_PEERS))
 WEBGPU_PEER = (WEBGPU.name, "fp32")
 CUDA_PEER = ("cuda", "fp16")
 
@@ -163,10 +164,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", nargs="+", choices=ERROR_LIMITS, default=list(ERROR_LIMITS))
     parser.add_argument(
         "--peers",
-        nargs="+",
-        choices=["graph", "compiled"],
-        default=[],
-        help="also time PyTorch on CUDA, in a CUDA graph or compiled in one",
+        nargs="*",
+        choices=TORCH_ENGINES,
+        help="also time PyTorch on CUDA: in a CUDA graph, compiled in one, or by default both",
     )
     parser.add_argument("--webgpu", action="store_true", help="also time ONNX Runtime's WebGPU plugin, in fp32")
     parser.add_argument("--cuda", action="store_true", help="also time ONNX Runtime's CUDA provider, in fp16")
@@ -179,7 +179,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> bool:
     provider = Provider.from_arguments(arguments)
     workloads = expand_groups(arguments.workloads)
-    cells = plan(workloads, provider, arguments.precision, arguments.peers, arguments.webgpu, arguments.cuda)
+    peers = [] if arguments.peers is None else arguments.peers or TORCH_ENGINES
+    cells = plan(workloads, provider, arguments.precision, peers, arguments.webgpu, arguments.cuda)
     measure_all(cells, provider, arguments.jobs, arguments.timeout)
     if set_ups := [cell for cell in cells if cell.engine in cuda_provider.SET_UPS]:
         print_times(set_ups)
