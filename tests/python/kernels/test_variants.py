@@ -118,8 +118,10 @@ def int8(m: int, n: int, k: int) -> Problem:
     return gemm(Case("MatMulInteger", a, Weight(b), expected=np.int32(np.float64(a) @ b)), "fp32")
 
 
-def quantized_weights(bits: int, m: int, n: int, k: int, precision: str = "fp16", most: int = 3) -> Problem:
-    return gemm(matmul_nbits(whole(m, k, most=most), n, bits, 32, "packed"), precision)
+def quantized_weights(
+    bits: int, m: int, n: int, k: int, precision: str = "fp16", most: int = 3, block: int = 32
+) -> Problem:
+    return gemm(matmul_nbits(whole(m, k, most=most), n, bits, block, "packed"), precision)
 
 
 def overflowing_halves(m: int, n: int, k: int) -> Problem:
@@ -133,7 +135,7 @@ OPERAND_TYPES = {
     "simt": [partial(whole_numbers, "fp32"), partial(quantized_weights, 4, precision="fp32"), int8],
     "simt_half": [partial(whole_numbers, "fp16"), partial(quantized_weights, 8)],
     "simt_packed": [overflowing_halves, partial(quantized_weights, 4, most=1)],
-    "coopmat": [partial(whole_numbers, "fp16", is_weight=False), int8],
+    "coopmat": [partial(whole_numbers, "fp16", is_weight=False), partial(quantized_weights, 4, block=16), int8],
     "mma": [partial(whole_numbers, "fp16"), partial(quantized_weights, 4), partial(quantized_weights, 8)],
     "bf16x3": [all_24_bits],
 }
